@@ -1,0 +1,80 @@
+/* The tributary.json table. */
+#include "binding/json.h"
+
+#include <stdio.h>
+
+#include "binding/module.h"
+
+trb_status trb_json_path_fail(const trb_json_path *path, trb_status code, const char *problem,
+                              trb_error *error) {
+    char text[400] = "$";
+    for (int i = 0; i < path->depth; i++) {
+        size_t used = strlen(text);
+        if (path->steps[i].name.data)
+            (void)snprintf(text + used, sizeof text - used, ".%.*s", TRB_SHOW(path->steps[i].name));
+        else (void)snprintf(text + used, sizeof text - used, "[%zu]", path->steps[i].position);
+    }
+    return TRB_FAIL(error, code, "%s, at %s", problem, text);
+}
+
+static int encode(lua_State *L) {
+    trb_error error;
+    luaL_checkany(L, 1);
+    trb_buffer *json = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_lua_encode_json(L, 1, SIZE_MAX, json, &error));
+    return trb_lua_return_buffer(L, json);
+}
+
+static int decode(lua_State *L) {
+    trb_error error;
+    trb_text text = trb_lua_check_text(L, 1);
+    trb_buffer *json = trb_lua_push_scratch(L);
+    /* .NET's StreamWriter starts its text with a byte-order mark. */
+    trb_buffer_add(json, trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))
+                             ? trb_text_after(text, 3)
+                             : text);
+    TRB_LUA_TRY(trb_buffer_status(json, &error));
+    trb_status status = trb_lua_decode_json(L, json, &error);
+    trb_buffer_free(json);
+    return status == TRB_OK ? 1 : trb_lua_fail(L, &error);
+}
+
+static int array(lua_State *L) {
+    lua_settop(L, 1);
+    if (lua_isnil(L, 1)) lua_newtable(L);
+    else luaL_checktype(L, 1, LUA_TTABLE);
+    luaL_setmetatable(L, TRB_LUA_ARRAY);
+    return 1;
+}
+
+static trb_text digits_at(lua_State *L, int index) {
+    return (trb_text){luaL_testudata(L, index, TRB_LUA_EXACT_NUMBER), lua_rawlen(L, index)};
+}
+
+static int number_to_string(lua_State *L) {
+    lua_pushlstring(L, luaL_checkudata(L, 1, TRB_LUA_EXACT_NUMBER), lua_rawlen(L, 1));
+    return 1;
+}
+
+static int numbers_equal(lua_State *L) {
+    trb_text a = digits_at(L, 1);
+    trb_text b = digits_at(L, 2);
+    lua_pushboolean(L, a.data && b.data && trb_text_equal(a, b));
+    return 1;
+}
+
+void trb_lua_open_json(lua_State *L) {
+    static const luaL_Reg number_methods[] = {
+        {"__tostring", number_to_string}, {"__eq", numbers_equal}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"encode", encode}, {"decode", decode}, {"array", array}, {NULL, NULL}};
+    trb_lua_define_type(L, TRB_LUA_EXACT_NUMBER, number_methods);
+    luaL_newmetatable(L, TRB_LUA_ARRAY);
+    lua_pop(L, 1);
+
+    lua_newtable(L);
+    luaL_setfuncs(L, functions, 0);
+    lua_pushlightuserdata(L, NULL); /* which is also lua-cjson's null, and ngx.null */
+    lua_setfield(L, -2, "null");
+    lua_setfield(L, -2, "json");
+}

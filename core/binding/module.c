@@ -1,0 +1,82 @@
+/* tributary.core: the entry point, and the few things that Lua cannot ask the system itself. */
+#include "binding/module.h"
+
+#include "binding/values.h"
+#include "cosmos/retry.h"
+#include "support/clock.h"
+#include "support/utf8.h"
+#include "support/version.h"
+#include "tributary.h"
+
+static int now(lua_State *L) {
+    lua_pushnumber(L, trb_clock_monotonic());
+    return 1;
+}
+
+static int sleep_for(lua_State *L) {
+    trb_clock_sleep(luaL_checknumber(L, 1));
+    return 0;
+}
+
+static int is_yieldable(lua_State *L) {
+    lua_pushboolean(L, lua_isyieldable(L));
+    return 1;
+}
+
+static int is_blank(lua_State *L) {
+    lua_pushboolean(L, trb_utf8_is_blank(trb_lua_check_text(L, 1)));
+    return 1;
+}
+
+static int is_utf8(lua_State *L) {
+    lua_pushboolean(L, trb_utf8_is_valid(trb_lua_check_text(L, 1)));
+    return 1;
+}
+
+static int is_whole(lua_State *L) {
+    int64_t value;
+    lua_pushboolean(L, trb_lua_to_integer(L, 1, &value));
+    return 1;
+}
+
+static int printable(lua_State *L) {
+    trb_text text = trb_lua_check_text(L, 1);
+    char *copy = memcpy(lua_newuserdatauv(L, text.size, 0), text.data, text.size);
+    trb_utf8_make_printable(copy, text.size);
+    lua_pushlstring(L, copy, text.size);
+    return 1;
+}
+
+/* (retry) -> the jittered pause before that retry, counted from 0 */
+static int backoff(lua_State *L) {
+    lua_pushnumber(L, trb_backoff(&trb_default_retry_policy, (int)luaL_checkinteger(L, 1),
+                                  trb_clock_monotonic()));
+    return 1;
+}
+
+int luaopen_tributary_core(lua_State *L) {
+    static const luaL_Reg functions[] = {{"now", now},
+                                         {"sleep", sleep_for},
+                                         {"is_yieldable", is_yieldable},
+                                         {"is_blank", is_blank},
+                                         {"is_utf8", is_utf8},
+                                         {"is_whole", is_whole},
+                                         {"printable", printable},
+                                         {"backoff", backoff},
+                                         {NULL, NULL}};
+    lua_newtable(L);
+    luaL_setfuncs(L, functions, 0);
+    trb_lua_set_text(L, "version", TRB_TEXT(TRB_VERSION));
+    trb_lua_push_failure_type(L);
+    lua_setfield(L, -2, "Failure");
+
+    trb_lua_open_keys(L);
+    trb_lua_open_model(L);
+    trb_lua_open_json(L);
+    trb_lua_open_settings(L);
+    trb_lua_open_account(L);
+    trb_lua_open_exchange(L);
+    trb_lua_open_curl(L);
+    trb_lua_open_socket(L);
+    return 1;
+}

@@ -1,0 +1,16 @@
+/* The parts of tributary.core. Each adds its functions to the table on top of the stack. */
+#ifndef TRB_MODULE_H
+#define TRB_MODULE_H
+
+#include "binding/compat.h"
+
+void trb_lua_open_account(lua_State *L);
+void trb_lua_open_curl(lua_State *L);
+void trb_lua_open_exchange(lua_State *L);
+void trb_lua_open_json(lua_State *L);
+void trb_lua_open_keys(lua_State *L);
+void trb_lua_open_model(lua_State *L);
+void trb_lua_open_settings(lua_State *L);
+void trb_lua_open_socket(lua_State *L);
+
+#endif

@@ -1,0 +1,133 @@
+/* tributary.sqlite.core. Every method takes the seconds that it may wait for a lock first. */
+#include "binding/keys.h"
+#include "cosmos/document.h"
+#include "sqlite/snapshots.h"
+#include "tributary.h"
+
+#define DATABASE "tributary.sqlite"
+
+/* The file is opened at first use, and again after `close` or a fork. */
+typedef struct {
+    trb_sqlite *handle;
+    char path[];
+} database;
+
+static int new_database(lua_State *L) {
+    trb_text path = trb_lua_check_text(L, 1);
+    database *made = trb_lua_push_object(L, sizeof *made + path.size + 1, DATABASE);
+    memcpy(made->path, path.data, path.size);
+    return 1;
+}
+
+static int close_database(lua_State *L) {
+    database *box = luaL_checkudata(L, 1, DATABASE);
+    trb_sqlite_close(box->handle);
+    box->handle = NULL;
+    return 0;
+}
+
+static trb_status reach(lua_State *L, bool create, trb_sqlite **handle, trb_error *error) {
+    database *box = luaL_checkudata(L, 1, DATABASE);
+    double timeout = luaL_checknumber(L, 2);
+    if (box->handle && trb_sqlite_is_inherited(box->handle)) close_database(L);
+    if (box->handle) trb_sqlite_set_timeout(box->handle, timeout);
+    else TRB_TRY(trb_sqlite_open(box->path, create, timeout, &box->handle, error));
+    *handle = box->handle;
+    return TRB_OK;
+}
+
+/* (create) -> true */
+static int open_database(lua_State *L) {
+    trb_error error;
+    trb_sqlite *handle;
+    TRB_LUA_TRY(reach(L, lua_toboolean(L, 3), &handle, &error));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+/* (stream, lowest version, highest version or nil) -> the highest snapshot between them, if any */
+static int find(lua_State *L) {
+    const trb_lua_key *stream = luaL_checkudata(L, 3, TRB_LUA_STREAM_KEY);
+    int64_t lowest = luaL_checkinteger(L, 4);
+    int64_t highest = lua_isnoneornil(L, 5) ? INT64_MAX : luaL_checkinteger(L, 5);
+    trb_error error;
+    trb_sqlite *handle;
+    trb_sqlite_row row;
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_buffer *storage = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_sqlite_find(handle, stream->stream, lowest, highest, storage, &row, &error));
+    if (!row.etag.data) return 0;
+    TRB_LUA_TRY(
+        trb_lua_push_stored(L, row.version, &row.envelope, row.etag, row.modified_at, &error));
+    trb_buffer_free(storage);
+    return 1;
+}
+
+/* (key, envelope, if_absent, if_match) -> etag */
+static int write_snapshot(lua_State *L) {
+    const trb_lua_key *key = luaL_checkudata(L, 3, TRB_LUA_SNAPSHOT_KEY);
+    trb_envelope envelope = trb_lua_read_envelope(L, 4);
+    trb_sqlite_condition condition = {lua_toboolean(L, 5), trb_lua_optional_text(L, 6)};
+    trb_error error;
+    trb_sqlite *handle;
+    char etag[TRB_SQLITE_ETAG_SIZE + 1];
+    /* What is stored here can always move to Cosmos. */
+    TRB_LUA_TRY(trb_document_check(&key->key, &envelope, &error));
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    TRB_LUA_TRY(trb_sqlite_write(handle, key->stream, key->key.version, &envelope, condition, etag,
+                                 &error));
+    lua_pushstring(L, etag);
+    return 1;
+}
+
+/* (stream, versions, if_match) -> how many were removed */
+static int delete_versions(lua_State *L) {
+    const trb_lua_key *stream = luaL_checkudata(L, 3, TRB_LUA_STREAM_KEY);
+    trb_text if_match = trb_lua_optional_text(L, 5);
+    size_t count, removed;
+    const int64_t *versions = trb_lua_push_integers(L, 4, &count);
+    trb_error error;
+    trb_sqlite *handle;
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    TRB_LUA_TRY(
+        trb_sqlite_delete(handle, stream->stream, versions, count, if_match, &removed, &error));
+    lua_pushinteger(L, (lua_Integer)removed);
+    return 1;
+}
+
+/* (text, version or nil) -> the text of the next stream that has versions, and some of them.
+ * With a version it goes on inside the stream `text`; without, it starts after that stream. */
+static int list(lua_State *L) {
+    trb_text after = trb_lua_check_text(L, 3);
+    int64_t after_version = lua_isnoneornil(L, 4) ? INT64_MAX : luaL_checkinteger(L, 4);
+    trb_error error;
+    trb_sqlite *handle;
+    trb_sqlite_run run;
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_buffer *stream = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_sqlite_list(handle, after, after_version, stream, &run, &error));
+    lua_pushlstring(L, trb_buffer_text(stream).data, stream->size);
+    trb_buffer_free(stream);
+    lua_createtable(L, (int)run.count, 0);
+    for (size_t i = 0; i < run.count; i++) {
+        TRB_LUA_TRY(trb_lua_push_version(L, run.versions[i], &error));
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    return 2;
+}
+
+int luaopen_tributary_sqlite_core(lua_State *L) {
+    static const luaL_Reg methods[] = {{"__gc", close_database},
+                                       {"close", close_database},
+                                       {"open", open_database},
+                                       {"find", find},
+                                       {"write", write_snapshot},
+                                       {"delete", delete_versions},
+                                       {"list", list},
+                                       {NULL, NULL}};
+    trb_lua_define_type(L, DATABASE, methods);
+    lua_newtable(L);
+    lua_pushcfunction(L, new_database);
+    lua_setfield(L, -2, "database");
+    return 1;
+}

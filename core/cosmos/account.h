@@ -1,0 +1,63 @@
+/* What one client's exchanges share: credential, regions, containers and totals. An account and its
+ * exchanges belong to one thread at a time. */
+#ifndef TRB_ACCOUNT_H
+#define TRB_ACCOUNT_H
+
+#include "cosmos/container.h"
+#include "cosmos/credential.h"
+#include "cosmos/regions.h"
+
+typedef struct {
+    trb_text connection_string; /* when given, it supplies the endpoint and the secret */
+    trb_text endpoint;
+    trb_credential_kind credential;
+    trb_text secret;
+    bool allow_http;
+    const trb_text *preferred_regions;
+    size_t preferred_region_count;
+} trb_account_options;
+
+typedef struct {
+    int64_t operations;
+    int64_t failures;
+    int64_t requests;
+    int64_t retries;
+    int64_t throttled;
+    int64_t bytes_sent;
+    int64_t bytes_received;
+    double request_charge;
+} trb_totals;
+
+enum { TRB_SPARE_BUFFERS = 8 };
+
+typedef struct {
+    size_t references;
+    bool closed;
+    bool skip_verification; /* the connection string asked for it */
+    trb_credential credential;
+    trb_regions regions;
+    trb_container *containers;
+    trb_totals totals;
+    trb_buffer spares[TRB_SPARE_BUFFERS];
+    size_t spare_count;
+} trb_account;
+
+/* The new account has one reference. It keeps nothing that `options` points to. */
+trb_status trb_account_new(const trb_account_options *options, trb_account **account,
+                           trb_error *error);
+void trb_account_retain(trb_account *account);
+void trb_account_release(trb_account *account);
+
+/* Wipes the credential at once. Exchanges make no further attempt. */
+void trb_account_close(trb_account *account);
+
+/* The same ids give the same container, which the account owns. */
+trb_status trb_account_container(trb_account *account, trb_text database_id, trb_text id,
+                                 trb_container **container, trb_error *error);
+
+/* Body buffers go round, since touching a megabyte of fresh memory costs more than decoding it.
+ * Borrowing gives the smallest spare that holds `size`, else the largest, else an empty buffer. */
+trb_buffer trb_account_borrow_buffer(trb_account *account, size_t size);
+void trb_account_return_buffer(trb_account *account, trb_buffer *buffer);
+
+#endif

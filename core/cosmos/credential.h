@@ -1,0 +1,55 @@
+/* The Authorization header: an account key's signature, a resource token, or an Entra ID token. */
+#ifndef TRB_CREDENTIAL_H
+#define TRB_CREDENTIAL_H
+
+#include <openssl/types.h>
+
+#include "support/buffer.h"
+
+typedef enum { TRB_ACCOUNT_KEY, TRB_RESOURCE_TOKEN, TRB_ENTRA_TOKEN } trb_credential_kind;
+
+enum { TRB_DATE_SIZE = 29 };
+
+typedef struct {
+    trb_credential_kind kind;
+    trb_buffer secret; /* the decoded key, or the token */
+    EVP_MAC_CTX *hmac;
+    int64_t refresh_at; /* Entra ID, in Unix seconds */
+    int64_t expires_at;
+    unsigned generation; /* counts tokens, so that a late 401 does not discard a newer one */
+} trb_credential;
+
+/* What a signature covers. The link is not percent-encoded. */
+typedef struct {
+    trb_text method;
+    trb_text resource_type;
+    trb_text link;
+    trb_text date;
+} trb_signed_fields;
+
+/* An Entra credential starts without a secret. Call trb_credential_wipe whatever the result. */
+trb_status trb_credential_init(trb_credential *credential, trb_credential_kind kind,
+                               trb_text secret, trb_error *error);
+void trb_credential_wipe(trb_credential *credential);
+
+trb_status trb_credential_set_token(trb_credential *credential, trb_text token, int64_t expires_at,
+                                    int64_t now, trb_error *error);
+
+/* An Entra token is due some minutes before it stops being usable. Others are never due. */
+bool trb_credential_is_due(const trb_credential *credential, int64_t now);
+bool trb_credential_is_usable(const trb_credential *credential, int64_t now);
+
+/* Notes that the service refused the token of that generation. */
+void trb_credential_reject(trb_credential *credential, unsigned generation);
+
+/* Adds the header's value. */
+void trb_credential_authorize(trb_credential *credential, const trb_signed_fields *fields,
+                              trb_buffer *out);
+
+/* Overwrites every signature or token in `message`, in case a server has echoed one. */
+void trb_credential_redact(const trb_credential *credential, char *message);
+
+/* "Thu, 27 Apr 2017 00:51:12 GMT", in any locale. */
+void trb_date_format(int64_t unix_seconds, char out[TRB_DATE_SIZE + 1]);
+
+#endif

@@ -1,0 +1,79 @@
+/* The REST operations, and the parts of a request that are the same in every attempt. */
+#ifndef TRB_OPERATION_H
+#define TRB_OPERATION_H
+
+#include "cosmos/container.h"
+#include "cosmos/resource.h"
+
+enum { TRB_MAX_DOCUMENT_BYTES = 2 * 1024 * 1024, TRB_MAX_PARTITION_KEY_BYTES = 2048 };
+
+typedef enum {
+    TRB_READ_ACCOUNT,
+    TRB_READ_DATABASE,
+    TRB_CREATE_DATABASE,
+    TRB_READ_CONTAINER,
+    TRB_CREATE_CONTAINER,
+    TRB_READ_ITEM,
+    TRB_CREATE_ITEM,
+    TRB_UPSERT_ITEM,
+    TRB_REPLACE_ITEM,
+    TRB_DELETE_ITEM,
+    TRB_PATCH_ITEM,
+    TRB_QUERY,
+    TRB_DELETE_BATCH,
+    TRB_OPERATION_COUNT
+} trb_operation_kind;
+
+/* What a second arrival of the same request would do. */
+typedef enum {
+    TRB_READS,
+    TRB_WRITES_ONCE,  /* nothing more, or last writer wins, as the caller asked */
+    TRB_WRITES_AGAIN, /* it could apply the change twice */
+} trb_effect;
+
+typedef struct {
+    const char *name;
+    const char *method;
+    trb_effect effect;
+    trb_resource_kind resource;
+    bool on_feed;        /* it is posted to the resource's parent */
+    const char *headers; /* each closed by a line feed */
+} trb_operation_traits;
+
+extern const trb_operation_traits trb_operations[TRB_OPERATION_COUNT];
+
+/* All text is borrowed, and is optional wherever the operation can do without it. */
+typedef struct {
+    trb_operation_kind kind;
+    trb_container *container;
+    trb_text database_id; /* when there is no container */
+    trb_text item_id;
+    trb_text partition_key;
+    bool partition_key_is_json; /* a number, a boolean or null; otherwise it is a string's text */
+    trb_text if_match;
+    trb_text continuation;
+    trb_text session_token;
+    int64_t page_size;
+    int64_t throughput;
+    bool minimal_reply;
+} trb_operation;
+
+/* Zero-initialized is empty. It owns its buffers. */
+typedef struct {
+    trb_operation_kind kind;
+    trb_buffer link; /* what is signed */
+    trb_buffer headers;
+    trb_buffer session_token;
+} trb_prepared;
+
+/* Checks everything that goes into the URL or a header. */
+trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *prepared,
+                                 trb_error *error);
+void trb_prepared_free(trb_prepared *prepared);
+
+/* Whether the operation is about what a container holds, and not about the account's layout. */
+static inline bool trb_operation_is_on_items(trb_operation_kind kind) {
+    return trb_operations[kind].resource == TRB_ITEM;
+}
+
+#endif

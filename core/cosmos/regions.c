@@ -1,0 +1,173 @@
+#include "cosmos/regions.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "json/tree.h"
+
+enum { REFRESH_SECONDS = 300, FAILED_REFRESH_SECONDS = 10 };
+
+struct trb_region {
+    trb_endpoint endpoint;
+    size_t rank; /* its place among the preferred names */
+    bool readable;
+    bool writable;
+    double avoided_until;
+};
+
+typedef struct {
+    char text[64];
+} region_name;
+
+/* "West US" and "westus" are one region. */
+static region_name normalize(trb_text name) {
+    region_name normal = {{0}};
+    size_t size = 0;
+    for (size_t i = 0; i < name.size && size < sizeof normal.text - 1; i++)
+        if (trb_is_alnum(name.data[i])) normal.text[size++] = trb_lower(name.data[i]);
+    return normal;
+}
+
+/* Lets discovery start even while the account's global name does not answer. */
+static void guess_endpoint(trb_regions *regions, const region_name *name) {
+    const char *suffix = strchr(regions->given.host, '.');
+    if (!suffix || strcmp(suffix, ".documents.azure.com") != 0) return;
+    char url[sizeof regions->given.origin + sizeof *name];
+    (void)snprintf(url, sizeof url, "https://%.*s-%s%s", (int)(suffix - regions->given.host),
+                   regions->given.host, name->text, suffix);
+    trb_error ignored;
+    if (trb_endpoint_parse(trb_text_of(url), false, &regions->known[regions->count].endpoint,
+                           &ignored) == TRB_OK)
+        regions->count++;
+}
+
+trb_status trb_regions_init(trb_regions *regions, const trb_endpoint *given, bool allow_http,
+                            const trb_text *preferred, size_t preferred_count, trb_error *error) {
+    *regions = (trb_regions){.given = *given, .allow_http = allow_http};
+    if (preferred_count == 0) return TRB_OK;
+    if (!(regions->known = calloc(preferred_count, sizeof *regions->known)))
+        return TRB_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < preferred_count; i++) {
+        region_name name = normalize(preferred[i]);
+        trb_buffer_add_string(&regions->preferred, name.text);
+        trb_buffer_add_char(&regions->preferred, '\n');
+        guess_endpoint(regions, &name);
+    }
+    return trb_buffer_status(&regions->preferred, error);
+}
+
+void trb_regions_free(trb_regions *regions) {
+    trb_buffer_free(&regions->preferred);
+    free(regions->known);
+    *regions = (trb_regions){0};
+}
+
+const trb_endpoint *trb_regions_for_write(const trb_regions *regions) {
+    for (size_t i = 0; i < regions->count; i++)
+        if (regions->known[i].writable) return &regions->known[i].endpoint;
+    return &regions->given;
+}
+
+const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
+                                         bool *has_fallback) {
+    const trb_region *best = NULL;
+    size_t available = 0;
+    for (size_t i = 0; i < regions->count; i++) {
+        const trb_region *region = &regions->known[i];
+        if (!region->readable) continue;
+        available += region->avoided_until <= now;
+        /* When all are being avoided, the one that failed longest ago is tried. */
+        if (!best || (best->avoided_until > now && region->avoided_until < best->avoided_until))
+            best = region;
+    }
+    *has_fallback = available > 1;
+    return best ? &best->endpoint : &regions->given;
+}
+
+const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index) {
+    if (index == 0) return &regions->given;
+    return index <= regions->count ? &regions->known[index - 1].endpoint : NULL;
+}
+
+static trb_region *find(const trb_regions *regions, const trb_endpoint *endpoint) {
+    for (size_t i = 0; i < regions->count; i++)
+        if (strcmp(regions->known[i].endpoint.origin, endpoint->origin) == 0)
+            return &regions->known[i];
+    return NULL;
+}
+
+void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until) {
+    trb_region *region = find(regions, endpoint);
+    if (region) region->avoided_until = until;
+}
+
+bool trb_regions_claim_refresh(trb_regions *regions, double now) {
+    if (regions->preferred.size == 0 || now < regions->refresh_at) return false;
+    regions->refresh_at = now + FAILED_REFRESH_SECONDS;
+    return true;
+}
+
+void trb_regions_expire(trb_regions *regions) { regions->refresh_at = 0; }
+
+static size_t rank_of(const trb_regions *regions, trb_text name) {
+    region_name normal = normalize(name);
+    size_t rank = 0;
+    for (trb_text rest = trb_buffer_text(&regions->preferred); rest.size > 0; rank++)
+        if (trb_text_equal(trb_text_cut(&rest, '\n'), trb_text_of(normal.text))) break;
+    return rank;
+}
+
+/* Puts a location into `next` by its rank, unless it is there. NULL when it is not usable: a
+ * client that was given https:// is never sent on to http://. */
+static trb_region *place(trb_regions *next, const trb_regions *regions, json_object *location) {
+    trb_region region = {
+        .rank = rank_of(regions, trb_json_tree_text(trb_json_tree_member(location, "name")))};
+    trb_text url = trb_json_tree_text(trb_json_tree_member(location, "databaseAccountEndpoint"));
+    trb_error ignored;
+    if (trb_endpoint_parse(url, regions->allow_http, &region.endpoint, &ignored) != TRB_OK ||
+        (regions->given.tls && !region.endpoint.tls))
+        return NULL;
+    trb_region *placed = find(next, &region.endpoint);
+    if (placed) return placed;
+
+    const trb_region *earlier = find(regions, &region.endpoint);
+    region.avoided_until = earlier ? earlier->avoided_until : 0;
+    size_t at = next->count++;
+    for (; at > 0 && next->known[at - 1].rank > region.rank; at--)
+        next->known[at] = next->known[at - 1];
+    next->known[at] = region;
+    return &next->known[at];
+}
+
+/* Only the first write region is used, even when the account has several: an ETag is no lock
+ * across regions. */
+static bool read_locations(trb_regions *next, const trb_regions *regions, json_object *account) {
+    json_object *readable = trb_json_tree_member(account, "readableLocations");
+    json_object *writable = trb_json_tree_member(account, "writableLocations");
+    size_t count = trb_json_tree_length(readable);
+    if (count > TRB_MAX_REGIONS || trb_json_tree_length(writable) == 0 ||
+        !(next->known = calloc(count + 1, sizeof *next->known)))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        trb_region *region = place(next, regions, json_object_array_get_idx(readable, i));
+        if (region) region->readable = true;
+    }
+    trb_region *writer = place(next, regions, json_object_array_get_idx(writable, 0));
+    if (writer) writer->writable = writer->readable = true;
+    return writer != NULL;
+}
+
+bool trb_regions_update(trb_regions *regions, trb_text account, double now) {
+    json_object *tree;
+    trb_error ignored;
+    trb_regions next = {0};
+    bool usable = trb_json_tree_parse(account, &tree, &ignored) == TRB_OK &&
+                  read_locations(&next, regions, tree);
+    json_object_put(tree);
+    free(usable ? regions->known : next.known);
+    if (!usable) return false;
+    regions->known = next.known;
+    regions->count = next.count;
+    regions->refresh_at = now + REFRESH_SECONDS;
+    return true;
+}

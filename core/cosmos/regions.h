@@ -1,0 +1,47 @@
+/* Which endpoint serves a request. Without preferred regions it is always the given one: an
+ * emulator advertises addresses that its clients cannot reach. */
+#ifndef TRB_REGIONS_H
+#define TRB_REGIONS_H
+
+#include "http/endpoint.h"
+#include "support/buffer.h"
+
+enum { TRB_MAX_REGIONS = 64 };
+
+typedef struct trb_region trb_region;
+
+/* It owns `preferred` and `known`. */
+typedef struct {
+    trb_endpoint given;
+    bool allow_http;
+    trb_buffer preferred; /* names, each closed by a line feed */
+    trb_region *known;    /* nearest first */
+    size_t count;
+    double refresh_at;
+} trb_regions;
+
+/* Call trb_regions_free afterwards, whatever the result. */
+trb_status trb_regions_init(trb_regions *regions, const trb_endpoint *given, bool allow_http,
+                            const trb_text *preferred, size_t preferred_count, trb_error *error);
+void trb_regions_free(trb_regions *regions);
+
+/* The endpoints given out here are valid until the next trb_regions_update. */
+const trb_endpoint *trb_regions_for_write(const trb_regions *regions);
+
+/* The nearest region that is not being avoided. `has_fallback` says whether there is another. */
+const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
+                                         bool *has_fallback);
+
+/* Where to read the account: the given endpoint, then each region. NULL past the last. */
+const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index);
+
+void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until);
+
+/* True when the account is due to be read, and then for one caller only. */
+bool trb_regions_claim_refresh(trb_regions *regions, double now);
+void trb_regions_expire(trb_regions *regions);
+
+/* Takes the body of an account read. False, and no change, if it lists no usable write region. */
+bool trb_regions_update(trb_regions *regions, trb_text account, double now);
+
+#endif

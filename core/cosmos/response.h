@@ -1,0 +1,45 @@
+/* What a reply means. Decisions rest on status and substatus; the body only adds to messages. */
+#ifndef TRB_RESPONSE_H
+#define TRB_RESPONSE_H
+
+#include "cosmos/operation.h"
+#include "http/message.h"
+
+typedef enum {
+    TRB_DONE,
+    TRB_ABSENT,     /* a plain 404 for one item */
+    TRB_REFUSED,    /* not applied, and another try would end the same way */
+    TRB_NO_PARENT,  /* the database or container is missing */
+    TRB_BUSY,       /* 429 */
+    TRB_CONTENDED,  /* 449, or a container that is still being created */
+    TRB_LAGGING,    /* this replica has not reached the session token */
+    TRB_MOVED,      /* this region does not take writes, or is gone */
+    TRB_BAD_TOKEN,  /* the credential was not accepted */
+    TRB_UNREACHED,  /* nothing was sent */
+    TRB_NO_VERDICT, /* it may have been applied */
+} trb_verdict;
+
+enum { TRB_SUBSTATUS_REGION_GONE = 1008 };
+
+/* The text points into the reply. */
+typedef struct {
+    trb_verdict verdict;
+    int status; /* 0 without a whole reply */
+    int substatus;
+    double request_charge;
+    double retry_after; /* seconds; negative when not given */
+    trb_text etag;
+    trb_text continuation;
+    trb_text session_token;
+    trb_text activity_id;
+    trb_text date;
+    bool foreign; /* it did not come from Cosmos: a proxy's page, say */
+} trb_response;
+
+void trb_response_read(trb_response *response, const trb_reply *reply, trb_operation_kind kind);
+
+/* The failure that this response is, if the call ends with it. */
+void trb_response_explain(const trb_response *response, const trb_reply *reply,
+                          const trb_request *request, trb_error *error);
+
+#endif

@@ -1,0 +1,19 @@
+/* How often a request is tried again, and after how long. The call's deadline bounds it all. */
+#ifndef TRB_RETRY_H
+#define TRB_RETRY_H
+
+typedef struct {
+    int max_retries;          /* after faults */
+    int max_throttle_retries; /* after 429s */
+    double base_delay;        /* seconds before the first retry; it doubles each time */
+    double max_delay;
+} trb_retry_policy;
+
+extern const trb_retry_policy trb_default_retry_policy;
+
+/* The pause before retry number `retry`, counted from 0: between half and all of the doubled delay.
+ * The jitter is drawn from `now`, so that forked workers, which would share a generator's state,
+ * still spread out. */
+double trb_backoff(const trb_retry_policy *policy, int retry, double now);
+
+#endif

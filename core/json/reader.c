@@ -1,0 +1,182 @@
+#include "json/reader.h"
+
+#include "support/utf8.h"
+
+trb_json_reader trb_json_open(trb_text json) {
+    return (trb_json_reader){.at = json.data, .end = json.data + json.size};
+}
+
+static trb_json_token invalid(trb_json_reader *reader, const char *problem) {
+    if (!reader->problem)
+        reader->problem = reader->at == reader->end ? "the text ends early" : problem;
+    return (trb_json_token){TRB_JSON_INVALID, TRB_NO_TEXT};
+}
+
+static void skip_space(trb_json_reader *reader) {
+    while (reader->at < reader->end && trb_is_space(*reader->at)) reader->at++;
+}
+
+static bool take(trb_json_reader *reader, char c) {
+    if (reader->at == reader->end || *reader->at != c) return false;
+    reader->at++;
+    return true;
+}
+
+static bool take_word(trb_json_reader *reader, trb_text word) {
+    if ((size_t)(reader->end - reader->at) < word.size ||
+        memcmp(reader->at, word.data, word.size) != 0)
+        return false;
+    reader->at += word.size;
+    return true;
+}
+
+static bool take_digits(trb_json_reader *reader) {
+    const char *start = reader->at;
+    while (reader->at < reader->end && trb_is_digit(*reader->at)) reader->at++;
+    return reader->at > start;
+}
+
+static trb_json_token read_number(trb_json_reader *reader) {
+    const char *start = reader->at;
+    take(reader, '-');
+    if (!take(reader, '0') && !take_digits(reader)) return invalid(reader, "a value is expected");
+    if (take(reader, '.') && !take_digits(reader))
+        return invalid(reader, "a fraction has no digits");
+    if (take(reader, 'e') || take(reader, 'E')) {
+        if (!take(reader, '+')) take(reader, '-');
+        if (!take_digits(reader)) return invalid(reader, "an exponent has no digits");
+    }
+    return (trb_json_token){TRB_JSON_NUMBER, trb_text_between(start, reader->at)};
+}
+
+/* A quote ends the string unless an odd number of backslashes stands before it. */
+static trb_json_token read_string(trb_json_reader *reader) {
+    const char *start = reader->at;
+    for (;;) {
+        const char *quote = memchr(reader->at, '"', (size_t)(reader->end - reader->at));
+        if (!quote) {
+            reader->at = reader->end;
+            return invalid(reader, "a string is not closed");
+        }
+        const char *run = quote;
+        while (run > start && run[-1] == '\\') run--;
+        reader->at = quote + 1;
+        if ((quote - run) % 2 == 0)
+            return (trb_json_token){TRB_JSON_STRING, trb_text_between(start, quote)};
+    }
+}
+
+static trb_json_token enter(trb_json_reader *reader, trb_json_kind kind) {
+    if (++reader->depth > TRB_JSON_MAX_DEPTH)
+        return invalid(reader, "it is nested deeper than 128 levels");
+    reader->just_opened = true;
+    return (trb_json_token){kind, TRB_NO_TEXT};
+}
+
+trb_json_token trb_json_read(trb_json_reader *reader) {
+    if (reader->problem) return invalid(reader, reader->problem);
+    skip_space(reader);
+    if (take(reader, '"')) return read_string(reader);
+    if (take(reader, '{')) return enter(reader, TRB_JSON_OBJECT);
+    if (take(reader, '[')) return enter(reader, TRB_JSON_ARRAY);
+    if (take_word(reader, TRB_TEXT("null"))) return (trb_json_token){TRB_JSON_NULL, TRB_NO_TEXT};
+    if (take_word(reader, TRB_TEXT("true"))) return (trb_json_token){TRB_JSON_TRUE, TRB_NO_TEXT};
+    if (take_word(reader, TRB_TEXT("false"))) return (trb_json_token){TRB_JSON_FALSE, TRB_NO_TEXT};
+    return read_number(reader);
+}
+
+static bool expect(trb_json_reader *reader, char c, const char *problem) {
+    skip_space(reader);
+    if (!take(reader, c)) invalid(reader, problem);
+    return !reader->problem;
+}
+
+static bool has_next(trb_json_reader *reader, char closer) {
+    bool first = reader->just_opened;
+    reader->just_opened = false;
+    if (reader->problem) return false;
+    skip_space(reader);
+    if (take(reader, closer)) {
+        reader->depth--;
+        return false;
+    }
+    return first || expect(reader, ',', "a comma or a closing bracket is expected");
+}
+
+bool trb_json_next_element(trb_json_reader *reader) { return has_next(reader, ']'); }
+
+bool trb_json_next_member(trb_json_reader *reader, trb_text *raw_name) {
+    if (!has_next(reader, '}') || !expect(reader, '"', "a name in double quotes is expected"))
+        return false;
+    *raw_name = read_string(reader).raw;
+    return expect(reader, ':', "a colon is expected");
+}
+
+void trb_json_skip(trb_json_reader *reader, trb_json_token token) {
+    trb_text name;
+    while ((token.kind == TRB_JSON_ARRAY && trb_json_next_element(reader)) ||
+           (token.kind == TRB_JSON_OBJECT && trb_json_next_member(reader, &name)))
+        trb_json_skip(reader, trb_json_read(reader));
+}
+
+bool trb_json_close(trb_json_reader *reader) {
+    if (reader->problem) return false;
+    skip_space(reader);
+    if (reader->at < reader->end) invalid(reader, "more text follows the value");
+    return !reader->problem;
+}
+
+/* Takes \uXXXX off `raw`, and returns the code unit; or -1. */
+static int32_t take_code_unit(trb_text *raw) {
+    if (raw->size < 6 || raw->data[0] != '\\' || raw->data[1] != 'u') return -1;
+    int32_t unit = 0;
+    for (size_t i = 2; i < 6; i++) {
+        int digit = trb_hex_value(raw->data[i]);
+        if (digit < 0) return -1;
+        unit = unit << 4 | digit;
+    }
+    *raw = trb_text_after(*raw, 6);
+    return unit;
+}
+
+static const char *take_escape(trb_text *raw, int32_t *point) {
+    static const char letters[] = "/\"\\bfnrt";
+    static const char meanings[] = "/\"\\\b\f\n\r\t";
+    const char *letter = raw->size > 1 ? memchr(letters, raw->data[1], sizeof letters - 1) : NULL;
+    if (letter) {
+        *point = (unsigned char)meanings[letter - letters];
+        *raw = trb_text_after(*raw, 2);
+        return NULL;
+    }
+    *point = take_code_unit(raw);
+    if (*point < 0) return "a string has an unknown escape";
+    if (*point < 0xD800 || *point > 0xDFFF) return NULL;
+    int32_t low = take_code_unit(raw);
+    if (*point > 0xDBFF || low < 0xDC00 || low > 0xDFFF)
+        return "a string has half of a surrogate pair, which UTF-8 cannot hold";
+    *point = 0x10000 + ((*point - 0xD800) << 10) + (low - 0xDC00);
+    return NULL;
+}
+
+const char *trb_json_unescape(trb_text raw, char *out, size_t *size) {
+    size_t written = 0;
+    while (raw.size > 0) {
+        unsigned char first = (unsigned char)raw.data[0];
+        if (first >= 0x20 && first < 0x80 && first != '\\') {
+            out[written++] = (char)first;
+            raw = trb_text_after(raw, 1);
+            continue;
+        }
+        if (first < 0x20) return "a string has a raw control character";
+        int32_t point;
+        if (first == '\\') {
+            const char *problem = take_escape(&raw, &point);
+            if (problem) return problem;
+        } else if ((point = trb_utf8_next(&raw)) == TRB_UTF8_INVALID) {
+            return "a string is not valid UTF-8";
+        }
+        written += trb_utf8_encode(point, out + written);
+    }
+    *size = written;
+    return NULL;
+}

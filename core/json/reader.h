@@ -1,0 +1,55 @@
+/* A strict pull reader for stored JSON. It allocates nothing, and hands out strings and numbers as
+ * slices of the input. json-c cannot do this job: it clamps integers past 64 bits, cuts keys at a
+ * NUL, replaces lone surrogates, and copies a payload byte by byte. */
+#ifndef TRB_JSON_READER_H
+#define TRB_JSON_READER_H
+
+#include "support/text.h"
+
+enum { TRB_JSON_MAX_DEPTH = 128 };
+
+typedef enum {
+    TRB_JSON_INVALID,
+    TRB_JSON_NULL,
+    TRB_JSON_FALSE,
+    TRB_JSON_TRUE,
+    TRB_JSON_NUMBER,
+    TRB_JSON_STRING,
+    TRB_JSON_ARRAY,
+    TRB_JSON_OBJECT
+} trb_json_kind;
+
+typedef struct {
+    trb_json_kind kind;
+    trb_text raw; /* a number's digits, or what stands between a string's quotes, unchecked */
+} trb_json_token;
+
+/* After the first problem every call fails, so a caller checks `problem` once. */
+typedef struct {
+    const char *at;
+    const char *end;
+    const char *problem;
+    int depth;
+    bool just_opened;
+} trb_json_reader;
+
+trb_json_reader trb_json_open(trb_text json);
+
+/* Reads a scalar, or the bracket that opens an array or object. */
+trb_json_token trb_json_read(trb_json_reader *reader);
+
+/* True when another value follows; false once the closing bracket is read, or on a problem. */
+bool trb_json_next_element(trb_json_reader *reader);
+bool trb_json_next_member(trb_json_reader *reader, trb_text *raw_name);
+
+/* Passes over what is inside `token`, if it opened an array or object. */
+void trb_json_skip(trb_json_reader *reader, trb_json_token token);
+
+/* True when there was no problem and only white space is left. */
+bool trb_json_close(trb_json_reader *reader);
+
+/* Checks a raw string and resolves its escapes. `out` has room for `raw.size` bytes, and may be
+ * `raw.data` itself. Returns NULL, or what is wrong. */
+const char *trb_json_unescape(trb_text raw, char *out, size_t *size);
+
+#endif

@@ -1,0 +1,184 @@
+#include "sqlite/file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "support/clock.h"
+
+/* "TRIB" */
+#define APPLICATION_ID 1414678850
+#define FORMAT_VERSION 1
+#define QUOTE(number) #number
+#define SQL_NUMBER(number) QUOTE(number)
+
+enum { MAX_STATEMENTS = 12 };
+
+/* The payload comes last, so that the other columns are read without walking through it. */
+static const char schema[] =
+    "CREATE TABLE snapshots ("
+    "stream TEXT NOT NULL, version INTEGER NOT NULL, etag TEXT NOT NULL, "
+    "modified_at INTEGER NOT NULL, content_type TEXT NOT NULL, "
+    "size_bytes INTEGER NOT NULL, data BLOB NOT NULL, "
+    "PRIMARY KEY (stream, version));"
+    "PRAGMA application_id = " SQL_NUMBER(APPLICATION_ID) ";"
+                                                          "PRAGMA user_version = " SQL_NUMBER(
+                                                              FORMAT_VERSION);
+
+struct trb_sqlite {
+    sqlite3 *connection;
+    pid_t process;
+    struct {
+        const char *sql;
+        sqlite3_stmt *prepared;
+    } statements[MAX_STATEMENTS];
+    char path[];
+};
+
+static trb_status meaning_of(const trb_sqlite *store, int result) {
+    switch (result & 0xFF) {
+    case SQLITE_BUSY:
+    case SQLITE_LOCKED: return TRB_TIMEOUT;
+    case SQLITE_NOTADB: return TRB_INVALID_OPERATION;
+    case SQLITE_CORRUPT: return TRB_CORRUPT;
+    case SQLITE_READONLY:
+    case SQLITE_PERM: return TRB_FORBIDDEN;
+    case SQLITE_CANTOPEN:
+        return sqlite3_system_errno(store->connection) == ENOENT ? TRB_NOT_FOUND : TRB_UNAVAILABLE;
+    /* The commit is written, and the disk has not said that it holds it. */
+    case SQLITE_IOERR: return result == SQLITE_IOERR_FSYNC ? TRB_OUTCOME_UNKNOWN : TRB_UNAVAILABLE;
+    default: return TRB_UNAVAILABLE;
+    }
+}
+
+trb_status trb_sqlite_judge(const trb_sqlite *store, int result, trb_error *error) {
+    if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) return TRB_OK;
+    trb_status code = meaning_of(store, result);
+    const char *problem = code == TRB_NOT_FOUND ? "the file or its folder does not exist"
+                                                : sqlite3_errmsg(store->connection);
+    return TRB_FAIL(error, code, "%s: %s", store->path, problem);
+}
+
+trb_status trb_sqlite_prepare(trb_sqlite *store, const char *sql, sqlite3_stmt **statement,
+                              trb_error *error) {
+    size_t slot = 0;
+    while (slot < MAX_STATEMENTS - 1 && store->statements[slot].sql &&
+           store->statements[slot].sql != sql)
+        slot++;
+    if (store->statements[slot].sql != sql) {
+        sqlite3_finalize(store->statements[slot].prepared);
+        store->statements[slot].sql = NULL;
+        TRB_TRY(trb_sqlite_judge(
+            store,
+            sqlite3_prepare_v2(store->connection, sql, -1, &store->statements[slot].prepared, NULL),
+            error));
+        store->statements[slot].sql = sql;
+    }
+    *statement = store->statements[slot].prepared;
+    return TRB_OK;
+}
+
+trb_status trb_sqlite_execute(trb_sqlite *store, const char *sql, trb_error *error) {
+    return trb_sqlite_judge(store, sqlite3_exec(store->connection, sql, NULL, NULL, NULL), error);
+}
+
+trb_status trb_sqlite_end_transaction(trb_sqlite *store, trb_status status, trb_error *error) {
+    if (status == TRB_OK) status = trb_sqlite_execute(store, "COMMIT", error);
+    if (status != TRB_OK) sqlite3_exec(store->connection, "ROLLBACK", NULL, NULL, NULL);
+    return status;
+}
+
+static trb_status recognise(trb_sqlite *store, bool *is_empty, trb_error *error) {
+    sqlite3_stmt *query;
+    TRB_TRY(trb_sqlite_prepare(store,
+                               "SELECT application_id, user_version, (SELECT count(*) FROM "
+                               "sqlite_master) FROM pragma_application_id, pragma_user_version",
+                               &query, error));
+    trb_status status = trb_sqlite_judge(store, sqlite3_step(query), error);
+    int application = sqlite3_column_int(query, 0);
+    int version = sqlite3_column_int(query, 1);
+    *is_empty = application == 0 && version == 0 && sqlite3_column_int(query, 2) == 0;
+    sqlite3_reset(query);
+    if (status != TRB_OK || *is_empty) return status;
+    if (application != APPLICATION_ID || version < 1)
+        return TRB_FAIL(error, TRB_INVALID_OPERATION,
+                        "%s is a SQLite file of another program, and was left as it is",
+                        store->path);
+    if (version > FORMAT_VERSION)
+        return TRB_FAIL(
+            error, TRB_INVALID_OPERATION,
+            "%s has format version %d, and this release reads up to %d: upgrade Tributary",
+            store->path, version, FORMAT_VERSION);
+    return TRB_OK;
+}
+
+/* Two processes that both switch to the write-ahead log can deadlock, and then SQLite turns one
+ * away without waiting. */
+static trb_status use_write_ahead_log(trb_sqlite *store, double deadline, trb_error *error) {
+    trb_status status;
+    while ((status = trb_sqlite_execute(store, "PRAGMA journal_mode = WAL", error)) ==
+               TRB_TIMEOUT &&
+           trb_clock_monotonic() < deadline)
+        trb_clock_sleep(0.002);
+    return status;
+}
+
+/* It looks again under the write lock, since another process may have come first. */
+static trb_status create_schema(trb_sqlite *store, double deadline, trb_error *error) {
+    bool is_empty;
+    TRB_TRY(use_write_ahead_log(store, deadline, error));
+    TRB_TRY(trb_sqlite_execute(store, "BEGIN IMMEDIATE", error));
+    trb_status status = recognise(store, &is_empty, error);
+    if (status == TRB_OK && is_empty) status = trb_sqlite_execute(store, schema, error);
+    return trb_sqlite_end_transaction(store, status, error);
+}
+
+static void checkpoint_on_close(trb_sqlite *store, bool enabled) {
+    sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !enabled, NULL);
+}
+
+static trb_status set_up(trb_sqlite *store, bool create, double timeout, trb_error *error) {
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+    double deadline = trb_clock_monotonic() + timeout;
+    bool is_empty;
+    TRB_TRY(trb_sqlite_judge(store, sqlite3_open_v2(store->path, &store->connection, flags, NULL),
+                             error));
+    sqlite3_extended_result_codes(store->connection, true);
+    trb_sqlite_set_timeout(store, timeout);
+    checkpoint_on_close(store, false);
+    TRB_TRY(recognise(store, &is_empty, error));
+    checkpoint_on_close(store, true);
+    TRB_TRY(trb_sqlite_execute(store, "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON", error));
+    if (!is_empty) return TRB_OK;
+    return create ? create_schema(store, deadline, error)
+                  : TRB_FAIL(error, TRB_NOT_FOUND, "%s: the file holds no store yet", store->path);
+}
+
+trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sqlite **store,
+                           trb_error *error) {
+    size_t path_size = strlen(path) + 1;
+    trb_sqlite *made = calloc(1, sizeof *made + path_size);
+    if (!made) return TRB_OUT_OF_MEMORY(error);
+    memcpy(made->path, path, path_size);
+    made->process = getpid();
+    trb_status status = set_up(made, create, timeout, error);
+    if (status == TRB_OK) *store = made;
+    else trb_sqlite_close(made);
+    return status;
+}
+
+bool trb_sqlite_is_inherited(const trb_sqlite *store) { return store->process != getpid(); }
+
+void trb_sqlite_close(trb_sqlite *store) {
+    if (!store) return;
+    /* A child holds none of its parent's locks, so it must leave the log alone. */
+    if (trb_sqlite_is_inherited(store)) checkpoint_on_close(store, false);
+    for (size_t slot = 0; slot < MAX_STATEMENTS; slot++)
+        sqlite3_finalize(store->statements[slot].prepared);
+    sqlite3_close(store->connection);
+    free(store);
+}
+
+void trb_sqlite_set_timeout(trb_sqlite *store, double timeout) {
+    sqlite3_busy_timeout(store->connection, trb_milliseconds(timeout));
+}

@@ -1,0 +1,35 @@
+/* The embedded store's file: opening it, recognising it, and what SQLite's errors mean. */
+#ifndef TRB_SQLITE_FILE_H
+#define TRB_SQLITE_FILE_H
+
+#include <sqlite3.h>
+
+#include "support/error.h"
+#include "support/text.h"
+
+typedef struct trb_sqlite trb_sqlite;
+
+/* A file that is newer, or not ours, is TRB_INVALID_OPERATION and is left as it is. Without
+ * `create`, a missing or empty one is TRB_NOT_FOUND. `timeout` is how long to wait for a lock. */
+trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sqlite **store,
+                           trb_error *error);
+void trb_sqlite_close(trb_sqlite *store);
+
+/* True in a forked child, where the store may only be closed. */
+bool trb_sqlite_is_inherited(const trb_sqlite *store);
+
+void trb_sqlite_set_timeout(trb_sqlite *store, double timeout);
+
+/* The statement for `sql`, a string literal. The store keeps it; the caller resets it after use. */
+trb_status trb_sqlite_prepare(trb_sqlite *store, const char *sql, sqlite3_stmt **statement,
+                              trb_error *error);
+
+trb_status trb_sqlite_execute(trb_sqlite *store, const char *sql, trb_error *error);
+
+/* TRB_OK for any of SQLite's good results, and otherwise the failure that `result` stands for. */
+trb_status trb_sqlite_judge(const trb_sqlite *store, int result, trb_error *error);
+
+/* Commits if `status` is TRB_OK, and otherwise rolls back. Returns how it all ended. */
+trb_status trb_sqlite_end_transaction(trb_sqlite *store, trb_status status, trb_error *error);
+
+#endif

@@ -1,0 +1,164 @@
+#include "sqlite/snapshots.h"
+
+#include <openssl/rand.h>
+#include <stdio.h>
+
+#include "support/clock.h"
+
+#define THE_SNAPSHOT " WHERE stream = ?1 AND version = ?2"
+#define UNLESS_STALE " AND ?3 IN (etag, '*')"
+#define COLUMNS "(etag, modified_at, content_type, size_bytes, data)"
+#define NEW_ROW " INTO snapshots VALUES (?1, ?2, ?4, ?5, ?6, ?7, ?8)"
+
+/* Text is bound without a copy, so binding cannot fail; the caller's text outlives the step. */
+static void bind_text(sqlite3_stmt *statement, int parameter, trb_text text) {
+    sqlite3_bind_text64(statement, parameter, text.data, text.size, SQLITE_STATIC, SQLITE_UTF8);
+}
+
+static trb_status prepare_for(trb_sqlite *store, const char *sql, trb_text stream, int64_t version,
+                              sqlite3_stmt **statement, trb_error *error) {
+    TRB_TRY(trb_sqlite_prepare(store, sql, statement, error));
+    bind_text(*statement, 1, stream);
+    sqlite3_bind_int64(*statement, 2, version);
+    return TRB_OK;
+}
+
+static trb_status run_change(trb_sqlite *store, sqlite3_stmt *statement, bool *changed,
+                             trb_error *error) {
+    trb_status status = trb_sqlite_judge(store, sqlite3_step(statement), error);
+    *changed = status == TRB_OK && sqlite3_changes(sqlite3_db_handle(statement)) > 0;
+    sqlite3_reset(statement);
+    return status;
+}
+
+static trb_text column_text(sqlite3_stmt *statement, int column) {
+    const char *bytes = sqlite3_column_blob(statement, column);
+    return (trb_text){bytes, bytes ? (size_t)sqlite3_column_bytes(statement, column) : 0};
+}
+
+static trb_status copy_row(sqlite3_stmt *query, trb_text stream, trb_buffer *storage,
+                           trb_sqlite_row *row, trb_error *error) {
+    static const int types[] = {SQLITE_TEXT,    SQLITE_TEXT,    SQLITE_BLOB,
+                                SQLITE_INTEGER, SQLITE_INTEGER, SQLITE_INTEGER};
+    for (int column = 0; column < (int)TRB_COUNT(types); column++)
+        if (sqlite3_column_type(query, column) != types[column])
+            return TRB_FAIL(error, TRB_CORRUPT,
+                            "a stored snapshot of '%.*s' is damaged: its '%s' has the wrong type",
+                            TRB_SHOW(stream), sqlite3_column_name(query, column));
+
+    trb_text *texts[] = {&row->etag, &row->envelope.content_type, &row->envelope.data};
+    size_t total = 0;
+    for (int column = 0; column < (int)TRB_COUNT(texts); column++)
+        total += (size_t)sqlite3_column_bytes(query, column);
+    if (!trb_buffer_reserve(storage, total)) return TRB_OUT_OF_MEMORY(error);
+    for (int column = 0; column < (int)TRB_COUNT(texts); column++) {
+        trb_text text = column_text(query, column);
+        *texts[column] = (trb_text){storage->data + storage->size, text.size};
+        trb_buffer_add(storage, text);
+    }
+    row->version = sqlite3_column_int64(query, 3);
+    row->modified_at = sqlite3_column_int64(query, 4);
+    row->envelope.size_bytes = sqlite3_column_int64(query, 5);
+    return sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM ? TRB_OUT_OF_MEMORY(error)
+                                                                     : TRB_OK;
+}
+
+trb_status trb_sqlite_find(trb_sqlite *store, trb_text stream, int64_t lowest, int64_t highest,
+                           trb_buffer *storage, trb_sqlite_row *row, trb_error *error) {
+    static const char sql[] =
+        "SELECT etag, content_type, data, version, modified_at, size_bytes FROM snapshots "
+        "WHERE stream = ?1 AND version BETWEEN ?2 AND ?3 ORDER BY version DESC LIMIT 1";
+    sqlite3_stmt *query;
+    *row = (trb_sqlite_row){0};
+    TRB_TRY(prepare_for(store, sql, stream, lowest, &query, error));
+    sqlite3_bind_int64(query, 3, highest);
+    int result = sqlite3_step(query);
+    trb_status status = result == SQLITE_ROW ? copy_row(query, stream, storage, row, error)
+                                             : trb_sqlite_judge(store, result, error);
+    sqlite3_reset(query);
+    return status;
+}
+
+/* Random, so that a snapshot which is deleted and written again never has an etag it had before. */
+static trb_status make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
+    unsigned long long halves[2];
+    if (RAND_bytes((unsigned char *)halves, sizeof halves) != 1)
+        return TRB_FAIL(error, TRB_UNAVAILABLE, "the system gave no random bytes for an etag");
+    (void)snprintf(etag, TRB_SQLITE_ETAG_SIZE + 1, "\"%016llx%016llx\"", halves[0], halves[1]);
+    return TRB_OK;
+}
+
+trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
+                            const trb_envelope *envelope, trb_sqlite_condition condition,
+                            char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
+    const char *sql = condition.if_match.data ? "UPDATE snapshots SET " COLUMNS
+                                                " = (?4, ?5, ?6, ?7, ?8)" THE_SNAPSHOT UNLESS_STALE
+                      : condition.if_absent ? "INSERT" NEW_ROW " ON CONFLICT DO NOTHING"
+                                            : "REPLACE" NEW_ROW;
+    sqlite3_stmt *statement;
+    bool changed;
+    TRB_TRY(make_etag(etag, error));
+    TRB_TRY(prepare_for(store, sql, stream, version, &statement, error));
+    bind_text(statement, 3, condition.if_match);
+    bind_text(statement, 4, (trb_text){etag, TRB_SQLITE_ETAG_SIZE});
+    sqlite3_bind_int64(statement, 5, trb_clock_now().wall);
+    bind_text(statement, 6, envelope->content_type);
+    sqlite3_bind_int64(statement, 7, envelope->size_bytes);
+    sqlite3_bind_blob64(statement, 8, envelope->data.data, envelope->data.size, SQLITE_STATIC);
+    TRB_TRY(run_change(store, statement, &changed, error));
+    if (changed) return TRB_OK;
+    if (condition.if_match.data)
+        return TRB_FAIL(error, TRB_PRECONDITION_FAILED,
+                        "the etag is stale: the snapshot has changed or was deleted");
+    return TRB_FAIL(error, TRB_CONFLICT, "the snapshot already exists");
+}
+
+static trb_status delete_one(trb_sqlite *store, trb_text stream, int64_t version, trb_text if_match,
+                             size_t *removed, trb_error *error) {
+    sqlite3_stmt *statement;
+    bool changed;
+    TRB_TRY(prepare_for(store, "DELETE FROM snapshots" THE_SNAPSHOT UNLESS_STALE, stream, version,
+                        &statement, error));
+    bind_text(statement, 3, if_match.data ? if_match : TRB_TEXT("*"));
+    TRB_TRY(run_change(store, statement, &changed, error));
+    *removed += changed;
+    if (changed || !if_match.data) return TRB_OK;
+
+    TRB_TRY(prepare_for(store, "SELECT 1 FROM snapshots" THE_SNAPSHOT, stream, version, &statement,
+                        error));
+    int result = sqlite3_step(statement);
+    trb_status status = result == SQLITE_ROW
+                            ? TRB_FAIL(error, TRB_PRECONDITION_FAILED,
+                                       "the etag is stale: the snapshot has changed")
+                            : trb_sqlite_judge(store, result, error);
+    sqlite3_reset(statement);
+    return status;
+}
+
+trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *versions,
+                             size_t count, trb_text if_match, size_t *removed, trb_error *error) {
+    trb_status status = TRB_OK;
+    *removed = 0;
+    TRB_TRY(trb_sqlite_execute(store, "BEGIN IMMEDIATE", error));
+    for (size_t i = 0; i < count && status == TRB_OK; i++)
+        status = delete_one(store, stream, versions[i], if_match, removed, error);
+    return trb_sqlite_end_transaction(store, status, error);
+}
+
+trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t after_version,
+                           trb_buffer *stream, trb_sqlite_run *run, trb_error *error) {
+    static const char sql[] = "SELECT stream, version FROM snapshots WHERE (stream, version) > "
+                              "(?1, ?2) ORDER BY stream, version";
+    sqlite3_stmt *query;
+    int result = SQLITE_OK;
+    run->count = 0;
+    TRB_TRY(prepare_for(store, sql, after_stream, after_version, &query, error));
+    while (run->count < TRB_SQLITE_RUN_SIZE && (result = sqlite3_step(query)) == SQLITE_ROW) {
+        if (run->count == 0) trb_buffer_add(stream, column_text(query, 0));
+        else if (!trb_text_equal(column_text(query, 0), trb_buffer_text(stream))) break;
+        run->versions[run->count++] = sqlite3_column_int64(query, 1);
+    }
+    trb_status status = trb_sqlite_judge(store, result, error);
+    sqlite3_reset(query);
+    return status == TRB_OK ? trb_buffer_status(stream, error) : status;
+}

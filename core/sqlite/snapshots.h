@@ -1,0 +1,47 @@
+/* Snapshots in the embedded store. A stream is named by its key's text. Each change is one
+ * transaction, and is on the disk when its function returns. */
+#ifndef TRB_SQLITE_SNAPSHOTS_H
+#define TRB_SQLITE_SNAPSHOTS_H
+
+#include "model/envelope.h"
+#include "sqlite/file.h"
+#include "support/buffer.h"
+
+enum { TRB_SQLITE_ETAG_SIZE = 34, TRB_SQLITE_RUN_SIZE = 500 };
+
+typedef struct {
+    int64_t version;
+    trb_text etag; /* not given when there is no such snapshot */
+    int64_t modified_at;
+    trb_envelope envelope;
+} trb_sqlite_row;
+
+typedef struct {
+    bool if_absent;
+    trb_text if_match; /* optional; "*" matches any */
+} trb_sqlite_condition;
+
+/* Ascending versions of one stream. */
+typedef struct {
+    int64_t versions[TRB_SQLITE_RUN_SIZE];
+    size_t count;
+} trb_sqlite_run;
+
+/* The highest snapshot from `lowest` to `highest`. The row's text lives in `storage`. */
+trb_status trb_sqlite_find(trb_sqlite *store, trb_text stream, int64_t lowest, int64_t highest,
+                           trb_buffer *storage, trb_sqlite_row *row, trb_error *error);
+
+trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
+                            const trb_envelope *envelope, trb_sqlite_condition condition,
+                            char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
+
+/* A version that is absent is passed over. One whose etag is not `if_match` fails them all. */
+trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *versions,
+                             size_t count, trb_text if_match, size_t *removed, trb_error *error);
+
+/* The snapshots that follow one, in key order, as far as they are of one stream, whose text is
+ * added to `stream`. The run is empty at the end of the store. */
+trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t after_version,
+                           trb_buffer *stream, trb_sqlite_run *run, trb_error *error);
+
+#endif
