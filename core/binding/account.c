@@ -74,13 +74,10 @@ static int set_token(lua_State *L) {
     return 1;
 }
 
-/* () -> whether the token can be sent, and whether a new one is due */
-static int token_state(lua_State *L) {
-    const trb_credential *credential = &check_account(L)->credential;
-    int64_t now = trb_clock_now().wall;
-    lua_pushboolean(L, trb_credential_is_usable(credential, now));
-    lua_pushboolean(L, trb_credential_is_due(credential, now));
-    return 2;
+static int has_usable_token(lua_State *L) {
+    lua_pushboolean(L,
+                    trb_credential_is_usable(&check_account(L)->credential, trb_clock_now().wall));
+    return 1;
 }
 
 static int stats(lua_State *L) {
@@ -110,6 +107,16 @@ static int container(lua_State *L) {
     return 1;
 }
 
+/* () -> database/container */
+static int name(lua_State *L) {
+    const trb_container *named = check_container(L);
+    lua_pushlstring(L, named->database_id.data, named->database_id.size);
+    lua_pushliteral(L, "/");
+    lua_pushlstring(L, named->id.data, named->id.size);
+    lua_concat(L, 3);
+    return 1;
+}
+
 static int session_token(lua_State *L) {
     const trb_session *session = &check_container(L)->session;
     if (!session->ranges) return 0;
@@ -134,11 +141,12 @@ void trb_lua_open_account(lua_State *L) {
                                                {"close", close_account},
                                                {"describe", describe},
                                                {"set_token", set_token},
-                                               {"token_state", token_state},
+                                               {"has_usable_token", has_usable_token},
                                                {"stats", stats},
                                                {"container", container},
                                                {NULL, NULL}};
     static const luaL_Reg container_methods[] = {{"__gc", release},
+                                                 {"name", name},
                                                  {"session_token", session_token},
                                                  {"merge_session", merge_session},
                                                  {"hash_version", hash_version},

@@ -24,8 +24,10 @@ static trb_status push_item(lua_State *L, trb_buffer *body, bool written, trb_er
     return TRB_FAIL(error, TRB_CORRUPT, "the reply does not decode: %s", error->message);
 }
 
-/* One flag for each version of the request: whether it was deleted. */
-static trb_status push_deletions(lua_State *L, int index, trb_text body, trb_error *error) {
+/* One flag for each version of the request: whether it was deleted. `resent` says that an
+ * earlier attempt may have deleted them all. */
+static trb_status push_deletions(lua_State *L, int index, trb_text body, bool resent,
+                                 trb_error *error) {
     bool deleted[TRB_MAX_BATCH];
     lua_getfield(L, index, "versions");
     size_t count = lua_rawlen(L, -1);
@@ -37,6 +39,8 @@ static trb_status push_deletions(lua_State *L, int index, trb_text body, trb_err
         lua_pushboolean(L, deleted[i]);
         lua_rawseti(L, -2, (int)i + 1);
     }
+    lua_pushboolean(L, resent);
+    lua_setfield(L, -2, "resent");
     return TRB_OK;
 }
 
@@ -63,14 +67,17 @@ static trb_status push_snapshot(lua_State *L, int index, trb_buffer *body, trb_d
 
 trb_status trb_lua_push_results(lua_State *L, int index, trb_exchange *exchange, trb_error *error) {
     const trb_response *response = trb_exchange_response(exchange);
-    trb_operation_kind kind = trb_exchange_outcome(exchange)->kind;
+    const trb_outcome *outcome = trb_exchange_outcome(exchange);
+    trb_operation_kind kind = outcome->kind;
     trb_buffer *body = &trb_exchange_reply(exchange)->body;
     lua_getfield(L, index, "reading");
     switch ((reading)luaL_checkoption(L, -1, "nothing", reading_names)) {
     case NOTHING: lua_pushboolean(L, true); break;
     case ETAG: push_optional(L, response->etag); break;
     case ITEM: TRB_TRY(push_item(L, body, trb_operations[kind].effect != TRB_READS, error)); break;
-    case DELETIONS: TRB_TRY(push_deletions(L, index, trb_buffer_text(body), error)); break;
+    case DELETIONS:
+        TRB_TRY(push_deletions(L, index, trb_buffer_text(body), outcome->maybe_applied, error));
+        break;
     case SNAPSHOT: TRB_TRY(push_snapshot(L, index, body, TRB_WHOLE_DOCUMENT, error)); break;
     case FIRST_SNAPSHOT: TRB_TRY(push_snapshot(L, index, body, TRB_FIRST_OF_PAGE, error)); break;
     case SNAPSHOT_OWNER: TRB_TRY(push_snapshot(L, index, body, TRB_OWNER_AND_ETAG, error)); break;

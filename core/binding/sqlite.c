@@ -95,17 +95,20 @@ static int delete_versions(lua_State *L) {
     return 1;
 }
 
-/* (text, version or nil) -> the text of the next stream that has versions, and some of them.
- * With a version it goes on inside the stream `text`; without, it starts after that stream. */
+/* (text, version or nil, stay) -> the text of the next stream that has versions, and some of them.
+ * With a version it goes on inside the stream `text`; without, it starts after that stream. With
+ * `stay`, another stream's versions are left out. */
 static int list(lua_State *L) {
     trb_text after = trb_lua_check_text(L, 3);
     int64_t after_version = lua_isnoneornil(L, 4) ? INT64_MAX : luaL_checkinteger(L, 4);
+    bool stay = lua_toboolean(L, 5);
     trb_error error;
     trb_sqlite *handle;
     trb_sqlite_run run;
     TRB_LUA_TRY(reach(L, false, &handle, &error));
     trb_buffer *stream = trb_lua_push_scratch(L);
     TRB_LUA_TRY(trb_sqlite_list(handle, after, after_version, stream, &run, &error));
+    if (stay && !trb_text_equal(trb_buffer_text(stream), after)) run.count = 0;
     lua_pushlstring(L, trb_buffer_text(stream).data, stream->size);
     trb_buffer_free(stream);
     lua_createtable(L, (int)run.count, 0);

@@ -34,7 +34,6 @@ struct trb_exchange {
     bool token_offered; /* TRB_AUTHORIZE was given for this attempt */
     bool token_replaced;
     bool needs_write_region;
-    bool maybe_applied;
     trb_status interruption;
     char interruption_reason[384];
     trb_prepared operation;
@@ -89,7 +88,8 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
     exchange->phase = READY;
     exchange->purpose = OPERATION;
     exchange->retries = exchange->throttle_retries = 0;
-    exchange->maybe_applied = exchange->needs_write_region = exchange->outcome.absent = false;
+    exchange->outcome.maybe_applied = exchange->needs_write_region = exchange->outcome.absent =
+        false;
     exchange->outcome.kind = operation->kind;
     exchange->outcome.status = exchange->outcome.substatus = 0;
     exchange->outcome.retry_after = -1;
@@ -105,7 +105,7 @@ static const trb_prepared *current(const trb_exchange *exchange) {
 static void finish(trb_exchange *exchange) {
     trb_outcome *outcome = &exchange->outcome;
     exchange->phase = FINISHED;
-    if (outcome->error.code == TRB_OK || !exchange->maybe_applied) return;
+    if (outcome->error.code == TRB_OK || !exchange->outcome.maybe_applied) return;
     outcome->absent = false;
     trb_error_set(
         &outcome->error, TRB_OUTCOME_UNKNOWN,
@@ -171,7 +171,7 @@ static void retry_elsewhere(trb_exchange *exchange, double now) {
 
 static void on_no_verdict(trb_exchange *exchange, double now) {
     trb_effect effect = trb_operations[current(exchange)->kind].effect;
-    exchange->maybe_applied |= effect != TRB_READS;
+    exchange->outcome.maybe_applied |= effect != TRB_READS;
     if (exchange->interruption != TRB_OK) return;
     if (effect == TRB_WRITES_AGAIN || exchange->reply.state == TRB_REPLY_OVERSIZED)
         finish(exchange);
@@ -199,7 +199,7 @@ static void on_no_parent(trb_exchange *exchange, double now) {
 /* The gateway can answer a plain 404 for a missing container too, so it is looked up, once. */
 static void on_absent(trb_exchange *exchange) {
     exchange->outcome.absent = exchange->container->exists;
-    if (exchange->outcome.absent || exchange->maybe_applied) finish(exchange);
+    if (exchange->outcome.absent || exchange->outcome.maybe_applied) finish(exchange);
     else take_side_trip(exchange, CONFIRMATION, TRB_READ_CONTAINER);
 }
 

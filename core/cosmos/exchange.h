@@ -26,7 +26,8 @@ typedef struct {
 
 typedef struct {
     trb_operation_kind kind;
-    bool absent; /* with TRB_NOT_FOUND: the container exists, and the item does not */
+    bool absent;        /* with TRB_NOT_FOUND: the container exists, and the item does not */
+    bool maybe_applied; /* an attempt at a write got no verdict */
     int status;
     int substatus;
     int attempts;

@@ -1,0 +1,199 @@
+-- A client of one Cosmos DB account. It does no I/O until it is used, and can be shared freely.
+local Call = require("tributary.driver.call")
+local check = require("tributary.support.check")
+local Container = require("tributary.cosmos.container")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local Link = require("tributary.cosmos.link")
+local tables = require("tributary.support.tables")
+
+---@class tributary.RetryPolicy
+---@field max_retries? integer
+---@field max_throttle_retries? integer
+---@field base_delay? number
+---@field max_delay? number
+
+---@class tributary.ClientOptions
+---@field connection_string? string
+---@field endpoint? string
+---@field key? string
+---@field resource_token? string
+---@field token_provider? tributary.TokenProvider
+---@field verify_tls? boolean
+---@field allow_http? boolean
+---@field ca_file? string
+---@field blocking_ca_file? string
+---@field proxy? string
+---@field preferred_regions? string[]
+---@field retry? tributary.RetryPolicy
+---@field session_store? table
+---@field on_request? fun(report: table)
+---@field logger? tributary.Logger
+
+---@class tributary.Client
+---@field endpoint string
+---@field link tributary.Link
+local Client = { __name = "tributary.cosmos_client" }
+Client.__index = Client
+
+local OPTIONS = {
+  connection_string = "string",
+  endpoint = "string",
+  key = "string",
+  resource_token = "string",
+  token_provider = "function",
+  verify_tls = "boolean",
+  allow_http = "boolean",
+  ca_file = "string",
+  blocking_ca_file = "string",
+  proxy = "string",
+  preferred_regions = "table",
+  retry = "table",
+  session_store = "table",
+  on_request = "function",
+  logger = "table",
+}
+local RETRY_OPTIONS = {
+  max_retries = "count",
+  max_throttle_retries = "count",
+  base_delay = "seconds",
+  max_delay = "seconds",
+}
+local DATABASE_OPTIONS = Call.options({ throughput = "positive" })
+local CONTAINER_OPTIONS = Call.options({ throughput = "positive", default_ttl = "number" })
+
+---@param options tributary.ClientOptions
+---@return string?
+local function find_contradiction(options)
+  local credentials = (options.key and 1 or 0)
+    + (options.resource_token and 1 or 0)
+    + (options.token_provider and 1 or 0)
+  if options.connection_string then
+    return (options.endpoint or credentials > 0)
+        and "a connection string has its own endpoint and key: give it, or endpoint and a credential"
+      or nil
+  elseif not options.endpoint or credentials ~= 1 then
+    return "a client needs a connection string, or endpoint and exactly one of key, token_provider and resource_token"
+  end
+end
+
+---@param connection_string string|tributary.ClientOptions
+---@param options? tributary.ClientOptions
+---@return tributary.Client? client, string? message, tributary.Failure? failure
+function Client.new(connection_string, options)
+  if type(connection_string) == "table" and options == nil then
+    options = check.options(connection_string, OPTIONS)
+  else
+    check.argument(connection_string, "string", "the connection string")
+    options =
+      tables.merge(check.options(options, OPTIONS), { connection_string = connection_string })
+  end
+  check.options(options.retry, RETRY_OPTIONS)
+  check.list(options.preferred_regions or {}, "string", "preferred_regions")
+  local contradiction = find_contradiction(options)
+  if contradiction then
+    return failures.new("configuration", contradiction)
+  end
+  local account, message, failure = core.account(options)
+  if not account then
+    return nil, message, failure
+  end
+  local link = Link.new(account, options)
+  return setmetatable({ endpoint = link.origin, link = link }, Client)
+end
+
+---@return string
+function Client:__tostring()
+  return "tributary.cosmos_client: " .. self.endpoint
+end
+
+---@param database_id string
+---@param id string
+---@return tributary.Container? container, string? message, tributary.Failure? failure
+function Client:container(database_id, id)
+  check.argument(database_id, "string", "database_id")
+  check.argument(id, "string", "id")
+  local native, message, failure = self.link.account:container(database_id, id)
+  if not native then
+    return nil, message, failure
+  end
+  return Container.new(self.link, native, database_id, id)
+end
+
+---@param id string
+---@param options? { throughput?: integer }|tributary.CallOptions
+---@return true? exists, string? message, tributary.Failure? failure
+function Client:create_database_if_not_exists(id, options)
+  check.argument(id, "string", "id")
+  local call, given = Call.begin(options, DATABASE_OPTIONS)
+  return self.link:send(
+    call,
+    {
+      operation = "initialize",
+      database_id = id,
+      create_database = true,
+      throughput = given.throughput,
+    }
+  )
+end
+
+---A container that has another partition key path is `invalid_operation`, and is left alone.
+---@param database_id string
+---@param id string
+---@param partition_key_path string
+---@param options? { default_ttl?: integer, throughput?: integer }|tributary.CallOptions
+---@return tributary.Container? container, string? message, tributary.Failure? failure
+function Client:create_container_if_not_exists(database_id, id, partition_key_path, options)
+  check.argument(partition_key_path, "string", "partition_key_path")
+  local call, given = Call.begin(options, CONTAINER_OPTIONS)
+  if given.default_ttl and (given.default_ttl == 0 or not core.is_whole(given.default_ttl)) then
+    return failures.new("argument", "default_ttl is -1, or a whole number of seconds from 1")
+  end
+  local container, message, failure = self:container(database_id, id)
+  if container then
+    message, failure = select(
+      2,
+      self.link:send(call, {
+        operation = "initialize",
+        container = container.native,
+        create_container = true,
+        partition_key_path = partition_key_path,
+        default_ttl = given.default_ttl,
+        throughput = given.throughput,
+      })
+    )
+  end
+  if failure then
+    return nil, message, failure
+  end
+  return container
+end
+
+---The account's properties as the service gives them, and its clock as `server_date`.
+---@param options? tributary.CallOptions
+---@return table? properties, string? message, tributary.Failure? failure
+function Client:read_account(options)
+  local properties, date, failure =
+    self.link:send(Call.begin(options), { operation = "read_account", reading = "item" })
+  if not properties then
+    return nil, date, failure
+  end
+  properties.server_date = date
+  return properties
+end
+
+---Running totals: operations, failures, requests, retries, throttled, bytes_sent, bytes_received
+---and request_charge.
+---@return table<string, number>
+function Client:stats()
+  return self.link.account:stats()
+end
+
+---Wipes the credential and closes the blocking driver's connections. Later calls fail.
+function Client:close()
+  self.link:close()
+end
+
+Client.__close = Client.close
+
+return Client

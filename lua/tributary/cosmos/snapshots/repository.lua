@@ -1,0 +1,258 @@
+-- Snapshots in a Cosmos container, in the documents of the .NET provider.
+local core = require("tributary.core")
+local Cursor = require("tributary.support.cursor")
+local failures = require("tributary.support.failure")
+local SharedPartitions = require("tributary.cosmos.snapshots.shared_partitions")
+
+---@class tributary.SnapshotMappers
+---@field write_model_to_storage_model fun(write: tributary.WriteModel): tributary.StorageModel
+---@field storage_model_to_document fun(model: tributary.StorageModel): tributary.Document
+---@field document_to_envelope fun(document: tributary.Document, key: tributary.SnapshotKey): tributary.Envelope
+
+---@class tributary.CosmosRepository: tributary.Repository
+---@field private operations tributary.SnapshotOperations
+---@field private mappers tributary.SnapshotMappers
+---@field private shared tributary.SharedPartitions
+local Repository = { format = "cosmos-db" }
+Repository.__index = Repository
+
+local BATCH_SIZE = 100
+-- From here on Cosmos rounds `version`, and its ordering cannot be trusted.
+local ROUNDED_FROM = 2 ^ 53
+
+---@param operations tributary.SnapshotOperations
+---@param mappers tributary.SnapshotMappers
+---@param logger tributary.Logger
+---@return tributary.CosmosRepository
+function Repository.new(operations, mappers, logger)
+  return setmetatable(
+    { operations = operations, mappers = mappers, shared = SharedPartitions.new(operations, logger) },
+    Repository
+  )
+end
+
+---@param call tributary.Call
+---@param create boolean
+---@return true? ready, string? message, tributary.Failure? failure
+function Repository:initialize(call, create)
+  local ready, message, failure = self.operations:initialize(call, create)
+  if not ready then
+    return nil, message, failure
+  end
+  self.shared:warn_once()
+  return true
+end
+
+function Repository:read(call, key, session_token)
+  local document, message, failure = self.operations:read(call, key, "snapshot", session_token)
+  if document == nil then
+    return nil, message, failure
+  elseif not document or not document.data then
+    return nil
+  elseif document.version ~= key.version then
+    return failures.new("corrupt", "the reply for " .. tostring(key) .. " holds another version")
+  end
+  return self.mappers.document_to_envelope(document, key)
+end
+
+---@private
+---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
+function Repository:latest_by_listing(call, stream, at_most, session_token)
+  local versions, message, failure = self:versions(call, stream, session_token)
+  for position = #(versions or {}), 1, -1 do
+    ---@cast versions -nil
+    if not at_most or versions[position] <= at_most then
+      local envelope
+      envelope, message, failure =
+        self:read(call:renew(), stream:at(versions[position]), session_token)
+      if envelope or failure then
+        return envelope, message, failure
+      end
+    end
+  end
+  return nil, failure and message, failure
+end
+
+function Repository:latest(call, stream, at_most, session_token)
+  local next_reply = self.operations:highest(call, stream, at_most, session_token)
+  while true do
+    local document, message, failure = next_reply()
+    if failure then
+      return nil, message, failure
+    elseif not document then
+      return nil
+    elseif
+      document.data
+      and (document.version >= ROUNDED_FROM or document.version > (at_most or ROUNDED_FROM))
+    then
+      return self:latest_by_listing(call, stream, at_most, session_token)
+    elseif document.data then
+      return self.mappers.document_to_envelope(document, stream:at(document.version))
+    end
+  end
+end
+
+function Repository:write(call, key, envelope, if_absent, if_match)
+  local mappers = self.mappers
+  local document = mappers.storage_model_to_document(
+    mappers.write_model_to_storage_model({ key = key, envelope = envelope })
+  )
+  local etag, message, failure
+  if if_absent then
+    etag, message, failure = self.operations:write(call, "create_item", document)
+  else
+    local at_risk
+    at_risk, message, failure = self.shared:affect(call, key)
+    if at_risk then
+      etag, message, failure = self.shared:write(call, document, if_match)
+    elseif not failure then
+      -- An upsert would ignore If-Match for a deleted snapshot, and bring it back.
+      etag, message, failure = self.operations:write(
+        call,
+        if_match and "replace_item" or "upsert_item",
+        document,
+        if_match
+      )
+    end
+  end
+  if etag == false then
+    return failures.new(
+      "precondition_failed",
+      "the etag is stale: the snapshot was deleted",
+      failure
+    )
+  elseif not etag then
+    return nil, message, failure
+  end
+  return etag
+end
+
+function Repository:delete(call, key, if_match)
+  local deleted
+  local at_risk, message, failure = self.shared:affect(call, key)
+  if not failure then
+    deleted, message, failure = (at_risk and self.shared or self.operations):delete(
+      call,
+      key,
+      if_match
+    )
+  end
+  if deleted == nil then
+    return nil, message, failure
+  end
+  return deleted and 1 or 0
+end
+
+---@param row any
+---@return integer? version, string? message, tributary.Failure? failure
+local function version_of(row)
+  return core.parse_version(type(row) == "table" and type(row.id) == "string" and row.id or "")
+end
+
+---Also gives each version's etag.
+function Repository:versions(call, stream, session_token)
+  local rows, versions, etags =
+    Cursor.new(self.operations:list_stream(call, stream, session_token)), {}, {}
+  while true do
+    local row, message, failure = rows:next()
+    local version
+    if row ~= nil then
+      version, message, failure = version_of(row)
+    end
+    if failure then
+      return nil, message, failure
+    elseif not version then
+      return core.sort_versions(versions), etags
+    end
+    versions[#versions + 1], etags[version] =
+      version, type(row._etag) == "string" and row._etag or "*"
+  end
+end
+
+---One snapshot that is already gone sinks a batch, so what is left of it is deleted singly.
+---@private
+---@param call tributary.Call
+---@param stream tributary.StreamKey
+---@param versions integer[]
+---@param etags string[]?
+---@return integer removed, tributary.Failure? failure
+function Repository:delete_batch(call, stream, versions, etags)
+  local deleted, _, failure = self.operations:delete_batch(call:renew(), stream, versions, etags)
+  if failure and failure.code ~= "bad_request" then
+    return 0, failure
+  end
+  -- A batch that was resent may have been sunk by its own first try.
+  local maybe_ours, removed = deleted ~= nil and deleted.resent, 0
+  for position, version in ipairs(versions) do
+    local count = 1 ---@type integer?
+    if not (deleted and deleted[position]) then
+      count, _, failure = self:delete(call:renew(), stream:at(version))
+    end
+    local is_gone_after_our_try = (count == 0 and maybe_ours)
+      or (not count and failure and failure.code == "outcome_unknown" and failure.status == 404)
+    if not count and not is_gone_after_our_try then
+      return removed, failure
+    end
+    removed = removed + (is_gone_after_our_try and 1 or count)
+  end
+  return removed
+end
+
+function Repository:delete_versions(call, stream, versions, etags)
+  local at_risk, _, failure = self.shared:affect(call:renew(), stream)
+  local removed, first = 0, 1
+  while versions[first] and not failure do
+    local batch, guards = {}, at_risk and {} or nil
+    for position = 1, math.min(BATCH_SIZE, #versions - first + 1) do
+      batch[position] = versions[first + position - 1]
+      if guards then
+        guards[position] = etags[batch[position]]
+      end
+    end
+    local count
+    count, failure = self:delete_batch(call, stream, batch, guards)
+    removed, first = removed + count, first + BATCH_SIZE
+  end
+  return removed, failure
+end
+
+---@param row any
+---@return tributary.SnapshotKey? key, string? message, tributary.Failure? failure
+local function key_of(row)
+  local version, message, failure = version_of(row)
+  if not version then
+    return nil, message, failure
+  end
+  local stream = type(row.snapshotPartitionKey) == "string"
+    and core.parse_stream_key(row.snapshotPartitionKey)
+  if not stream then
+    return failures.new(
+      "corrupt",
+      "a stored snapshot has the partition key '"
+        .. tostring(row.snapshotPartitionKey):sub(1, 160)
+        .. "', which is not a stream key"
+    )
+  end
+  return stream:at(version)
+end
+
+function Repository:keys(call, filter, session_token)
+  local next_rows = self.operations:list_container(call, filter, session_token)
+  return function()
+    local rows, message, failure = next_rows()
+    for position, row in ipairs(rows or {}) do
+      ---@cast rows -nil
+      rows[position], message, failure = key_of(row)
+      if failure then
+        return nil, message, failure
+      end
+    end
+    return rows, message, failure
+  end
+end
+
+function Repository:session_token()
+  return self.operations.container:session_token()
+end
+
+return Repository

@@ -1,0 +1,111 @@
+-- A container with hash version 1 looks at only the first 100 bytes of a partition key, so two
+-- streams can meet in one partition, where their ids clash. There, a change first reads whose
+-- document it would hit, and is then made under that document's etag.
+local failures = require("tributary.support.failure")
+local update = require("tributary.state.update")
+
+---@class tributary.SharedPartitions
+---@field private operations tributary.SnapshotOperations
+---@field private logger tributary.Logger
+---@field private warned boolean?
+---@field private unreadable boolean?
+local SharedPartitions = {}
+SharedPartitions.__index = SharedPartitions
+
+local HASHED_BYTES = 100
+
+---@param operations tributary.SnapshotOperations
+---@param logger tributary.Logger
+---@return tributary.SharedPartitions
+function SharedPartitions.new(operations, logger)
+  return setmetatable({ operations = operations, logger = logger }, SharedPartitions)
+end
+
+function SharedPartitions:warn_once()
+  local container = self.operations.container
+  if not self.warned and container.native:hash_version() == 1 then
+    self.warned = true
+    self.logger:warn(
+      ("the container '%s' hashes only the first 100 bytes of a partition key. Streams that share them cannot hold the same version, and changes cost one more read. `tributary copy` can move the snapshots to a new container"):format(
+        container.id
+      )
+    )
+  end
+end
+
+---Whether another stream could share the partition of `key`. It reads the container if it must.
+---@param call tributary.Call
+---@param key tributary.SnapshotKey|tributary.StreamKey
+---@return boolean? at_risk, string? message, tributary.Failure? failure
+function SharedPartitions:affect(call, key)
+  local native = self.operations.container.native
+  if native:hash_version() == 2 or #tostring(key.stream or key) < HASHED_BYTES then
+    return false
+  elseif native:hash_version() == 0 and not self.unreadable then
+    local _, message, failure = self.operations:initialize(call, false)
+    self.unreadable = failure ~= nil and failure.code == "forbidden"
+    if failure and not self.unreadable then
+      return nil, message, failure
+    end
+  end
+  self:warn_once()
+  return native:hash_version() ~= 2
+end
+
+---Calls `change(owner)` with what is stored under `key`, again for as long as it loses a race that
+---the caller did not ask to hear of.
+---@private
+---@param call tributary.Call
+---@param key tributary.SnapshotKey
+---@param if_match string?
+---@param change fun(owner: { etag: string?, foreign: boolean? }, etag: string?): any, string?, tributary.Failure?
+---@return any, string?, tributary.Failure?
+function SharedPartitions:change(call, key, if_match, change)
+  local callers_etag = if_match ~= "*" and if_match or nil
+  for attempt = 1, math.huge do
+    local owner, message, failure = self.operations:read(call, key, "snapshot_owner")
+    if owner == nil then
+      return nil, message, failure
+    end
+    owner = owner or {}
+    local result
+    result, message, failure = change(owner, callers_etag or owner.etag)
+    if callers_etag or owner.foreign or not update.lost_race(result, failure) then
+      return result, message, failure
+    end
+    update.pause(call, math.min(attempt, 10))
+  end
+end
+
+---@param call tributary.Call
+---@param document tributary.Document
+---@param if_match string?
+---@return string|false|nil etag, string? message, tributary.Failure? failure
+function SharedPartitions:write(call, document, if_match)
+  return self:change(call, document.key, if_match, function(owner, etag)
+    if owner.foreign then
+      return failures.new(
+        "conflict",
+        "another stream, whose key starts with the same 100 bytes, holds this version: the container has hash version 1"
+      )
+    elseif if_match and not owner.etag then
+      return false
+    end
+    return self.operations:write(call, etag and "replace_item" or "create_item", document, etag)
+  end)
+end
+
+---@param call tributary.Call
+---@param key tributary.SnapshotKey
+---@param if_match string?
+---@return boolean? deleted, string? message, tributary.Failure? failure
+function SharedPartitions:delete(call, key, if_match)
+  return self:change(call, key, if_match, function(owner, etag)
+    if not owner.etag then
+      return false
+    end
+    return self.operations:delete(call, key, etag)
+  end)
+end
+
+return SharedPartitions

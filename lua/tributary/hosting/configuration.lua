@@ -1,0 +1,144 @@
+-- Layered settings, as .NET's IConfiguration has them: text values, under names without case.
+local check = require("tributary.support.check")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local sources = require("tributary.hosting.sources")
+
+local fold = sources.fold
+
+---@class tributary.Configuration
+---@field settings tributary.Setting[] later ones win
+local Configuration = { __name = "tributary.configuration" }
+Configuration.__index = Configuration
+
+---@param ... table tables, files and the environment; later ones win
+---@return tributary.Configuration? configuration, string? message, tributary.Failure? failure
+function Configuration.new(...)
+  local all = {}
+  for position = 1, select("#", ...) do
+    local settings, message, failure = sources.read((select(position, ...)))
+    if not settings then
+      return nil, message, failure
+    end
+    for _, setting in ipairs(settings) do
+      all[#all + 1] = setting
+    end
+  end
+  return setmetatable({ settings = all }, Configuration)
+end
+
+---@param setting tributary.Setting
+---@param problem string
+---@return nil, string message, tributary.Failure failure
+local function refuse(setting, problem)
+  return failures.new(
+    "configuration",
+    ("'%s' in %s %s"):format(setting.name, setting.origin, problem)
+  )
+end
+
+local NOT_UTF8 = "is not UTF-8 text: save its source as UTF-8"
+
+---@param name string such as "A:B"
+---@return string? value, string? message, tributary.Failure? failure
+function Configuration:get(name)
+  check.argument(name, "string", "name")
+  local wanted = fold(name)
+  for position = #self.settings, 1, -1 do
+    local setting = self.settings[position]
+    if fold(setting.name) == wanted then
+      if not core.is_utf8(setting.value) then
+        return refuse(setting, NOT_UTF8)
+      end
+      return setting.value
+    end
+  end
+  return nil
+end
+
+---What lies under `name`, which may be nothing.
+---@param name string
+---@return tributary.Configuration
+function Configuration:section(name)
+  check.argument(name, "string", "name")
+  local prefix, settings = fold(name) .. ":", {}
+  for _, setting in ipairs(self.settings) do
+    if fold(setting.name:sub(1, #prefix)) == prefix then
+      settings[#settings + 1] =
+        { name = setting.name:sub(#prefix + 1), value = setting.value, origin = setting.origin }
+    end
+  end
+  return setmetatable({ settings = settings }, Configuration)
+end
+
+---@param name string
+---@return string? connection_string, string? message, tributary.Failure? failure
+function Configuration:connection_string(name)
+  check.argument(name, "string", "name")
+  return self:get("ConnectionStrings:" .. name)
+end
+
+---@param name string
+---@return string
+local function option_form(name)
+  return (fold(name):gsub("_", ""))
+end
+
+---@param setting tributary.Setting
+---@param kind string
+---@return string|integer|nil value, string? message, tributary.Failure? failure
+local function convert(setting, kind)
+  if setting.name:find(":", 1, true) then
+    return refuse(setting, "is nested, and the option takes one value")
+  elseif not core.is_utf8(setting.value) then
+    return refuse(setting, NOT_UTF8)
+  elseif kind == "string" then
+    return setting.value
+  end
+  local number = tonumber(setting.value:match("^%s*([+-]?%d+)%s*$") or "")
+  if not number or math.abs(number) >= 2 ^ 31 then
+    return refuse(setting, "is not a whole number of 32 bits")
+  end
+  return number
+end
+
+---Sets each option of `target` that is named here, whatever the name's case and underscores. A value
+---that does not fit raises.
+---@param target table
+---@param kinds table<string, "string"|"number">
+---@return string[] ignored the names that are no option
+function Configuration:bind(target, kinds)
+  local options, chosen, ignored, seen = {}, {}, {}, {}
+  for option in pairs(kinds) do
+    options[option_form(option)] = option
+  end
+  for _, setting in ipairs(self.settings) do
+    local name = setting.name:match("^[^:]*")
+    local form = option_form(name)
+    local earlier = chosen[form]
+    if
+      earlier
+      and earlier.origin == setting.origin
+      and earlier.name ~= setting.name
+      and earlier.value ~= setting.value
+    then
+      failures.throw(
+        select(
+          3,
+          refuse(setting, ("is also given as '%s', with another value"):format(earlier.name))
+        )
+      )
+    elseif options[form] then
+      chosen[form] = setting
+    elseif not seen[form] then
+      seen[form], ignored[#ignored + 1] = true, name
+    end
+  end
+  for form, setting in pairs(chosen) do
+    local value, _, failure = convert(setting, kinds[options[form]])
+    target[options[form]] = value or failures.throw(failure)
+  end
+  return ignored
+end
+
+return Configuration

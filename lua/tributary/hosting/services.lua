@@ -1,0 +1,175 @@
+-- The registrations from which a host's services are made. They form one list, in order, so that a
+-- composition can work on a copy and be dropped if it fails.
+local check = require("tributary.support.check")
+local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
+
+---@alias tributary.Factory fun(resolver: tributary.Resolver): any
+
+---@class tributary.Registration
+---@field kind "service"|"hosted"|"configure"|"post_configure"
+---@field name string
+---@field key string?
+---@field lifetime "singleton"|"scoped"|"transient"|nil
+---@field factory function?
+---@field instance any one that the host supplied, and that stays its own
+---@field alias_of tributary.Registration? the registration whose lifetime this one took
+
+---@class tributary.Services
+---@field registrations tributary.Registration[]
+---@field locked string? why nothing may be registered now
+local Services = { __name = "tributary.services" }
+Services.__index = Services
+
+---@param registrations? tributary.Registration[] to start from a copy of
+---@return tributary.Services
+function Services.new(registrations)
+  return setmetatable({ registrations = tables.merge(registrations) }, Services)
+end
+
+---@private
+---@param registration tributary.Registration
+---@return tributary.Services
+function Services:append(registration)
+  check.argument(registration.name, "string", "name")
+  if self.locked then
+    failures.raise("invalid_operation", self.locked)
+  end
+  table.insert(self.registrations, registration)
+  return self
+end
+
+---@private
+---@param lifetime string
+---@param name string
+---@param key string?
+---@param source any a factory, or for a singleton an instance
+---@return tributary.Services
+function Services:add(lifetime, name, key, source)
+  local registration = { kind = "service", name = name, key = key, lifetime = lifetime }
+  if lifetime == "singleton" and source ~= nil and type(source) ~= "function" then
+    registration.instance = source
+  else
+    check.argument(source, "function", "factory")
+    registration.factory = source
+  end
+  return self:append(registration)
+end
+
+---The registration that resolves: the last one.
+---@param name string
+---@param key string?
+---@return tributary.Registration?
+function Services:find(name, key)
+  for position = #self.registrations, 1, -1 do
+    local registration = self.registrations[position]
+    if registration.kind == "service" and registration.name == name and registration.key == key then
+      return registration
+    end
+  end
+end
+
+---@param lifetime string
+---@return fun(self: tributary.Services, name: string, factory: tributary.Factory|any): tributary.Services
+local function adder(lifetime)
+  return function(self, name, source)
+    return self:add(lifetime, name, nil, source) ---@diagnostic disable-line: invisible
+  end
+end
+
+---@param lifetime string
+---@return fun(self: tributary.Services, name: string, key: string, factory: tributary.Factory|any): tributary.Services
+local function keyed_adder(lifetime)
+  return function(self, name, key, source)
+    check.argument(key, "string", "key")
+    return self:add(lifetime, name, key, source) ---@diagnostic disable-line: invisible
+  end
+end
+
+Services.add_singleton = adder("singleton")
+Services.add_scoped = adder("scoped")
+Services.add_transient = adder("transient")
+Services.add_keyed_singleton = keyed_adder("singleton")
+Services.add_keyed_scoped = keyed_adder("scoped")
+Services.add_keyed_transient = keyed_adder("transient")
+
+---@param name string
+---@param source tributary.Factory|any
+---@return tributary.Services
+function Services:try_add_singleton(name, source)
+  return self:find(name) and self or self:add_singleton(name, source)
+end
+
+---The service has `start(self, options)`, and may have `stop(self)`.
+---@param factory tributary.Factory
+---@return tributary.Services
+function Services:add_hosted_service(factory)
+  check.argument(factory, "function", "factory")
+  return self:append({
+    kind = "hosted",
+    name = "a hosted service",
+    lifetime = "singleton",
+    factory = factory,
+  })
+end
+
+---Adds services that resolve `target`, with the lifetime that it has now.
+---@param target string
+---@param ... string
+function Services:add_aliases(target, ...)
+  local aliased = assert(self:find(target))
+  local function resolve(resolver)
+    return resolver:get(target)
+  end
+  for _, name in ipairs({ ... }) do
+    self:append({
+      kind = "service",
+      name = name,
+      lifetime = aliased.lifetime,
+      factory = resolve,
+      alias_of = aliased,
+    })
+  end
+end
+
+---@private
+---@param kind "configure"|"post_configure"
+---@param name string
+---@param fn fun(options: table)
+---@return tributary.Services
+function Services:add_options_step(kind, name, fn)
+  check.argument(fn, "function", "fn")
+  return self
+    :append({ kind = kind, name = name, factory = fn })
+    :try_add_singleton(name, function(resolver)
+      return resolver:build_options(name)
+    end)
+end
+
+---`fn` fills in the table that resolves as the service `name`.
+---@param name string
+---@param fn fun(options: table)
+---@return tributary.Services
+function Services:configure(name, fn)
+  return self:add_options_step("configure", name, fn)
+end
+
+---Like `configure`, but after all of those.
+---@param name string
+---@param fn fun(options: table)
+---@return tributary.Services
+function Services:post_configure(name, fn)
+  return self:add_options_step("post_configure", name, fn)
+end
+
+---@param name string
+function Services:discard_configure(name)
+  for position = #self.registrations, 1, -1 do
+    local registration = self.registrations[position]
+    if registration.kind == "configure" and registration.name == name then
+      table.remove(self.registrations, position)
+    end
+  end
+end
+
+return Services

@@ -1,0 +1,104 @@
+-- The builder of a host.
+local check = require("tributary.support.check")
+local diagnostics = require("tributary.hosting.diagnostics")
+local failures = require("tributary.support.failure")
+local Host = require("tributary.hosting.host")
+local logger = require("tributary.support.logger")
+local Runtime = require("tributary.hosting.runtime")
+local Services = require("tributary.hosting.services")
+local TypeRegistry = require("tributary.state.registry")
+
+---@class tributary.Silo
+---@field services tributary.Services
+---@field private runtime tributary.Runtime? the one that is composing, or has been attached
+local Silo = { __name = "tributary.silo_builder" }
+Silo.__index = Silo
+
+---@return tributary.Silo
+function Silo.new()
+  return setmetatable({ services = Services.new() }, Silo)
+end
+
+---@private
+function Silo:require_unlocked()
+  if self.services.locked then
+    failures.raise("invalid_operation", self.services.locked)
+  end
+end
+
+---@private
+---@param runtime tributary.Runtime
+---@param configure fun(runtime: tributary.Runtime)
+---@param staged tributary.Services
+function Silo:compose(runtime, configure, staged)
+  configure(runtime)
+  runtime.state = "closed"
+  self.services.locked = "inside a configure_silo step, register on staged.services"
+  staged.registrations = Services.new(self.services.registrations).registrations
+  staged:add_singleton("snapshot_type_registry", runtime.types)
+  for _, step in ipairs(runtime.steps) do
+    step({ services = staged })
+  end
+end
+
+---Runs `configure`, then the steps that it queued. If either fails, `silo.services` is as it was.
+---@param configure fun(runtime: tributary.Runtime)
+---@return tributary.Silo
+function Silo:use_mississippi(configure)
+  check.argument(configure, "function", "the use_mississippi callback")
+  if self.runtime then
+    diagnostics.raise("builder_validation", {
+      diagnostics.new(
+        diagnostics.codes.duplicate_host_attachment,
+        "This silo already has its Mississippi runtime.",
+        "Combine everything in one use_mississippi call."
+      ),
+    })
+  end
+  self:require_unlocked()
+
+  local runtime, staged, before =
+    Runtime.new(), Services.new(), Services.new(self.services.registrations)
+  self.runtime = runtime
+  local composed, problem = pcall(self.compose, self, runtime, configure, staged)
+  staged.locked = "the composition that these staged services belong to has ended"
+  self.services.locked = nil
+  self.services.registrations = (composed and staged or before).registrations
+  runtime.state = composed and "attached" or "closed"
+  if not composed then
+    self.runtime = nil
+    error(problem, 0)
+  end
+  return self
+end
+
+---@return tributary.Host
+function Silo:build()
+  self:require_unlocked()
+  if self.runtime and self.runtime.state ~= "attached" then
+    failures.raise("invalid_operation", "build the host after use_mississippi has returned")
+  end
+  local services = self.services
+  for _, registration in ipairs(services.registrations) do
+    local target = registration.alias_of
+    if
+      target
+      and services:find(registration.name) == registration
+      and services:find(target.name) ~= target
+    then
+      failures.raise(
+        "invalid_operation",
+        ("%s was replaced after %s had taken its lifetime: register yours before adding the built-in provider"):format(
+          target.name,
+          registration.name
+        )
+      )
+    end
+  end
+  services:try_add_singleton("logger", logger.default)
+  services:try_add_singleton("snapshot_type_registry", TypeRegistry.new())
+  services.locked = "the silo's host is already built"
+  return Host.new(services)
+end
+
+return Silo

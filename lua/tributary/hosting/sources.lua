@@ -1,0 +1,164 @@
+-- Where configuration comes from. Each source gives names, nested with ':', and text values.
+local check = require("tributary.support.check")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
+
+---@class tributary.Setting
+---@field name string
+---@field value string
+---@field origin string what to call its source in a message
+
+---@class tributary.Source
+---@field read fun(): tributary.Setting[]?, string?, tributary.Failure?
+
+local sources = {}
+
+local Source = { __name = "tributary.configuration_source" }
+
+local MAX_FILE_BYTES = 4 * 1024 * 1024
+local MAX_DEPTH = 128
+local NO_SUCH_FILE = 2
+
+---@param names_and_values string[]
+---@param origin string
+---@return tributary.Setting[]
+local function settings_of(names_and_values, origin)
+  local settings = {}
+  for position = 1, #names_and_values, 2 do
+    settings[#settings + 1] =
+      { name = names_and_values[position], value = names_and_values[position + 1], origin = origin }
+  end
+  return settings
+end
+
+---@param path string
+---@param optional boolean?
+---@return tributary.Setting[]? settings, string? message, tributary.Failure? failure
+local function read_file(path, optional)
+  local file, problem, number = io.open(path, "rb")
+  if not file and optional and number == NO_SUCH_FILE then
+    return {}
+  elseif not file then
+    return failures.new("configuration", tostring(problem))
+  end
+  local text, unread = file:read(MAX_FILE_BYTES + 1)
+  file:close()
+  if not text or #text > MAX_FILE_BYTES then
+    return failures.new(
+      "configuration",
+      path .. ": " .. (text and "the file is larger than 4 MiB" or unread or "the file is empty")
+    )
+  end
+  local parsed, _, failure = core.parse_settings(text)
+  if not parsed then
+    return failures.new(
+      "configuration",
+      path .. ": " .. failures.text(failure --[[@as tributary.Failure]])
+    )
+  end
+  return settings_of(parsed, path)
+end
+
+---A .NET appsettings.json: comments, trailing commas and byte-order marks are all taken.
+---@param path string
+---@param options? { optional?: boolean }
+---@return tributary.Source
+function sources.json_file(path, options)
+  check.argument(path, "string", "path")
+  local optional = check.options(options, { optional = "boolean" }).optional
+  return setmetatable({
+    read = function()
+      return read_file(path, optional)
+    end,
+  }, Source)
+end
+
+---Lower case for ASCII letters, whatever the locale.
+---@param name string
+---@return string
+function sources.fold(name)
+  return (name:gsub("[A-Z]", function(letter)
+    return string.char(letter:byte() + 32)
+  end))
+end
+
+---The variables that start with `prefix`, without it. Two underscores nest.
+---@param prefix? string
+---@return tributary.Source
+function sources.environment(prefix)
+  check.optional(prefix, "string", "prefix")
+  local wanted = sources.fold((prefix or ""):gsub("__", ":"))
+  return setmetatable({
+    read = function()
+      local settings = {}
+      for _, setting in ipairs(settings_of(core.environment(), "the environment")) do
+        local name = setting.name:gsub("__", ":")
+        if sources.fold(name:sub(1, #wanted)) == wanted then
+          setting.name = name:sub(#wanted + 1):gsub("^:", "")
+          settings[#settings + 1] = setting
+        end
+      end
+      return settings
+    end,
+  }, Source)
+end
+
+---@param value any
+---@return string
+local function text_of(value)
+  if value == core.json.null then
+    return ""
+  elseif type(value) == "number" then
+    return core.is_whole(value) and ("%d"):format(value)
+      or core.json.encode(value)
+      or tostring(value)
+  elseif type(value) ~= "string" and type(value) ~= "boolean" then
+    check.misuse(
+      "a configuration holds strings, numbers, booleans and tables, not a %s",
+      type(value)
+    )
+  end
+  return tostring(value)
+end
+
+---List positions count from 0, as in a file.
+---@param node table
+---@param prefix string
+---@param depth integer
+---@param out string[]
+---@return string[]
+local function flatten(node, prefix, depth, out)
+  if depth > MAX_DEPTH then
+    check.misuse(
+      "the configuration table contains itself, or is nested deeper than %d levels",
+      MAX_DEPTH
+    )
+  end
+  local children = {}
+  for key, value in pairs(node) do
+    children[prefix .. text_of(type(key) == "number" and key - 1 or key)] = value
+  end
+  for _, name in ipairs(tables.sorted_keys(children)) do
+    if type(children[name]) == "table" then
+      flatten(children[name], name .. ":", depth + 1, out)
+    else
+      out[#out + 1], out[#out + 2] = name, text_of(children[name])
+    end
+  end
+  return out
+end
+
+---@param source any a source, a configuration or a plain table
+---@return tributary.Setting[]? settings, string? message, tributary.Failure? failure
+function sources.read(source)
+  check.argument(source, "table", "a configuration source")
+  if getmetatable(source) == Source then
+    return source.read()
+  elseif check.kind_of(source) == "tributary.configuration" then
+    return source.settings
+  end
+  return settings_of(flatten(source, "", 1, {}), tostring(source))
+end
+
+return sources

@@ -1,0 +1,52 @@
+-- Tributary for Lua: snapshots of application state, in Azure Cosmos DB or in a SQLite file.
+local Call = require("tributary.driver.call")
+local check = require("tributary.support.check")
+local core = require("tributary.core")
+local snapshot_options = require("tributary.cosmos.snapshots.options")
+local sources = require("tributary.hosting.sources")
+local tables = require("tributary.support.tables")
+
+local tributary = {
+  _VERSION = core.version,
+
+  silo_builder = require("tributary.hosting.silo").new,
+  configuration = require("tributary.hosting.configuration").new,
+  json_file = sources.json_file,
+  environment = sources.environment,
+  diagnostics = tables.merge(require("tributary.hosting.diagnostics").codes),
+  snapshot_cosmos_defaults = tables.merge(
+    snapshot_options.defaults(),
+    { cosmos_container_service_key = snapshot_options.CONTAINER_SERVICE_KEY }
+  ),
+  logger = require("tributary.support.logger").new,
+
+  stream_key = core.stream_key,
+  snapshot_key = core.snapshot_key,
+  parse_stream_key = core.parse_stream_key,
+  parse_snapshot_key = core.parse_snapshot_key,
+  envelope = require("tributary.store.envelope"),
+  storage_name = core.storage_name,
+  reducers_hash = core.reducers_hash,
+  contracts = require("tributary.store.contracts"),
+
+  cosmos_client = require("tributary.cosmos.client").new,
+  patch = require("tributary.cosmos.patch"),
+  json = core.json,
+
+  loop = require("tributary.driver.loop").new,
+  cancellation = require("tributary.driver.cancellation").new,
+  now = core.now,
+}
+
+local SLEEP_OPTIONS = { cancel = "tributary.cancellation", blocking = "boolean" }
+
+---Sleeps on whichever driver is in use.
+---@param seconds number
+---@param options? { cancel?: tributary.Cancellation, blocking?: boolean }
+---@return true? slept, string? message, tributary.Failure? failure
+function tributary.sleep(seconds, options)
+  check.argument(seconds, "seconds", "seconds")
+  return (Call.begin(options, SLEEP_OPTIONS)):sleep(seconds)
+end
+
+return tributary

@@ -1,0 +1,166 @@
+-- Snapshots in a SQLite file. Every call runs at once, and waits only for another writer's lock.
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local sqlite = require("tributary.sqlite.core")
+
+local ngx = package.loaded.ngx
+
+---@class tributary.SqliteRepository: tributary.Repository
+---@field private database tributary.core.Database?
+local Repository = { format = "sqlite" }
+Repository.__index = Repository
+
+local PARTS = { "brook_name", "snapshot_storage_name", "entity_id", "reducers_hash" }
+
+---@param path string
+---@return tributary.SqliteRepository
+function Repository.new(path)
+  return setmetatable({ database = sqlite.database(path) }, Repository)
+end
+
+---nginx's master is about to fork, and its workers must not inherit an open file.
+local function close_in_master(database, ...)
+  if ngx and ngx.get_phase() == "init" then
+    database:close()
+  end
+  return ...
+end
+
+---@private
+---@param call tributary.Call
+---@param method string
+---@param ... any
+---@return any, any, tributary.Failure?
+function Repository:run(call, method, ...)
+  local database = self.database
+  if not database then
+    return failures.new("invalid_operation", "the store is closed, since its host was stopped")
+  elseif call:is_cancelled() then
+    return failures.cancelled()
+  end
+  return close_in_master(database, database[method](database, call:remaining(), ...))
+end
+
+---@param call tributary.Call
+---@param create boolean
+---@return true? ready, string? message, tributary.Failure? failure
+function Repository:initialize(call, create)
+  return self:run(call, "open", create)
+end
+
+function Repository:close()
+  if self.database then
+    self.database:close()
+  end
+  self.database = nil
+end
+
+---@private
+---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
+function Repository:find(call, stream, lowest, highest)
+  local row, message, failure = self:run(call, "find", stream, lowest, highest)
+  if failure then
+    return nil, message, failure
+  elseif row then
+    row.key, row.version, row.reducer_hash = stream:at(row.version), nil, stream.reducers_hash
+  end
+  return row
+end
+
+function Repository:read(call, key)
+  return self:find(call, key.stream, key.version, key.version)
+end
+
+function Repository:latest(call, stream, at_most)
+  return self:find(call, stream, 0, at_most)
+end
+
+function Repository:write(call, key, envelope, if_absent, if_match)
+  return self:run(call, "write", key, envelope, if_absent, if_match)
+end
+
+function Repository:delete(call, key, if_match)
+  return self:run(call, "delete", key.stream, { key.version }, if_match)
+end
+
+function Repository:delete_versions(call, stream, versions)
+  if #versions == 0 then
+    return 0
+  end
+  local removed, _, failure = self:run(call:renew(), "delete", stream, versions)
+  return removed or 0, failure
+end
+
+function Repository:versions(call, stream)
+  local text, versions = tostring(stream), {}
+  while true do
+    local found, run, failure =
+      self:run(call:renew(), "list", text, versions[#versions] or -1, true)
+    if not found then
+      return nil, run, failure
+    elseif #run == 0 then
+      return versions
+    end
+    for _, version in ipairs(run) do
+      versions[#versions + 1] = version
+    end
+  end
+end
+
+---The text that every matching stream starts with.
+---@param filter tributary.StreamFilter
+---@return string
+local function prefix_of(filter)
+  local prefix = ""
+  for position, part in ipairs(PARTS) do
+    if not filter[part] then
+      break
+    end
+    prefix = prefix .. filter[part] .. (position < #PARTS and "|" or "")
+  end
+  return prefix
+end
+
+---@param stream tributary.StreamKey
+---@param filter tributary.StreamFilter
+---@return boolean
+local function matches(stream, filter)
+  for part, wanted in pairs(filter) do
+    if stream[part] ~= wanted then
+      return false
+    end
+  end
+  return true
+end
+
+function Repository:keys(call, filter)
+  local prefix = prefix_of(filter)
+  local after = prefix
+  local after_version = -1 ---@type integer?
+  return function()
+    local text, versions, failure = self:run(call:renew(), "list", after, after_version)
+    if not text then
+      return nil, versions, failure
+    elseif #versions == 0 or text:sub(1, #prefix) ~= prefix then
+      return nil
+    end
+    local stream, keys = core.parse_stream_key(text), {}
+    if not stream then
+      return failures.new(
+        "corrupt",
+        "a stored snapshot has the stream '" .. text:sub(1, 160) .. "', which is not a stream key"
+      )
+    end
+    for position, version in ipairs(matches(stream, filter) and versions or keys) do
+      keys[position] = stream:at(version)
+    end
+    after, after_version = text, keys[1] and versions[#versions]
+    return keys
+  end
+end
+
+function Repository.session_token()
+  return nil
+end
+
+return Repository

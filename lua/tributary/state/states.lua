@@ -1,0 +1,127 @@
+-- The one current state of each entity of a type, guarded by its etag. It is stored as version 0.
+local Call = require("tributary.driver.call")
+local check = require("tributary.support.check")
+local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
+local typed = require("tributary.state.typed")
+local update = require("tributary.state.update")
+
+---@class tributary.Record
+---@field entity_id string
+---@field state any
+---@field etag string? nil until it has been stored
+
+---@class tributary.States
+---@field private definition tributary.SnapshotType
+---@field private store tributary.Store
+local States = { __name = "tributary.states" }
+States.__index = States
+
+local LOAD_OPTIONS = Call.options({ default = "function", session_token = "string" })
+local UPDATE_OPTIONS = tables.merge(update.OPTIONS, { default = "function" })
+
+---@param definition tributary.SnapshotType
+---@param store tributary.Store
+---@return tributary.States
+function States.new(definition, store)
+  return setmetatable({ definition = definition, store = store }, States)
+end
+
+---@param entity_id string
+---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
+function States:stream(entity_id)
+  return typed.stream(self.definition, entity_id)
+end
+
+---@private
+---@param call tributary.Call
+---@param entity_id string
+---@param default function?
+---@param session_token string?
+---@return tributary.Record? record, string? message, tributary.Failure? failure
+function States:read(call, entity_id, default, session_token)
+  local stream, message, failure = self:stream(entity_id)
+  local key, envelope, state = stream and stream:at(0), nil, nil
+  if key then
+    envelope, message, failure =
+      typed.outcome(self.store:read(key, call:inner_options({ session_token = session_token })))
+  end
+  if key and envelope then
+    state, message, failure = typed.decode(self.definition, key, envelope)
+  end
+  if failure then
+    return nil, message, failure
+  elseif envelope then
+    return { entity_id = entity_id, state = state, etag = envelope.etag }
+  end
+  return default and { entity_id = entity_id, state = default(entity_id) }
+end
+
+---@private
+---@param call tributary.Call
+---@param record tributary.Record
+---@return tributary.Record? record, string? message, tributary.Failure? failure
+function States:write(call, record)
+  local stream, message, failure = self:stream(record.entity_id)
+  local key, envelope, etag
+  if stream then
+    key, envelope, failure = typed.encode(self.definition, stream, 0, record.state)
+  end
+  if key then
+    local guard = { if_match = record.etag, if_absent = record.etag == nil or nil }
+    etag, message, failure = typed.outcome(
+      self.store:write(key, envelope --[[@as tributary.Envelope]], call:inner_options(guard))
+    )
+  end
+  if failure then
+    return nil, failure.message or message, failure
+  elseif type(etag) ~= "string" then
+    failures.raise(
+      "invalid_operation",
+      "a provider that supports conditions must return the new etag from write"
+    )
+  end
+  record.etag = etag
+  return record
+end
+
+---The stored record; or, only when there truly is none, a new one of `default(entity_id)`, or nil.
+---@param entity_id string
+---@param options? { default?: function, session_token?: string }|tributary.CallOptions
+---@return tributary.Record? record, string? message, tributary.Failure? failure
+function States:load(entity_id, options)
+  local call, given = Call.begin(options, LOAD_OPTIONS)
+  return self:read(call, entity_id, given.default, given.session_token)
+end
+
+---Stores the record unless someone else has since it was loaded, and advances its etag.
+---@param record tributary.Record
+---@param options? tributary.CallOptions
+---@return tributary.Record? record, string? message, tributary.Failure? failure
+function States:save(record, options)
+  check.argument(record, "table", "record")
+  check.optional(record.etag, "string", "record.etag")
+  typed.require_feature(self.store, "supports_conditions")
+  return self:write(Call.begin(options), record)
+end
+
+---Loads, calls `fn(state)`, and saves its result. A lost race starts all three again.
+---@param entity_id string
+---@param fn fun(state: any): any, string?
+---@param options? { max_attempts?: integer, default?: function }|tributary.CallOptions
+---@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
+function States:update(entity_id, fn, options)
+  local default = check.options(options, UPDATE_OPTIONS).default
+  typed.require_feature(self.store, "supports_conditions")
+  return update.run(fn, options, function(call)
+    local record, message, failure = self:read(call, entity_id, default)
+    if not record then
+      return nil, message, failure
+    end
+    return record.state, record.etag
+  end, function(call, state, etag)
+    return self:write(call, { entity_id = entity_id, state = state, etag = etag })
+  end, UPDATE_OPTIONS)
+end
+
+return States

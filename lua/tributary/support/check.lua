@@ -1,0 +1,111 @@
+-- Checks on how the library is called. Misuse raises a string that blames the caller's line.
+local core = require("tributary.core")
+
+local check = {}
+
+local LIBRARY = debug.getinfo(1, "S").source:match("^(.*)support.check") or "\0"
+local NO_OPTIONS = {}
+
+---Raises at the first frame outside the library, however deep the check was made.
+---@param format string
+---@param ... string|number
+function check.misuse(format, ...)
+  local level = 2
+  local frame = debug.getinfo(level, "S")
+  while frame and (frame.what == "C" or frame.source:sub(1, #LIBRARY) == LIBRARY) do
+    level = level + 1
+    frame = debug.getinfo(level, "S")
+  end
+  error(core.printable(format:format(...)), level)
+end
+
+---The name of one of our types, or else of Lua's.
+---@param value any
+---@return string
+function check.kind_of(value)
+  local metatable = getmetatable(value)
+  return type(metatable) == "table" and metatable.__name or type(value)
+end
+
+---@param value any
+---@param kind string a Lua type, one of ours, "any", "count" (0 or more), or "positive" (1 or more)
+---@return boolean
+local function is(value, kind)
+  if type(value) == kind then
+    return true
+  elseif kind == "count" or kind == "positive" then
+    return core.is_whole(value) and value >= (kind == "count" and 0 or 1) and value < 2 ^ 31
+  elseif kind == "seconds" then
+    return type(value) == "number" and value >= 0
+  end
+  return kind == "any" or check.kind_of(value) == kind
+end
+
+local DESCRIPTIONS = {
+  count = "whole number from 0 to 2^31-1",
+  positive = "whole number from 1 to 2^31-1",
+  seconds = "number of seconds, 0 or more",
+}
+
+---A string is never shown, since it may be a secret.
+---@param value any
+---@param kind string
+---@param name string
+function check.argument(value, kind, name)
+  if not is(value, kind) then
+    local given = type(value) == "number" and DESCRIPTIONS[kind] and tostring(value)
+      or check.kind_of(value)
+    check.misuse("%s must be a %s, not %s", name, DESCRIPTIONS[kind] or kind, given)
+  end
+end
+
+---@param value any
+---@param kind string
+---@param name string
+function check.optional(value, kind, name)
+  if value ~= nil then
+    check.argument(value, kind, name)
+  end
+end
+
+---@param list any
+---@param kind string of each element
+---@param name string
+function check.list(list, kind, name)
+  check.argument(list, "table", name)
+  local count = 0
+  for _ in pairs(list) do
+    count = count + 1
+    check.argument(list[count], kind, ("%s[%d]"):format(name, count))
+  end
+end
+
+---@param name any
+---@param kinds table<string, any>
+function check.unknown_name(name, kinds)
+  local names = {}
+  for known in pairs(kinds) do
+    names[#names + 1] = known
+  end
+  table.sort(names)
+  check.misuse("unknown option '%s'; the options are %s", tostring(name), table.concat(names, ", "))
+end
+
+---@param options any
+---@param kinds table<string, string> the kind of each option
+---@return table options never nil, and not to be changed
+function check.options(options, kinds)
+  if options == nil then
+    return NO_OPTIONS
+  end
+  check.argument(options, "table", "options")
+  for name, value in pairs(options) do
+    if not kinds[name] then
+      check.unknown_name(name, kinds)
+    end
+    check.argument(value, kinds[name], name)
+  end
+  return options
+end
+
+return check

@@ -1,0 +1,37 @@
+local tables = {}
+
+---Packs values with their count, so that nils survive.
+---@param ... any
+---@return { n: integer, [integer]: any }
+function tables.pack(...)
+  return { n = select("#", ...), ... }
+end
+
+tables.unpack = table.unpack or rawget(_G, "unpack")
+
+---A new table with the entries of each, later ones winning. It takes nils.
+---@param ... table?
+---@return table
+function tables.merge(...)
+  local merged = {}
+  for position = 1, select("#", ...) do
+    for key, value in pairs(select(position, ...) or merged) do
+      merged[key] = value
+    end
+  end
+  return merged
+end
+
+---@generic K
+---@param map table<K, any>
+---@return K[]
+function tables.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+return tables
