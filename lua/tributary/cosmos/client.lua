@@ -126,15 +126,12 @@ end
 function Client:create_database_if_not_exists(id, options)
   check.argument(id, "string", "id")
   local call, given = Call.begin(options, DATABASE_OPTIONS)
-  return self.link:send(
-    call,
-    {
-      operation = "initialize",
-      database_id = id,
-      create_database = true,
-      throughput = given.throughput,
-    }
-  )
+  return self.link:send(call, {
+    operation = "initialize",
+    database_id = id,
+    create_database = true,
+    throughput = given.throughput,
+  })
 end
 
 ---A container that has another partition key path is `invalid_operation`, and is left alone.

@@ -31,16 +31,13 @@ local function find_missing(link, call, request, guarded)
   if not request.filter_predicate and not request.if_match and #guarded == 1 then
     return guarded[1]
   end
-  local item = link:send(
-    call,
-    {
-      operation = "read_item",
-      container = request.container,
-      id = request.id,
-      partition_key = request.partition_key,
-      reading = "item",
-    }
-  )
+  local item = link:send(call, {
+    operation = "read_item",
+    container = request.container,
+    id = request.id,
+    partition_key = request.partition_key,
+    reading = "item",
+  })
   local missing = {}
   for _, path in ipairs(item and guarded or {}) do
     missing[#missing + 1] = not is_defined(item, path) and path or nil

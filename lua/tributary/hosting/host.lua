@@ -20,15 +20,12 @@ local BAD_SETTINGS = { options_validation = true, configuration = true, argument
 ---@param services tributary.Services
 ---@return tributary.Host
 function Host.new(services)
-  return setmetatable(
-    {
-      services = Resolver.new(services),
-      registrations = services.registrations,
-      started = {},
-      state = "stopped",
-    },
-    Host
-  )
+  return setmetatable({
+    services = Resolver.new(services),
+    registrations = services.registrations,
+    started = {},
+    state = "stopped",
+  }, Host)
 end
 
 ---All are made before any starts, so that wrong options are found first.

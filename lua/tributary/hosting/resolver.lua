@@ -19,16 +19,13 @@ local WEAK_KEYS = { __mode = "k" }
 ---@param services tributary.Services
 ---@return tributary.Resolver
 function Resolver.new(services)
-  local root = setmetatable(
-    {
-      services = services,
-      instances = {},
-      owned = {},
-      claimed = setmetatable({}, WEAK_KEYS),
-      making = setmetatable({}, WEAK_KEYS),
-    },
-    Resolver
-  )
+  local root = setmetatable({
+    services = services,
+    instances = {},
+    owned = {},
+    claimed = setmetatable({}, WEAK_KEYS),
+    making = setmetatable({}, WEAK_KEYS),
+  }, Resolver)
   root.root = root
   for _, registration in ipairs(services.registrations) do
     if type(registration.instance) == "table" then
@@ -40,17 +37,14 @@ end
 
 ---@return tributary.Resolver
 function Resolver:create_scope()
-  return setmetatable(
-    {
-      services = self.services,
-      root = self.root,
-      instances = {},
-      owned = {},
-      claimed = self.claimed,
-      making = self.making,
-    },
-    Resolver
-  )
+  return setmetatable({
+    services = self.services,
+    root = self.root,
+    instances = {},
+    owned = {},
+    claimed = self.claimed,
+    making = self.making,
+  }, Resolver)
 end
 
 ---@param name string

@@ -25,33 +25,26 @@ local FILTER_FIELDS = {
 ---@param page_size integer
 ---@return tributary.SnapshotOperations
 function Operations.new(container, retry, page_size)
-  return setmetatable(
-    {
-      container = container,
-      link = container.link,
-      native = container.native,
-      retry = retry,
-      page_size = page_size,
-    },
-    Operations
-  )
+  return setmetatable({
+    container = container,
+    link = container.link,
+    native = container.native,
+    retry = retry,
+    page_size = page_size,
+  }, Operations)
 end
 
 ---@param call tributary.Call
 ---@param create boolean
 ---@return true? ready, string? message, tributary.Failure? failure
 function Operations:initialize(call, create)
-  return self.link:send(
-    call,
-    {
-      operation = "initialize",
-      container = self.native,
-      for_snapshots = true,
-      create_database = create,
-      create_container = create,
-    },
-    self.retry
-  )
+  return self.link:send(call, {
+    operation = "initialize",
+    container = self.native,
+    for_snapshots = true,
+    create_database = create,
+    create_container = create,
+  }, self.retry)
 end
 
 ---@param call tributary.Call
@@ -60,17 +53,13 @@ end
 ---@param session_token string?
 ---@return table|false|nil document, string? message, tributary.Failure? failure
 function Operations:read(call, key, reading, session_token)
-  return self.link:send(
-    call,
-    {
-      operation = "read_item",
-      container = self.native,
-      key = key,
-      reading = reading,
-      session_token = session_token,
-    },
-    self.retry
-  )
+  return self.link:send(call, {
+    operation = "read_item",
+    container = self.native,
+    key = key,
+    reading = reading,
+    session_token = session_token,
+  }, self.retry)
 end
 
 ---@param call tributary.Call
@@ -79,18 +68,14 @@ end
 ---@param if_match string?
 ---@return string|false|nil etag, string? message, tributary.Failure? failure
 function Operations:write(call, operation, document, if_match)
-  return self.link:send(
-    call,
-    {
-      operation = operation,
-      container = self.native,
-      key = document.key,
-      body = document,
-      if_match = if_match,
-      reading = "etag",
-    },
-    self.retry
-  )
+  return self.link:send(call, {
+    operation = operation,
+    container = self.native,
+    key = document.key,
+    body = document,
+    if_match = if_match,
+    reading = "etag",
+  }, self.retry)
 end
 
 ---@param call tributary.Call
@@ -111,18 +96,14 @@ end
 ---@param etags string[]?
 ---@return { [integer]: boolean, resent: boolean }? deleted, string? message, tributary.Failure? failure
 function Operations:delete_batch(call, stream, versions, etags)
-  return self.link:send(
-    call,
-    {
-      operation = "delete_batch",
-      container = self.native,
-      partition_key = tostring(stream),
-      versions = versions,
-      etags = etags,
-      reading = "deletions",
-    },
-    self.retry
-  )
+  return self.link:send(call, {
+    operation = "delete_batch",
+    container = self.native,
+    partition_key = tostring(stream),
+    versions = versions,
+    etags = etags,
+    reading = "deletions",
+  }, self.retry)
 end
 
 ---@private

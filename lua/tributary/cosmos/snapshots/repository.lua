@@ -26,7 +26,11 @@ local ROUNDED_FROM = 2 ^ 53
 ---@return tributary.CosmosRepository
 function Repository.new(operations, mappers, logger)
   return setmetatable(
-    { operations = operations, mappers = mappers, shared = SharedPartitions.new(operations, logger) },
+    {
+      operations = operations,
+      mappers = mappers,
+      shared = SharedPartitions.new(operations, logger),
+    },
     Repository
   )
 end

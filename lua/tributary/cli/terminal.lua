@@ -1,0 +1,116 @@
+-- What the command writes. Stored text is escaped, so that it cannot drive a terminal.
+local tributary = require("tributary")
+
+local terminal = {}
+
+local BAR_WIDTH = 30
+local REDRAW_SECONDS = 0.1
+local ERASE_LINE = "\r\27[K"
+
+local has_bar = false
+
+---Escapes the C0 and C1 control characters as JSON does.
+---@param text string
+---@return string
+function terminal.escape(text)
+  local function escaped(character)
+    return ("\\u%04x"):format(character:byte(-1))
+  end
+  return (text:gsub("[^ -~\128-\255]", escaped):gsub("\194[\128-\159]", escaped))
+end
+
+---The library's results, or its failure raised for `main` to report.
+---@generic T
+---@param value T?
+---@param message string?
+---@return T
+function terminal.must(value, message)
+  if value == nil and message then
+    error(message, 0)
+  end
+  return value
+end
+
+---@param bytes string
+function terminal.write(bytes)
+  terminal.must(io.stdout:write(bytes))
+end
+
+function terminal.flush()
+  terminal.must(io.stdout:flush())
+end
+
+function terminal.clear_progress()
+  io.stderr:write(has_bar and ERASE_LINE or "")
+  has_bar = false
+end
+
+---@param line string
+function terminal.say(line)
+  terminal.write(terminal.escape(line) .. "\n")
+end
+
+---@param line string
+function terminal.complain(line)
+  terminal.clear_progress()
+  io.stderr:write("tributary: ", terminal.escape(line), "\n")
+end
+
+---@param count integer
+---@param noun string
+---@return string
+function terminal.plural(count, noun)
+  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
+---@param text string
+---@return integer
+local function width(text)
+  return select(2, text:gsub("[^\128-\191]", ""))
+end
+
+---@param rows string[][] the headings first
+function terminal.table(rows)
+  local widths = {}
+  for _, row in ipairs(rows) do
+    for column, cell in ipairs(row) do
+      row[column] = terminal.escape(cell)
+      widths[column] = math.max(widths[column] or 0, width(row[column]))
+    end
+  end
+  for _, row in ipairs(rows) do
+    for column = 1, #row - 1 do
+      row[column] = row[column] .. (" "):rep(widths[column] - width(row[column]))
+    end
+    terminal.write(table.concat(row, "  ") .. "\n")
+  end
+end
+
+---@return boolean
+function terminal.shows_progress()
+  local status = os.execute("test -t 2")
+  return status == true or status == 0
+end
+
+---@param total integer
+---@return fun(done: integer)
+function terminal.progress_bar(total)
+  local drawn_at = -math.huge
+  return function(done)
+    if tributary.now() - drawn_at >= REDRAW_SECONDS or done == total then
+      local filled = math.floor(BAR_WIDTH * math.min(done / math.max(total, 1), 1))
+      drawn_at, has_bar = tributary.now(), true
+      io.stderr:write(
+        ("%s[%s%s] %d/%d"):format(
+          ERASE_LINE,
+          ("#"):rep(filled),
+          ("-"):rep(BAR_WIDTH - filled),
+          done,
+          total
+        )
+      )
+    end
+  end
+end
+
+return terminal
