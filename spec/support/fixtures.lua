@@ -1,0 +1,201 @@
+-- What most specs start from.
+local assert = require("luassert")
+local Gateway = require("spec.support.gateway")
+local shell = require("spec.support.shell")
+local tributary = require("tributary")
+
+local fixtures = {}
+
+local ngx, loop = package.loaded.ngx, package.loaded["spec.loop"]
+
+fixtures.driver = ngx and "nginx" or loop and "loop" or "blocking"
+fixtures.has_integers = math.type ~= nil
+fixtures.QUICK_RETRIES = { base_delay = 0.001, max_delay = 0.004 }
+fixtures.CA_FILE = os.getenv("TMPDIR") .. "/trusted.pem"
+
+function fixtures.merge(base, changes)
+  for name, value in pairs(changes or {}) do
+    base[name] = value
+  end
+  return base
+end
+
+-- Client options that trust the specs' certificate. Under nginx its configuration does.
+function fixtures.client_options(changes)
+  return fixtures.merge(
+    { ca_file = not ngx and fixtures.CA_FILE or nil, retry = fixtures.QUICK_RETRIES },
+    changes
+  )
+end
+
+function fixtures.unique_name()
+  return "db" .. shell.folder():match("%w+$")
+end
+
+function fixtures.host(compose)
+  local silo = tributary.silo_builder()
+  silo:use_mississippi(function(runtime)
+    compose(runtime, silo.services)
+  end)
+  return silo:build()
+end
+
+-- A logger that keeps its lines.
+function fixtures.logger()
+  local lines = {}
+  return tributary.logger(function(level, message)
+    lines[#lines + 1] = level .. ": " .. message
+  end),
+    lines
+end
+
+-- A host that is not started. `settings` has snapshot and client options, a logger and more steps.
+function fixtures.cosmos_host(connection_string, settings)
+  settings = settings or {}
+  return fixtures.host(function(runtime, services)
+    services:add_singleton("cosmos_client_options", fixtures.client_options(settings.client))
+    services:add_singleton("logger", settings.logger or fixtures.logger())
+    runtime:add_cosmos_snapshot_storage_provider(connection_string, settings.snapshot or {})
+    if settings.compose then
+      settings.compose(runtime)
+    end
+  end)
+end
+
+function fixtures.sqlite_host(path, compose)
+  return fixtures.host(function(runtime)
+    runtime:add_sqlite_snapshot_storage_provider(path)
+    if compose then
+      compose(runtime)
+    end
+  end)
+end
+
+-- Starts the host, and gives its store.
+function fixtures.store_of(host)
+  assert(host:start())
+  return host.services:get("snapshot_storage_provider")
+end
+
+-- A container of the gateway, partitioned by /tenant, with the request log empty.
+function fixtures.container(gateway, options)
+  gateway:create_container("db", "items", { paths = { "/tenant" }, version = 2 })
+  gateway:requests()
+  local client =
+    assert(tributary.cosmos_client(gateway.connection_string, fixtures.client_options(options)))
+  return client:container("db", "items"), client
+end
+
+-- Each kind of built-in store. `open(gateway, compose)` gives a host over an empty one.
+local function on_local_server(variable)
+  return function(_, compose)
+    local endpoint = assert(os.getenv(variable), "the local Cosmos server is not running")
+    return fixtures.cosmos_host(
+      Gateway.connection_string_for(endpoint),
+      {
+        snapshot = { database_id = fixtures.unique_name(), query_batch_size = 7 },
+        compose = compose,
+      }
+    )
+  end
+end
+
+fixtures.providers = {
+  {
+    name = "SQLite",
+    format = "sqlite",
+    open = function(_, compose)
+      return fixtures.sqlite_host(shell.folder() .. "/snapshots.db", compose)
+    end,
+  },
+  {
+    name = "the strict gateway",
+    format = "cosmos-db",
+    open = function(gateway, compose)
+      return fixtures.cosmos_host(
+        gateway.connection_string,
+        { snapshot = { query_batch_size = 7 }, compose = compose }
+      )
+    end,
+  },
+  {
+    name = "the local Cosmos server",
+    format = "cosmos-db",
+    open = on_local_server("TRIBUTARY_SPEC_HTTP"),
+  },
+  {
+    name = "the local Cosmos server over TLS",
+    format = "cosmos-db",
+    open = on_local_server("TRIBUTARY_SPEC_HTTPS"),
+  },
+}
+
+-- One gateway for a describe block, emptied before each spec.
+function fixtures.gateway(certificate)
+  local busted, gateway = require("busted"), setmetatable({}, Gateway)
+  busted.lazy_setup(function()
+    fixtures.merge(gateway, Gateway.start(certificate))
+  end)
+  busted.before_each(function()
+    gateway:reset()
+  end)
+  busted.lazy_teardown(function()
+    gateway:stop()
+  end)
+  return gateway
+end
+
+function fixtures.stream(entity_id, reducers_hash)
+  return assert(
+    tributary.stream_key(
+      "BANK.ACCOUNT",
+      "BANK.ACCOUNT.STATE.V1",
+      entity_id or "acc-1",
+      reducers_hash or "9F2C"
+    )
+  )
+end
+
+function fixtures.fill(store, stream, first, last)
+  for version = first, last do
+    assert(store:write(stream:at(version), { data = "v" .. version }))
+  end
+end
+
+function fixtures.every_byte()
+  local bytes = {}
+  for value = 0, 255 do
+    bytes[value + 1] = string.char(value)
+  end
+  return table.concat(bytes)
+end
+
+-- Gives whole numbers from 1 to n. The same seed gives the same ones on every Lua.
+function fixtures.random(seed)
+  return function(n)
+    seed = seed * 48271 % 2147483647
+    return math.floor(seed % n) + 1
+  end
+end
+
+-- Runs the functions side by side, on the driver under test or else on a loop, until all end.
+function fixtures.together(...)
+  local own = not ngx and not loop and tributary.loop()
+  local tasks = {}
+  for position, fn in ipairs({ ... }) do
+    tasks[position] = ngx and ngx.thread.spawn(fn) or (own or loop):spawn(fn)
+  end
+  assert(not own or own:run())
+  for _, task in ipairs(tasks) do
+    if ngx then
+      assert(ngx.thread.wait(task))
+    else
+      while not task:done() do
+        tributary.sleep(0.002)
+      end
+      task:result()
+    end
+  end
+end
+
+return fixtures

@@ -1,0 +1,91 @@
+-- HTTP/1.1 on a cqueues socket.
+local context = require("openssl.ssl.context")
+local json = require("spec.support.gateway.json")
+local pkey = require("openssl.pkey")
+local x509 = require("openssl.x509")
+
+local http = {}
+
+local function contents(path)
+  local file <close> = assert(io.open(path))
+  return file:read("a")
+end
+
+function http.tls_context(certificate)
+  local made = context.new("TLS", true)
+  made:setCertificate(x509.new(contents(certificate .. ".pem")))
+  made:setPrivateKey(pkey.new(contents(certificate .. ".key")))
+  return made
+end
+
+function http.prepare(connection)
+  connection:setmode("b", "bf")
+  connection:setmaxline(16 * 1024 * 1024)
+  connection:onerror(function(_, _, code)
+    return code
+  end)
+end
+
+function http.read_request(connection)
+  local method, path = (connection:read("*l") or ""):match("^(%u+) (%S+) HTTP/1%.1\r$")
+  if not method then
+    return nil
+  end
+  local headers = {}
+  for line in connection:lines("*l") do
+    local name, value = line:match("^([^:]+):%s*(.-)\r$")
+    if not name then
+      break
+    end
+    assert(not headers[name:lower()], "a header came twice")
+    headers[name:lower()] = value
+  end
+  local size = tonumber(headers["content-length"] or 0)
+  local body = size > 0 and connection:read(size) or ""
+  return #body == size and { method = method, path = path, headers = headers, body = body } or nil
+end
+
+function http.refusal(status, message, substatus)
+  return {
+    status = status,
+    headers = { ["x-ms-substatus"] = substatus },
+    body = { code = "Error", message = message },
+  }
+end
+
+-- Like the service, it writes every '/' in JSON as "\/".
+function http.render(reply)
+  local body = reply.body or ""
+  if type(body) == "table" then
+    body = json.encode(body):gsub("/", "\\/")
+  end
+  local lines = { ("HTTP/1.1 %d Status"):format(reply.status) }
+  local headers = {
+    Date = os.date("!%a, %d %b %Y %H:%M:%S GMT"),
+    ["x-ms-activity-id"] = "5b1e0c52-0000-4000-8000-00000000a11d",
+    ["x-ms-request-charge"] = "1.25",
+  }
+  for name, value in pairs(reply.headers or {}) do
+    headers[name] = value
+  end
+  if reply.chunked then
+    headers["Transfer-Encoding"] = "chunked"
+    body = body:gsub("..?.?.?.?.?.?", function(piece)
+      return ("%x\r\n%s\r\n"):format(#piece, piece)
+    end) .. "0\r\n\r\n"
+  elseif reply.status ~= 204 then
+    headers["Content-Length"] = #body
+  end
+  for name, value in pairs(headers) do
+    lines[#lines + 1] = name .. ": " .. value
+  end
+  return table.concat(lines, "\r\n") .. "\r\n\r\n" .. body
+end
+
+function http.unescape(text)
+  return (text:gsub("%%(%x%x)", function(hex)
+    return string.char(tonumber(hex, 16))
+  end))
+end
+
+return http

@@ -1,0 +1,79 @@
+-- Starts the gateway of main.lua, and controls it.
+local dkjson = require("dkjson")
+local shell = require("spec.support.shell")
+local socket = require("socket")
+
+local Gateway = {}
+Gateway.__index = Gateway
+
+Gateway.KEY = assert(os.getenv("TRIBUTARY_SPEC_KEY"))
+
+function Gateway.connection_string_for(endpoint)
+  return ("AccountEndpoint=%s/;AccountKey=%s;"):format(endpoint, Gateway.KEY)
+end
+
+-- Its certificate is "trusted" or "stranger".
+function Gateway.start(certificate)
+  local path = os.getenv("TMPDIR") .. "/" .. (certificate or "trusted")
+  local process =
+    io.popen(shell.plain("exec lua5.4 spec/support/gateway/main.lua " .. shell.quote(path)))
+  local ports = dkjson.decode(process:read("*l") or error("the gateway did not start"))
+  local http = "http://127.0.0.1:" .. ports.http
+  return setmetatable({
+    process = process,
+    control = assert(socket.connect("127.0.0.1", ports.control)),
+    ports = ports,
+    http = http,
+    https = "https://localhost:" .. ports.https,
+    connection_string = Gateway.connection_string_for(http),
+  }, Gateway)
+end
+
+function Gateway:call(name, argument)
+  assert(self.control:send(dkjson.encode({ call = name, argument = argument }) .. "\n"))
+  local reply = dkjson.decode(self.control:receive("*l") or error("the gateway has gone"))
+  assert(not reply.error, reply.error)
+  return reply.result
+end
+
+function Gateway:stop()
+  self.control:send('{"call":"quit"}\n')
+  self.control:close()
+  self.process:close()
+end
+
+for _, name in ipairs({ "reset", "configure", "chaos", "most_open" }) do
+  Gateway[name] = function(self, argument)
+    return self:call(name, argument)
+  end
+end
+
+function Gateway:script(...)
+  self:call("script", { ... })
+end
+
+-- The requests since it was last asked: all, or those of one method.
+function Gateway:requests(method)
+  local chosen = {}
+  for _, request in ipairs(self:call("requests")) do
+    chosen[#chosen + 1] = (method or request.method) == request.method and request or nil
+  end
+  return chosen
+end
+
+function Gateway:create_container(database, id, partition_key)
+  self:call(
+    "create_container",
+    { database = database, properties = { id = id, partitionKey = partition_key } }
+  )
+end
+
+function Gateway:items(database, container)
+  return self:call("items", { database = database, container = container })
+end
+
+function Gateway:put(database, container, item)
+  self:call("put", { database = database, container = container, item = item })
+end
+
+return Gateway

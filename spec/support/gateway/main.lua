@@ -1,0 +1,135 @@
+-- A strict stand-in for the Cosmos gateway that can play faults. It shares no code with the product.
+-- It prints its loopback ports as a line of JSON, and ends when told to, or when its control
+-- connection closes.
+local Account = require("spec.support.gateway.account")
+local auth = require("spec.support.gateway.auth")
+local cqueues = require("cqueues")
+local dns = require("spec.support.gateway.dns")
+local Faults = require("spec.support.gateway.faults")
+local http = require("spec.support.gateway.http")
+local json = require("spec.support.gateway.json")
+local socket = require("cqueues.socket")
+
+local certificate = arg[1]
+local MAX_LOGGED_BODY, MAX_LOGGED_REQUESTS = 64 * 1024, 20000
+local account, faults, settings, log, open, most_open
+
+-- What the control connection can ask for.
+local control = {}
+
+function control.reset()
+  settings, log, open, most_open = {}, {}, 0, 0
+  account, faults = Account.new(settings), Faults.new()
+end
+
+function control.configure(changes)
+  for name, value in pairs(changes) do
+    settings[name] = value
+  end
+end
+
+function control.script(rules)
+  faults:script(rules)
+end
+
+function control.chaos(plan)
+  return faults:chaos(plan)
+end
+
+-- The requests since it was last asked.
+function control.requests()
+  local seen = log
+  log = {}
+  return seen
+end
+
+function control.most_open()
+  return most_open
+end
+
+function control.items(where)
+  return account:container(where.database, where.container):all()
+end
+
+function control.put(where)
+  account:container(where.database, where.container):put(where.item)
+end
+
+function control.create_container(where)
+  account:add_container(where.database, where.properties)
+end
+
+local function answer(request)
+  return auth.refuse(request, settings) or account:answer(request)
+end
+
+local connections = 0
+
+local function serve(connection, tls)
+  connections = connections + 1
+  local number, server_name = connections, nil
+  if tls then
+    assert(connection:starttls(tls))
+    server_name = connection:checktls():getHostName()
+  end
+  for request in http.read_request, connection do
+    local entry = {
+      method = request.method,
+      path = request.path,
+      headers = request.headers,
+      body = #request.body <= MAX_LOGGED_BODY and request.body or nil,
+      connection = number,
+      server_name = server_name,
+      at = cqueues.monotime(),
+    }
+    log[math.min(#log + 1, MAX_LOGGED_REQUESTS)] = entry
+    open = open + 1
+    most_open = math.max(most_open, open)
+    local _, stays_open = xpcall(faults.play, function(problem)
+      io.stderr:write(debug.traceback(problem), "\n")
+    end, faults, connection, request, answer)
+    open = math.max(open - 1, 0)
+    if not stays_open then
+      return
+    end
+  end
+end
+
+local function obey(connection)
+  for line in connection:lines() do
+    local order = json.decode(line)
+    if order.call == "quit" then
+      break
+    end
+    local returned, result = pcall(control[order.call], order.argument)
+    connection:write(json.encode({ [returned and "result" or "error"] = result }), "\n")
+    connection:flush()
+  end
+  os.exit(true)
+end
+
+local scheduler = cqueues.new()
+
+local function listen(handler, tls)
+  local listener = assert(socket.listen("127.0.0.1", 0):listen())
+  scheduler:wrap(function()
+    for connection in listener:clients({ nodelay = true }) do
+      scheduler:wrap(function()
+        http.prepare(connection)
+        pcall(handler, connection, tls) -- a client may go away at any point
+        connection:close()
+      end)
+    end
+  end)
+  return (select(3, listener:localname()))
+end
+
+control.reset()
+print(json.encode({
+  control = listen(obey),
+  http = listen(serve),
+  https = listen(serve, http.tls_context(certificate)),
+  dns = dns.serve(scheduler),
+}))
+io.stdout:flush()
+assert(scheduler:loop())
