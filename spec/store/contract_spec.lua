@@ -35,31 +35,26 @@ for _, provider in ipairs(fixtures.providers) do
     end)
 
     it("reads back what it wrote, with the key's reducer hash", function()
-      local etag = assert(
-        store:write(
-          key,
-          tributary.envelope({
-            data = "{}",
-            data_content_type = "text/é",
-            reducer_hash = "IGNORED",
-            data_size_bytes = 17,
-          })
-        )
-      )
-      local envelope = assert(store:read(key))
-      assert.near(os.time(), envelope.modified_at, 60)
-      assert.same(
-        {
+      local etag = assert(store:write(
+        key,
+        tributary.envelope({
           data = "{}",
           data_content_type = "text/é",
-          reducer_hash = "9F2C",
+          reducer_hash = "IGNORED",
           data_size_bytes = 17,
-          key = key,
-          etag = etag,
-          modified_at = envelope.modified_at,
-        },
-        envelope
-      )
+        })
+      ))
+      local envelope = assert(store:read(key))
+      assert.near(os.time(), envelope.modified_at, 60)
+      assert.same({
+        data = "{}",
+        data_content_type = "text/é",
+        reducer_hash = "9F2C",
+        data_size_bytes = 17,
+        key = key,
+        etag = etag,
+        modified_at = envelope.modified_at,
+      }, envelope)
     end)
 
     it("keeps no bytes, every byte, and 1.4 MB", function()
@@ -214,13 +209,11 @@ for _, provider in ipairs(fixtures.providers) do
       assert.same({ foreign }, store:streams({ brook_name = "BANK" }):all())
       assert.same(
         { tostring(stream), tostring(rehashed) },
-        texts(
-          store:streams({
-            brook_name = "BANK.ACCOUNT",
-            snapshot_storage_name = "BANK.ACCOUNT.STATE.V1",
-            entity_id = "acc-1",
-          })
-        )
+        texts(store:streams({
+          brook_name = "BANK.ACCOUNT",
+          snapshot_storage_name = "BANK.ACCOUNT.STATE.V1",
+          entity_id = "acc-1",
+        }))
       )
       assert.same({}, store:streams({ entity_id = "acc" }):all())
       expect.failure("argument", "'|'", store:streams({ entity_id = "a|b" }):next())

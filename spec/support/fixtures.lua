@@ -90,13 +90,10 @@ end
 local function on_local_server(variable)
   return function(_, compose)
     local endpoint = assert(os.getenv(variable), "the local Cosmos server is not running")
-    return fixtures.cosmos_host(
-      Gateway.connection_string_for(endpoint),
-      {
-        snapshot = { database_id = fixtures.unique_name(), query_batch_size = 7 },
-        compose = compose,
-      }
-    )
+    return fixtures.cosmos_host(Gateway.connection_string_for(endpoint), {
+      snapshot = { database_id = fixtures.unique_name(), query_batch_size = 7 },
+      compose = compose,
+    })
   end
 end
 
@@ -143,6 +140,15 @@ function fixtures.gateway(certificate)
     gateway:stop()
   end)
   return gateway
+end
+
+-- An endpoint that refuses connections. Its port stays bound, so that nothing else can take it.
+function fixtures.closed_endpoint()
+  if not fixtures.unlistening then
+    fixtures.unlistening = require("socket").tcp4()
+    assert(fixtures.unlistening:bind("127.0.0.1", 0))
+  end
+  return "http://127.0.0.1:" .. select(2, fixtures.unlistening:getsockname())
 end
 
 function fixtures.stream(entity_id, reducers_hash)

@@ -9,10 +9,10 @@ local DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/
 local function from_base64(text)
   local bytes, held, bits = {}, 0, 0
   for digit in text:gmatch("[^=]") do
-    held, bits = (held << 6 | DIGITS:find(digit, 1, true) - 1) & 0xFFFF, bits + 6
+    held, bits = (held * 64 + DIGITS:find(digit, 1, true) - 1) % 65536, bits + 6
     if bits >= 8 then
       bits = bits - 8
-      bytes[#bytes + 1] = string.char(held >> bits & 0xFF)
+      bytes[#bytes + 1] = string.char(math.floor(held / 2 ^ bits) % 256)
     end
   end
   return table.concat(bytes)

@@ -7,8 +7,7 @@ local x509 = require("openssl.x509")
 local http = {}
 
 local function contents(path)
-  local file <close> = assert(io.open(path))
-  return file:read("a")
+  return io.lines(path, "a")()
 end
 
 function http.tls_context(certificate)

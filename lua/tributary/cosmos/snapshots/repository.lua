@@ -25,14 +25,11 @@ local ROUNDED_FROM = 2 ^ 53
 ---@param logger tributary.Logger
 ---@return tributary.CosmosRepository
 function Repository.new(operations, mappers, logger)
-  return setmetatable(
-    {
-      operations = operations,
-      mappers = mappers,
-      shared = SharedPartitions.new(operations, logger),
-    },
-    Repository
-  )
+  return setmetatable({
+    operations = operations,
+    mappers = mappers,
+    shared = SharedPartitions.new(operations, logger),
+  }, Repository)
 end
 
 ---@param call tributary.Call

@@ -1,0 +1,157 @@
+-- A seeded run through every kind of fault, against a model. TRIBUTARY_SPEC_FAULTS sets its length.
+local fixtures = require("spec.support.fixtures")
+local tributary = require("tributary")
+
+local OPERATIONS = tonumber(os.getenv("TRIBUTARY_SPEC_FAULTS")) or 600
+local ENTITIES = 6
+
+local FAULTS = {
+  { status = 429, headers = { ["x-ms-retry-after-ms"] = 1 } },
+  { status = 449 },
+  { status = 503 },
+  { status = 503, apply = true },
+  { status = 408 },
+  { status = 408, apply = true },
+  { drop = "before" },
+  { drop = "after" },
+  { cut = true },
+  { method = "GET", status = 404, headers = { ["x-ms-substatus"] = 1002 } },
+}
+
+describe("through random faults and stale reads #drivers", function()
+  local gateway = fixtures.gateway()
+
+  it(
+    "no acknowledged write is lost, none is applied twice, and nothing is falsely absent",
+    function()
+      local store = fixtures.store_of(fixtures.cosmos_host(gateway.connection_string))
+      local items, random, stream =
+        fixtures.container(gateway), fixtures.random(11), fixtures.stream()
+      -- For each entity: the snapshot's data, or false; and the operations in its journal.
+      local snapshots, journals, endings = {}, {}, { ok = 0, outcome_unknown = 0 }
+      for entity = 1, ENTITIES do
+        snapshots[entity], journals[entity] = false, {}
+        assert(
+          items:create_item(
+            { id = tostring(entity), tenant = "t", journal = tributary.json.array() },
+            "t"
+          )
+        )
+      end
+      gateway:configure({ stale_reads = true })
+      gateway:chaos({ seed = 11, rate = 0.25, rules = FAULTS })
+
+      local function stored(database, container, entity)
+        for _, item in ipairs(gateway:items(database, container)) do
+          if item.id == tostring(entity) then
+            return item
+          end
+        end
+      end
+
+      -- What the server holds must be `after` on success, `before` on failure, and else one of them.
+      local function settle(before, after, actual, _, _, failure)
+        local ending = failure and failure.code or "ok"
+        endings[ending] = (endings[ending] or 0) + 1
+        local applied = ending == "ok" or (ending == "outcome_unknown" and actual() == after)
+        assert.equal(
+          applied and after or not applied and before,
+          actual(),
+          failure and failure.message
+        )
+        return applied
+      end
+
+      local function change_snapshot(entity, after, ...)
+        local function actual()
+          return (stored("mississippi", "snapshots", entity) or {}).dataContentType or false
+        end
+        if settle(snapshots[entity], after, actual, ...) then
+          snapshots[entity] = after
+        end
+      end
+
+      local function append(entity, entry, ...)
+        local before = table.concat(journals[entity], " ")
+        local function actual()
+          return table.concat(stored("db", "items", entity).journal, " ")
+        end
+        if settle(before, before .. (before == "" and "" or " ") .. entry, actual, ...) then
+          table.insert(journals[entity], entry)
+        end
+      end
+
+      local operations = {
+        function(entity, name)
+          change_snapshot(
+            entity,
+            name,
+            store:write(
+              stream:at(entity),
+              { data = name, data_content_type = name },
+              { if_absent = random(2) == 1 }
+            )
+          )
+        end,
+        function(entity)
+          change_snapshot(entity, false, store:delete(stream:at(entity)))
+        end,
+        function(entity)
+          local envelope, _, failure = store:read(stream:at(entity))
+          assert.is_true(
+            failure ~= nil or (envelope and envelope.data or false) == snapshots[entity]
+          )
+        end,
+        function(entity)
+          local envelope, _, failure = store:latest(stream, { at_most = entity })
+          while entity > 0 and not snapshots[entity] do
+            entity = entity - 1
+          end
+          assert.is_true(failure ~= nil or (envelope and envelope.data) == snapshots[entity])
+        end,
+        function(entity, name)
+          append(
+            entity,
+            name,
+            items:patch_item(tostring(entity), "t", { tributary.patch.add("/journal/-", name) })
+          )
+        end,
+        function(entity, name)
+          append(
+            entity,
+            name,
+            items:update_item(tostring(entity), "t", function(item)
+              table.insert(item.journal, name)
+              return item
+            end)
+          )
+        end,
+      }
+      for number = 1, OPERATIONS do
+        local entity = random(ENTITIES)
+        operations[random(#operations)](entity, "op" .. number)
+        if #journals[entity] == 10 then -- emptied, so that a long run stays quick
+          gateway:put("db", "items", { id = tostring(entity), tenant = "t", journal = {} })
+          journals[entity] = {}
+          gateway:configure({ stale_reads = false })
+          items:read_item(tostring(entity), "t")
+          gateway:configure({ stale_reads = true })
+        end
+      end
+
+      local faults = gateway:chaos()
+      assert.is_true(
+        faults > OPERATIONS / 5
+          and endings.outcome_unknown > OPERATIONS / 100
+          and endings.ok > OPERATIONS / 3
+      )
+      io.stdout:write(
+        ("# %d operations, %d faults, writes: %s\n"):format(
+          OPERATIONS,
+          faults,
+          tributary.json.encode(endings)
+        )
+      )
+    end
+  )
+end)

@@ -1,0 +1,36 @@
+-- Three ways to post to a chat session that takes 100 messages. Each says whether it was accepted.
+local tributary = require("tributary")
+
+local chat = {}
+
+local LIMIT = 100
+
+function chat.update(sessions)
+  local session, message = sessions:update_item("chat", "t", function(current)
+    current.count = current.count + 1
+    return current.count <= LIMIT and current
+  end, { max_attempts = 1000, timeout = 120 })
+  assert(session ~= nil, message)
+  return session ~= false
+end
+
+function chat.patch(sessions)
+  local session, message, failure = sessions:patch_item(
+    "chat",
+    "t",
+    { tributary.patch.increment("/count", 1) },
+    { filter_predicate = "FROM c WHERE c.count < @limit", parameters = { ["@limit"] = LIMIT } }
+  )
+  assert(session or failure.code == "precondition_failed", message)
+  return session ~= nil
+end
+
+-- The mistake that the other two are there to prevent.
+function chat.overwrite(sessions)
+  local session = assert(sessions:read_item("chat", "t"))
+  session.count = session.count + 1
+  tributary.sleep(0.002)
+  return session.count <= LIMIT and assert(sessions:upsert_item(session, "t")) ~= nil
+end
+
+return chat

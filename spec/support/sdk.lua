@@ -1,0 +1,45 @@
+-- The official JavaScript SDK, reading and writing snapshot documents as a .NET host would.
+local cjson = require("cjson")
+local fixtures = require("spec.support.fixtures")
+local shell = require("spec.support.shell")
+
+local sdk = { PAYLOADS = { "", fixtures.every_byte(), fixtures.every_byte():rep(5469) } }
+
+local function run(...)
+  return shell.check(
+    shell.plain(
+      ("NODE_EXTRA_CA_CERTS=%s NO_PROXY=localhost,127.0.0.1 "):format(shell.quote(fixtures.CA_FILE))
+        .. shell.command("node", "spec/support/cosmos/sdk.js", ...)
+    )
+  )
+end
+
+-- The document of .NET, with `payload` in hex in place of `data`.
+function sdk.document(key, data)
+  local stream = key.stream
+  return {
+    id = tostring(key.version),
+    type = "snapshot",
+    snapshotPartitionKey = tostring(stream),
+    brookName = stream.brook_name,
+    projectionType = stream.snapshot_storage_name,
+    projectionId = stream.entity_id,
+    reducersHash = stream.reducers_hash,
+    version = key.version,
+    payload = data:gsub(".", function(byte)
+      return ("%02x"):format(byte:byte())
+    end),
+    dataContentType = "a/b",
+    dataSizeBytes = #data,
+  }
+end
+
+function sdk.read(connection_string, database, key)
+  return cjson.decode(run(connection_string, database, "read", tostring(key.stream), key.version))
+end
+
+function sdk.write(connection_string, database, key, data)
+  run(connection_string, database, "write", shell.file(cjson.encode(sdk.document(key, data))))
+end
+
+return sdk
