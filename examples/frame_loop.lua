@@ -15,21 +15,27 @@ local function new_player()
   return { frames = 0 }
 end
 
+-- This server is the player's only writer. So when it cannot tell whether a save was applied,
+-- whichever etag is stored is its own, and it saves again under that one.
+local function save(record)
+  local saved, message, failure = players:save(record)
+  if not failure or failure.code ~= "outcome_unknown" then
+    return saved, message, failure
+  end
+  record.etag = assert(players:load(record.entity_id, { default = new_player })).etag
+  return save(record)
+end
+
 -- One task for each player, so that two saves of one record never overlap.
 local function session(id)
   local record = assert(players:load(id, { default = new_player }))
   online[id] = record.state
   repeat
     local running = tributary.sleep(AUTOSAVE_SECONDS, { cancel = shutdown })
-    -- The save does not take the token: at shutdown it must finish.
-    local _, message, failure = players:save(record)
-    if failure and failure.code == "outcome_unknown" then
-      -- This server is the player's only writer, so whichever etag is stored is its own.
-      record.etag = assert(players:load(id, { default = new_player })).etag
-      assert(players:save(record))
-    elseif failure and (failure.code == "precondition_failed" or not running) then
-      error(message)
-    end
+    -- The save does not take the token: at shutdown it must finish. After a passing failure, the
+    -- next autosave tries again.
+    local _, message, failure = save(record)
+    assert(not failure or (running and failure.code ~= "precondition_failed"), message)
   until not running
   return record.state.frames
 end

@@ -1,0 +1,27 @@
+# The C tests, the benchmark's floor, and with Clang the fuzz targets.
+if(NOT TRIBUTARY_LUA STREQUAL "5.4")
+  return()
+endif()
+
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB tests CONFIGURE_DEPENDS core/*_test.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source} core/harness.c)
+  target_link_libraries(${name} PRIVATE tributary PkgConfig::CMOCKA PkgConfig::LUA)
+endforeach()
+target_link_options(allocation_test PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
+
+add_executable(bench_floor bench/floor.c)
+target_link_libraries(bench_floor PRIVATE PkgConfig::CURL)
+
+if(CMAKE_C_COMPILER_ID STREQUAL "Clang")
+  file(GLOB targets CONFIGURE_DEPENDS fuzz/*.c)
+  foreach(source ${targets})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(fuzz_${name} ${source})
+    target_link_libraries(fuzz_${name} PRIVATE tributary PkgConfig::LUA)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+endif()

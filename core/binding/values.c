@@ -139,8 +139,7 @@ trb_buffer *trb_lua_push_scratch(lua_State *L) {
 }
 
 int trb_lua_return_buffer(lua_State *L, trb_buffer *buffer) {
-    trb_error error;
-    TRB_LUA_TRY(trb_buffer_status(buffer, &error));
+    if (buffer->failed) return luaL_error(L, "not enough memory");
     lua_pushlstring(L, trb_buffer_text(buffer).data, buffer->size);
     trb_buffer_free(buffer);
     return 1;

@@ -40,7 +40,7 @@ void trb_lua_define_type(lua_State *L, const char *type, const luaL_Reg *functio
 /* Pushes a buffer that the collector frees, should an error jump past its user. */
 trb_buffer *trb_lua_push_scratch(lua_State *L);
 
-/* Pushes the buffer's text, and frees it. Returns the number of results, a failure's if it failed.
+/* Pushes the buffer's text, frees it, and returns 1. It raises, as Lua would, if memory was short.
  */
 int trb_lua_return_buffer(lua_State *L, trb_buffer *buffer);
 

@@ -38,13 +38,11 @@ describe("a client's credential #drivers", function()
         expect.failure("configuration", text, tributary.cosmos_client(form:format(gateway.KEY)))
       assert.not_matches(gateway.KEY:sub(1, 8), failure.message, 1, true)
     end
-    assert(
-      tributary.cosmos_client({
-        endpoint = "http://a.example",
-        key = gateway.KEY,
-        allow_http = true,
-      })
-    )
+    assert(tributary.cosmos_client({
+      endpoint = "http://a.example",
+      key = gateway.KEY,
+      allow_http = true,
+    }))
     expect.failure(
       "configuration",
       "exactly one",

@@ -20,15 +20,12 @@ describe("starting a Cosmos host #drivers", function()
 
   it("reads first, and creates only what is missing", function()
     assert(host():start())
-    assert.same(
-      {
-        "GET /dbs/mississippi/colls/snapshots",
-        "GET /dbs/mississippi",
-        "POST /dbs",
-        "POST /dbs/mississippi/colls",
-      },
-      trail()
-    )
+    assert.same({
+      "GET /dbs/mississippi/colls/snapshots",
+      "GET /dbs/mississippi",
+      "POST /dbs",
+      "POST /dbs/mississippi/colls",
+    }, trail())
     assert(host():start())
     assert.same({ "GET /dbs/mississippi/colls/snapshots" }, trail())
   end)

@@ -325,15 +325,10 @@ describe("items #drivers", function()
 
   it("keep a predicate's parameters as data", function()
     local function rename(from, to)
-      return items:patch_item(
-        "a",
-        "t",
-        { patch.set("/name", to) },
-        {
-          filter_predicate = "FROM c WHERE c.name = @n AND c.tenant != '@n' AND c.count > @nn",
-          parameters = { ["@n"] = from, ["@nn"] = -1 },
-        }
-      )
+      return items:patch_item("a", "t", { patch.set("/name", to) }, {
+        filter_predicate = "FROM c WHERE c.name = @n AND c.tenant != '@n' AND c.count > @nn",
+        parameters = { ["@n"] = from, ["@nn"] = -1 },
+      })
     end
     local name = [[O'Brien "x" \]]
     assert(items:patch_item("a", "t", { patch.set("/name", name) }))

@@ -33,16 +33,13 @@ describe("a request #drivers", function()
       headers = { ["x-ms-retry-after-ms"] = "60000", ["x-ms-substatus"] = 3200 },
     })
     local failure = expect.failure("throttled", "429/3200", items:read_item("a", "t"))
-    assert.same(
-      { 429, 3200, 60, 1.25, "5b1e0c52-0000-4000-8000-00000000a11d" },
-      {
-        failure.status,
-        failure.substatus,
-        failure.retry_after,
-        failure.request_charge,
-        failure.activity_id,
-      }
-    )
+    assert.same({ 429, 3200, 60, 1.25, "5b1e0c52-0000-4000-8000-00000000a11d" }, {
+      failure.status,
+      failure.substatus,
+      failure.retry_after,
+      failure.request_charge,
+      failure.activity_id,
+    })
   end)
 
   it("is tried again after each passing fault", function()
@@ -179,34 +176,28 @@ describe("a request #drivers", function()
     expect.absent(items:read_item("b", "t"))
 
     assert.is_true(reports[1].duration > 0)
-    assert.same(
-      {
-        operation = "read_item",
-        status = 200,
-        substatus = 0,
-        attempts = 2,
-        request_charge = 2.5,
-        activity_id = "5b1e0c52-0000-4000-8000-00000000a11d",
-        duration = reports[1].duration,
-      },
-      reports[1]
-    )
+    assert.same({
+      operation = "read_item",
+      status = 200,
+      substatus = 0,
+      attempts = 2,
+      request_charge = 2.5,
+      activity_id = "5b1e0c52-0000-4000-8000-00000000a11d",
+      duration = reports[1].duration,
+    }, reports[1])
     assert.same({ "conflict", 404 }, { reports[2].code, reports[3].status })
     assert.matches("^error: on_request failed: .*own fault", lines[1])
     local stats = client:stats()
     assert.is_true(stats.bytes_received > 100)
-    assert.same(
-      {
-        operations = 3,
-        failures = 1,
-        requests = 4,
-        retries = 1,
-        throttled = 1,
-        request_charge = 5,
-        bytes_sent = #'{"id":"a","tenant":"t"}',
-        bytes_received = stats.bytes_received,
-      },
-      stats
-    )
+    assert.same({
+      operations = 3,
+      failures = 1,
+      requests = 4,
+      retries = 1,
+      throttled = 1,
+      request_charge = 5,
+      bytes_sent = #'{"id":"a","tenant":"t"}',
+      bytes_received = stats.bytes_received,
+    }, stats)
   end)
 end)

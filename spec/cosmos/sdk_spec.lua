@@ -33,15 +33,12 @@ for _, variable in ipairs({ "TRIBUTARY_SPEC_HTTP", "TRIBUTARY_SPEC_HTTPS" }) do
         sdk.write(connection_string, database, stream:at(10 + version), data)
         local envelope = assert(store:latest(stream))
         assert.is_true(data == envelope.data)
-        assert.same(
-          { stream:at(10 + version), "a/b", #data, "9F2C" },
-          {
-            envelope.key,
-            envelope.data_content_type,
-            envelope.data_size_bytes,
-            envelope.reducer_hash,
-          }
-        )
+        assert.same({ stream:at(10 + version), "a/b", #data, "9F2C" }, {
+          envelope.key,
+          envelope.data_content_type,
+          envelope.data_size_bytes,
+          envelope.reducer_hash,
+        })
       end
     end)
   end)

@@ -57,14 +57,11 @@ describe("on replicas that lag, a client #drivers", function()
     fixtures.fill(writer, stream, 1, 1)
     local options = { session_token = writer:session_token() }
     expect.absent(store():latest(stream))
-    assert.same(
-      { "v1", "v1", { 1 } },
-      {
-        store():read(stream:at(1), options).data,
-        store():latest(stream, options).data,
-        store():versions(stream, options),
-      }
-    )
+    assert.same({ "v1", "v1", { 1 } }, {
+      store():read(stream:at(1), options).data,
+      store():latest(stream, options).data,
+      store():versions(stream, options),
+    })
   end)
 
   it("shares tokens through a session_store", function()

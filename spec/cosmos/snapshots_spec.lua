@@ -19,16 +19,13 @@ describe("snapshots in Cosmos #drivers", function()
     gateway:put(
       "mississippi",
       "snapshots",
-      fixtures.merge(
-        {
-          id = "42",
-          type = "snapshot",
-          snapshotPartitionKey = tostring(of or stream),
-          version = 42,
-          data = "e30=",
-        },
-        fields
-      )
+      fixtures.merge({
+        id = "42",
+        type = "snapshot",
+        snapshotPartitionKey = tostring(of or stream),
+        version = 42,
+        data = "e30=",
+      }, fields)
     )
   end
 
@@ -120,14 +117,11 @@ describe("snapshots in Cosmos #drivers", function()
     gateway:script(pages())
     assert.same({ 41 }, store:versions(stream))
     local requests = gateway:requests()
-    assert.same(
-      { [2] = "first", [3] = "second" },
-      {
-        requests[1].headers["x-ms-continuation"],
-        requests[2].headers["x-ms-continuation"],
-        requests[3].headers["x-ms-continuation"],
-      }
-    )
+    assert.same({ [2] = "first", [3] = "second" }, {
+      requests[1].headers["x-ms-continuation"],
+      requests[2].headers["x-ms-continuation"],
+      requests[3].headers["x-ms-continuation"],
+    })
     local empty, item, _, last = pages()
     gateway:script(empty, item, last)
     assert.equal(1, store:prune(stream, {}))

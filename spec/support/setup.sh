@@ -1,10 +1,12 @@
-# Shared by examples/run, spec/run, spec/lint and spec/bench/run. They set $root, then source this.
+# Shared by the project's scripts, which set $root and then source this.
 
 build_root=$root/.build
 build_packages="build-essential cmake pkg-config lua5.4 liblua5.4-dev libcurl4-openssl-dev libssl-dev
   libjson-c-dev libsqlite3-dev lua-cjson lua-argparse"
 luajit_packages="luajit2 libluajit2-5.1-dev"
 nginx_packages="nginx-light libnginx-mod-http-lua lua-resty-core"
+spec_packages="libcmocka-dev lua-busted lua-cqueues lua-dkjson lua-luaossl lua-socket luarocks locales
+  openssl sqlite3 git zip unzip bsdutils"
 PATH=$PATH:/usr/sbin
 
 say() { printf '%s\n' "$*" >&2; }
@@ -83,3 +85,17 @@ start_local_cosmos() {
 
 # The emulator's published key. Local servers take it; it opens no real account.
 emulator_key=C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZnqyMsEcaGQy67XIw/Jw==
+
+# prepare_specs VARIANT: the servers and the environment that spec/support expects.
+prepare_specs() {
+  make_scratch
+  make_certificate trusted
+  make_certificate stranger
+  start_local_cosmos "$scratch/trusted.pem" "$scratch/trusted.key"
+  # A locale with a decimal comma, other month names and a dotless i.
+  export LOCPATH=$build_root/locales
+  [[ -d $LOCPATH/tr_TR ]] || { mkdir -p "$LOCPATH" && localedef -i tr_TR -f ISO-8859-9 "$LOCPATH/tr_TR"; }
+  export TRIBUTARY_SPEC_KEY=$emulator_key TRIBUTARY_SPEC_HTTP=$cosmos_http TRIBUTARY_SPEC_HTTPS=$cosmos_https
+  export TRIBUTARY_SPEC_JIT_CPATH="$build_root/$1-jit/?.so;;"
+  unset TRIBUTARY_CONNECTION_STRING
+}

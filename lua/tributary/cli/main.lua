@@ -20,7 +20,8 @@ local COMMANDS = {
 return function(words)
   local understood, arguments = parser:pparse(words)
   if not understood then
-    terminal.complain(arguments .. " (see tributary --help)")
+    -- The parser quotes a word that it does not know, and that may be a connection string.
+    terminal.complain(arguments:gsub("'[^']*=[^']*'", "'...'") .. " (see tributary --help)")
     return MISUSED
   end
   local stores = Stores.new(arguments)

@@ -1,0 +1,70 @@
+/* The floor: a bare libcurl loop that signs, encodes and parses nothing. It has the library's
+ * buffer sizes and reports as client.lua does.
+ *
+ *     bench_floor URL read|write PAYLOAD_BYTES COUNT */
+#include <curl/curl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { DOCUMENT_FIELD_BYTES = 300 };
+
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature
+static size_t discard(char *bytes, size_t one, size_t size, void *context) {
+    (void)bytes, (void)one, (void)context;
+    return size;
+}
+
+static double seconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void repeat(CURL *easy, long count) {
+    for (long done = 0; done < count; done++)
+        if (curl_easy_perform(easy) != CURLE_OK) abort();
+}
+
+static long peak_kib(void) {
+    char line[128];
+    long peak = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, "VmHWM:", 6) == 0) peak = strtol(line + 6, NULL, 10);
+    if (status) (void)fclose(status);
+    return peak;
+}
+
+int main(int count, char **arguments) {
+    if (count != 5) return 2;
+    long size = strtol(arguments[3], NULL, 10) * 4 / 3 + DOCUMENT_FIELD_BYTES;
+    long operations = strtol(arguments[4], NULL, 10);
+    char *body = malloc((size_t)size);
+    if (!body) return 1;
+    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    CURL *easy = curl_easy_init();
+    curl_easy_setopt(easy, CURLOPT_URL, arguments[1]);
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 128L * 1024);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, 128L * 1024);
+    if (strcmp(arguments[2], "write") == 0) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, size);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, memset(body, 'A', (size_t)size));
+    }
+
+    repeat(easy, operations / 4);
+    double cpu = seconds(CLOCK_PROCESS_CPUTIME_ID), wall = seconds(CLOCK_MONOTONIC);
+    repeat(easy, operations);
+    printf("%f %f %ld\n", seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu, seconds(CLOCK_MONOTONIC) - wall,
+           peak_kib());
+    curl_easy_cleanup(easy);
+    curl_slist_free_all(headers);
+    free(body);
+    return 0;
+}

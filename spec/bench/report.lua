@@ -1,0 +1,19 @@
+-- Figures, and Markdown tables of them.
+local report = {}
+
+function report.percentile(values, fraction)
+  table.sort(values)
+  return values[math.max(math.ceil(#values * fraction), 1)]
+end
+
+function report.row(cells)
+  print("| " .. table.concat(cells, " | ") .. " |")
+end
+
+function report.headings(cells)
+  print()
+  report.row(cells)
+  print(("|---"):rep(#cells) .. "|")
+end
+
+return report

@@ -1,0 +1,144 @@
+-- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of five rounds,
+-- and a round runs every client in turn, each in a fresh process.
+local canned = require("spec.support.canned")
+local Nginx = require("spec.support.nginx")
+local report = require("spec.bench.report")
+local shell = require("spec.support.shell")
+
+local ROUNDS, KIB, MIB = 5, 1024, 1024 * 1024
+local COUNTS = { [KIB] = 25600, [64 * KIB] = 7680, [MIB] = 768 }
+local SDK_COUNTS = { [KIB] = 2560, [64 * KIB] = 1280, [MIB] = 128 }
+
+local server = canned.start({ KIB, 64 * KIB, MIB })
+
+local function arguments(driver, workload, count)
+  return driver,
+    server.connection_string,
+    workload.container,
+    canned.STREAM,
+    workload.operation,
+    workload.size,
+    count
+end
+
+local function lua_client(program, driver)
+  local cpath = program == "luajit" and os.getenv("TRIBUTARY_SPEC_JIT_CPATH")
+    or os.getenv("LUA_CPATH")
+  local script = shell.file('print(require("spec.bench.client")(...))')
+  return function(workload, count)
+    return shell.check(
+      shell.command(
+        "env",
+        "LUA_CPATH=" .. cpath,
+        program,
+        script,
+        arguments(driver, workload, count)
+      )
+    )
+  end
+end
+
+local function nginx_client(workload, count)
+  local code = ('ngx.print(require("spec.bench.client")(%q, %q, %q, %q, %q, %d, %d))'):format(
+    arguments("nginx", workload, count)
+  )
+  local nginx = Nginx.start({
+    server = "lua_socket_buffer_size 128k; location / { content_by_lua_block { " .. code .. " } }",
+  })
+  local figures = nginx:get("/")
+  nginx:stop()
+  return figures
+end
+
+local function sdk_client(in_flight)
+  return function(workload, count)
+    return shell.check(
+      shell.command("node", "spec/bench/sdk.js", arguments(in_flight, workload, count))
+    )
+  end
+end
+
+local function floor_client(workload, count)
+  local url = ("%s/dbs/bench/colls/%s/docs%s"):format(
+    server.endpoint,
+    workload.container,
+    workload.operation == "read" and "/1" or ""
+  )
+  return shell.check(
+    shell.command(".build/spec-5.4/spec/bench_floor", url, workload.operation, workload.size, count)
+  )
+end
+
+local function chosen(all, pattern)
+  local kept = {}
+  for _, each in ipairs(all) do
+    kept[#kept + 1] = each.name:find(pattern or "") and each or nil
+  end
+  return kept
+end
+
+local clients = chosen({
+  { name = "Bare libcurl, blocking", run = floor_client },
+  { name = "Lua 5.4, blocking", run = lua_client("lua5.4", "blocking") },
+  { name = "LuaJIT, blocking", run = lua_client("luajit", "blocking") },
+  { name = "nginx, one at a time", run = nginx_client },
+  { name = "SDK, one at a time", run = sdk_client(1), counts = SDK_COUNTS },
+  { name = "Lua 5.4, loop of 64", run = lua_client("lua5.4", "loop") },
+  { name = "LuaJIT, loop of 64", run = lua_client("luajit", "loop") },
+  { name = "SDK, 64 at a time", run = sdk_client(64), counts = SDK_COUNTS },
+}, arg[1])
+
+local workloads = {}
+for _, kind in ipairs({ { "read", "bytes" }, { "read", "escaped" }, { "write", "bytes" } }) do
+  for _, size in ipairs({ KIB, 64 * KIB, MIB }) do
+    local name = ("%s %s%s"):format(
+      kind[1],
+      size == MIB and "1 MiB" or ("%d KiB"):format(size / KIB),
+      kind[2] == "escaped" and ", `\\/`" or ""
+    )
+    workloads[#workloads + 1] =
+      { name = name, operation = kind[1], container = kind[2] .. "-" .. size, size = size }
+  end
+end
+workloads = chosen(workloads, arg[2])
+
+local function measure(workload)
+  for _, client in ipairs(clients) do
+    client[workload] = { cpu = {}, rate = {}, peak = {} }
+  end
+  for round = 1, ROUNDS do
+    for _, client in ipairs(clients) do
+      local count, figures = (client.counts or COUNTS)[workload.size], client[workload]
+      local cpu, wall, peak = client.run(workload, count):match("(%S+) (%S+) (%S+)")
+      figures.cpu[round], figures.rate[round], figures.peak[round] =
+        cpu / count * 1e6, count / wall, peak / KIB
+    end
+  end
+end
+
+local measured, problem = pcall(function()
+  for _, workload in ipairs(workloads) do
+    measure(workload)
+  end
+end)
+server:stop()
+assert(measured, problem)
+
+for _, figure in ipairs({
+  { "cpu", "CPU µs per operation", "%.1f" },
+  { "rate", "Operations per second", "%.0f" },
+  { "peak", "Peak MiB", "%.0f" },
+}) do
+  local headings = { figure[2] }
+  for column, workload in ipairs(workloads) do
+    headings[column + 1] = workload.name
+  end
+  report.headings(headings)
+  for _, client in ipairs(clients) do
+    local cells = { client.name }
+    for column, workload in ipairs(workloads) do
+      cells[column + 1] = figure[3]:format(report.percentile(client[workload][figure[1]], 0.5))
+    end
+    report.row(cells)
+  end
+end

@@ -1,0 +1,108 @@
+-- What allocation_test.c runs: something of every part of the binding, with no network.
+local open_core, open_sqlite = ...
+local core, sqlite = open_core(), open_sqlite()
+
+local function expect(expected, actual, message)
+  assert(actual == expected, message or ("wrong result: " .. tostring(actual)))
+end
+
+local stream = assert(
+  core.stream_key(
+    "B",
+    assert(core.storage_name("A", "B", "C")),
+    "é",
+    assert(core.reducers_hash({ "b", "a" }))
+  )
+)
+local key, envelope =
+  stream:at(7), { data = ("x"):rep(30000), data_content_type = "a/b", data_size_bytes = 1 }
+expect(key, core.parse_snapshot_key(tostring(key)))
+
+local text = '{"a":[1.5,null,1e999],"b":{"c":"\\n"}}'
+expect(text, core.json.encode(assert(core.json.decode(text))))
+expect("A:0", assert(core.parse_settings("\255\254" .. ('{"A":[1]}'):gsub(".", "%0\0")))[1])
+
+local account = assert(core.account({
+  connection_string = "AccountEndpoint=https://a.example;AccountKey=dG9wLXNlY3JldCEh",
+  preferred_regions = { "West" },
+}))
+local container = assert(account:container("db", "c"))
+assert(
+  assert(core.account({ endpoint = "https://a.example" })):set_token("top-secret", os.time() + 60)
+)
+
+local ACCOUNT = '200\r\n\r\n{"writableLocations":[{"databaseAccountEndpoint":"https://w.example"}]}'
+
+-- Each reply starts at its status.
+local function send(request, ...)
+  local replies = { ... }
+  request.container = container
+  local exchange = assert(core.exchange(account, request, { max_retries = 0 }, math.huge))
+  while exchange:advance() ~= "finish" do
+    if core.wire.open(exchange) then
+      local head = core.wire.take_bytes(exchange)
+      core.wire.feed(
+        exchange,
+        "HTTP/1.1 " .. (head:find("^GET / ") and ACCOUNT or table.remove(replies, 1))
+      )
+      core.wire.feed(exchange, nil)
+    end
+  end
+  return assert(exchange:finish(request))
+end
+
+local MISSING, STORED = "404\r\n\r\n", '200\r\netag: "1"\r\nx-ms-session-token: 0:-1#5\r\n\r\n'
+send(
+  {
+    operation = "initialize",
+    for_snapshots = true,
+    create_database = true,
+    create_container = true,
+  },
+  MISSING,
+  MISSING,
+  "201\r\n\r\n{}",
+  '201\r\n\r\n{"partitionKey":{"paths":["/snapshotPartitionKey"]}}'
+)
+expect(
+  '"1"',
+  send({ operation = "upsert_item", key = key, body = envelope, reading = "etag" }, STORED)
+)
+expect("0:-1#5", container:session_token())
+expect(
+  "{}",
+  send(
+    { operation = "read_item", key = key, reading = "snapshot", session_token = "1:-1#2" },
+    STORED .. ('{"id":"7","snapshotPartitionKey":"%s","data":"e30="}'):format(stream)
+  ).data
+)
+expect(
+  true,
+  send({
+    operation = "delete_batch",
+    partition_key = "p",
+    versions = { 1 },
+    etags = { "e" },
+    reading = "deletions",
+  }, '200\r\n\r\n[{"statusCode":204}]')[1]
+)
+expect(
+  1,
+  send({
+    operation = "patch_item",
+    id = "a",
+    partition_key = 5,
+    operations = { { op = "set", path = "/a/0", value = { 1 } } },
+    filter_predicate = "FROM c WHERE c.a = @a",
+    parameters = { { name = "@a", value = "b" } },
+    must_exist = true,
+    reading = "item",
+  }, STORED .. '{"a":1}').a
+)
+
+local database = sqlite.database(":memory:")
+assert(database:open(1, true))
+local etag = assert(database:write(1, key, envelope))
+expect(envelope.data, assert(database:find(1, stream, 0)).data)
+expect(tostring(stream), database:list(1, "", -1))
+expect(1, database:delete(1, stream, { 7 }, etag))

@@ -1,0 +1,109 @@
+local fixtures = require("spec.support.fixtures")
+local Gateway = require("spec.support.gateway")
+local http = require("socket.http")
+local Nginx = require("spec.support.nginx")
+local shell = require("spec.support.shell")
+local socket = require("socket")
+
+local function on(connection_string, command)
+  return "TRIBUTARY_CONNECTION_STRING=" .. shell.quote(connection_string) .. " " .. command
+end
+
+describe("the example", function()
+  local gateway = fixtures.gateway()
+
+  for name, case in pairs({
+    quick_start = {
+      'latest: +{"Balance":300}, at version 12\npruned: +9, which leaves 5 10 12',
+      sqlite = true,
+    },
+    shared_client = { "snapshot: balance 10\naudit: +stopped" },
+    configuration = { "started on tributary%-examples/configured, in pages of 10" },
+    custom_provider = { "memory: pruned 2, kept 4 items" },
+    chat_limit = { "update: 5 of 12 accepted, counter 5\npatch: 5 of 12 accepted, counter 5" },
+    player_save = { "shop: +70 gold, and a sword\nrefused: precondition_failed", sqlite = true },
+    frame_loop = { "20 of 20 players have their last frame saved", sqlite = true },
+  }) do
+    local command = "SPRING_SnapshotStorage__QueryBatchSize=10 "
+      .. shell.command(shell.lua, "examples/" .. name .. ".lua")
+
+    it(name .. " runs", function()
+      assert.matches(case[1], shell.check(on(gateway.connection_string, command)))
+      if case.sqlite then
+        assert.matches(case[1], shell.check(command))
+      end
+    end)
+  end
+
+  it("frame_loop saves every player although replies are lost", function()
+    gateway:script(
+      { method = "POST", path = "docs$", drop = "after", times = 3 },
+      { method = "PUT", drop = "after", times = 3 }
+    )
+    assert.matches(
+      "20 of 20",
+      shell.check(
+        on(gateway.connection_string, shell.command(shell.lua, "examples/frame_loop.lua"))
+      )
+    )
+  end)
+
+  it(
+    "runner does the quick start on SQLite, on a local server and on an account #builds",
+    function()
+      assert.matches(
+        "^store: +sqlite\n.*leaves 5 10 12\n$",
+        shell.check("examples/run 2>/dev/null")
+      )
+      assert.matches(
+        "^store: +cosmos%-db\n.*leaves 5 10 12\n$",
+        shell.check("examples/run --local-cosmos")
+      )
+      shell.check(on(Gateway.connection_string_for(gateway.http), "examples/run"))
+      assert.equal(3, #gateway:items("tributary-examples", "snapshots"))
+      assert.equal(
+        "an argument\n",
+        shell.check(shell.command("examples/run", shell.file("print(...)"), "an argument"))
+      )
+    end
+  )
+
+  it("openresty serves players #builds", function()
+    local port, log = Nginx.free_port(), shell.file("")
+    local process = shell.check(
+      on(
+        gateway.connection_string,
+        ("examples/openresty/run %d >%s 2>&1 & echo $!"):format(port, log)
+      )
+    )
+    finally(function()
+      shell.check("kill " .. process)
+    end)
+    local url = ("http://127.0.0.1:%d/players/p-1"):format(port)
+    for _ = 1, 3000 do
+      if http.request(url) then
+        break
+      end
+      socket.sleep(0.1)
+    end
+    assert.equal(404, select(2, http.request(url)), shell.read(log))
+    http.request(url .. "/gold", "")
+    http.request(url .. "/gold", "")
+    assert.equal('{"gold":2}\n', (http.request(url)))
+  end)
+end)
+
+describe("the code in the README", function()
+  local gateway = fixtures.gateway()
+
+  it("runs as one script", function()
+    local blocks = {}
+    for block in shell.read("README.md"):gmatch("```lua\n(.-)```") do
+      blocks[#blocks + 1] = block
+    end
+    assert.equal(
+      "125\n",
+      shell.check(on(gateway.connection_string, shell.script(table.concat(blocks))))
+    )
+  end)
+end)

@@ -1,0 +1,153 @@
+local fixtures = require("spec.support.fixtures")
+local Gateway = require("spec.support.gateway")
+local sdk = require("spec.support.sdk")
+local shell = require("spec.support.shell")
+local tributary = require("tributary")
+
+local ROCKSPEC = "rockspec/tributary-dev-1.rockspec"
+
+describe("installed outside the checkout #builds", function()
+  local gateway = fixtures.gateway()
+  local folder, source
+
+  -- A repository of the working tree's files, so that what is not committed yet is tested too.
+  lazy_setup(function()
+    folder = shell.folder()
+    source = folder .. "/tributary"
+    shell.check(([[
+      mkdir %s && cp -R CMakeLists.txt LICENSE core lua rockspec examples %s && cd %s &&
+      git init -q && git add . && git -c user.name=spec -c user.email=spec@localhost commit -qm Source
+    ]]):format(source, source, source))
+    shell.write(folder .. "/config.lua", 'rocks_provided = { argparse = "0.7.1-1" }')
+    shell.write(
+      folder .. "/tributary-dev-1.rockspec",
+      (shell.read(ROCKSPEC):gsub('url = "[^"]*"', 'url = "git+file://' .. source .. '"'))
+    )
+  end)
+
+  local function luarocks(where, version, tree, words)
+    shell.check(
+      ("cd %s && MAKEFLAGS=-j2 LUAROCKS_CONFIG=%s/config.lua luarocks --lua-version %s --tree %s/%s %s"):format(
+        where,
+        folder,
+        version,
+        folder,
+        tree,
+        words
+      )
+    )
+  end
+
+  -- Runs a command that sees only the tree's modules and the system's.
+  local function with_tree(tree, version, command)
+    local share = ("%s/%s/share/lua/%s"):format(folder, tree, version)
+    return shell.check(
+      ("cd %s && export LUA_PATH='%s/?.lua;%s/?/init.lua;;' LUA_CPATH='%s/%s/lib/lua/%s/?.so;;' && %s"):format(
+        folder,
+        share,
+        share,
+        folder,
+        tree,
+        version,
+        command
+      )
+    )
+  end
+
+  local function expect_working(tree, version, lua)
+    assert.matches(
+      "leaves 5 10 12",
+      with_tree(tree, version, lua .. " tributary/examples/quick_start.lua")
+    )
+    assert.equal(
+      "tributary " .. tributary._VERSION .. "\n",
+      with_tree(tree, version, tree .. "/bin/tributary --version")
+    )
+  end
+
+  it("by luarocks make, it exchanges snapshots with the official SDK", function()
+    luarocks(source, "5.4", "made", "make " .. ROCKSPEC)
+    expect_working("made", "5.4", "lua5.4")
+
+    local connection_string, database =
+      Gateway.connection_string_for(os.getenv("TRIBUTARY_SPEC_HTTP")), fixtures.unique_name()
+    local stream = fixtures.stream()
+    local function rock(...)
+      return with_tree(
+        "made",
+        "5.4",
+        "TRIBUTARY_CONNECTION_STRING="
+          .. shell.quote(connection_string)
+          .. " "
+          .. shell.command("made/bin/tributary", ...)
+      )
+    end
+    local path = folder .. "/payloads.db"
+    local store = fixtures.store_of(fixtures.sqlite_host(path))
+    for version, data in ipairs(sdk.PAYLOADS) do
+      assert(store:write(stream:at(version), { data = data }))
+    end
+    rock("copy", "sqlite:" .. path, "cosmos:" .. database .. "/snapshots")
+    for version, data in ipairs(sdk.PAYLOADS) do
+      assert.is_true(
+        sdk.document(stream:at(version), data).payload
+          == sdk.read(connection_string, database, stream:at(version)).payload
+      )
+      sdk.write(connection_string, database, stream:at(10 + version), data)
+      assert.is_true(data == rock("get", "cosmos:" .. database .. "/snapshots", tostring(stream)))
+    end
+  end)
+
+  it("by luarocks, from a git URL, for LuaJIT", function()
+    shell.write(
+      folder .. "/config.lua",
+      [[
+      rocks_provided = { argparse = "0.7.1-1" }
+      if lua_version == "5.1" then
+        lua_interpreter = "luajit"
+        variables = { LUA_INCDIR = "/usr/include/luajit-2.1" }
+      end]]
+    )
+    luarocks(folder, "5.1", "from-git", "build tributary-dev-1.rockspec")
+    expect_working("from-git", "5.1", "luajit")
+  end)
+
+  it("by luarocks, from a packed rock", function()
+    luarocks(folder, "5.4", "packed", "pack tributary-dev-1.rockspec")
+    luarocks(folder, "5.4", "packed", "install tributary-dev-1.src.rock")
+    expect_working("packed", "5.4", "lua5.4")
+  end)
+
+  it("by cmake --install, it also links statically into a C program with threads", function()
+    shell.check(
+      ("cd %s && cmake -S tributary -B build && cmake --build build -j2 && cmake --install build --prefix prefix"):format(
+        folder
+      )
+    )
+    expect_working("prefix", "5.4", "lua5.4")
+    local flags =
+      "$(PKG_CONFIG_PATH=$(dirname $(find prefix -name tributary.pc)) pkg-config --cflags --libs tributary lua5.4)"
+    shell.check(
+      ("cd %s && cc -Wall -Wextra -Werror tributary/examples/embed/main.c -pthread %s -o embed"):format(
+        folder,
+        flags
+      )
+    )
+    shell.write(
+      folder .. "/linked.cpp",
+      "#include <tributary.h>\nint main(int count, char **) { return count > 9 && luaopen_tributary_core(nullptr); }"
+    )
+    shell.check(("cd %s && c++ linked.cpp %s -o linked && ./linked"):format(folder, flags))
+
+    local embed = "LUA_CPATH= ./embed tributary/examples/embed/worker.lua visits.db"
+    assert.matches("last saw 100\n", with_tree("prefix", "5.4", embed))
+    assert.matches(
+      "last saw 100\n",
+      with_tree(
+        "prefix",
+        "5.4",
+        "TRIBUTARY_CONNECTION_STRING=" .. shell.quote(gateway.connection_string) .. " " .. embed
+      )
+    )
+  end)
+end)
