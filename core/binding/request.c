@@ -1,6 +1,4 @@
 /* From a request table to an operation and its body. */
-#include <stdio.h>
-
 #include "binding/exchange.h"
 #include "binding/json.h"
 #include "binding/keys.h"
@@ -173,11 +171,10 @@ trb_status trb_lua_begin_request(lua_State *L, int index, trb_lua_exchange *box,
         operation.continuation = trb_lua_text_field(L, index, "continuation");
         operation.page_size = integer_field(L, index, "page_size");
     }
-    char id[sizeof "9223372036854775807"];
+    trb_digits id;
     const trb_lua_key *key = trb_lua_object_field(L, index, "key", TRB_LUA_SNAPSHOT_KEY);
     if (key) {
-        operation.item_id =
-            (trb_text){id, (size_t)snprintf(id, sizeof id, "%lld", (long long)key->key.version)};
+        operation.item_id = trb_text_of_integer(key->key.version, &id);
         operation.partition_key = key->stream;
         operation.minimal_reply = kind != TRB_READ_ITEM && kind != TRB_DELETE_ITEM;
     } else {

@@ -4,7 +4,7 @@
 
 #include "cosmos/connection_string.h"
 
-enum { SMALLEST_SPARE = 16 * 1024, MAX_SPARE_BYTES = 8 * 1024 * 1024 };
+enum { SMALLEST_SPARE = 1024, MAX_SPARE_BYTES = 8 * 1024 * 1024 };
 
 static trb_status set_up(trb_account *account, const trb_account_options *options,
                          trb_error *error) {
@@ -49,6 +49,7 @@ void trb_account_retain(trb_account *account) { account->references++; }
 void trb_account_close(trb_account *account) {
     account->closed = true;
     trb_credential_wipe(&account->credential);
+    for (size_t i = 0; i < TRB_KEPT_BUFFERS; i++) trb_buffer_wipe(&account->kept[i]);
     while (account->spare_count > 0) trb_buffer_free(&account->spares[--account->spare_count]);
 }
 

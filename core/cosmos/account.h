@@ -28,7 +28,7 @@ typedef struct {
     double request_charge;
 } trb_totals;
 
-enum { TRB_SPARE_BUFFERS = 8 };
+enum { TRB_SPARE_BUFFERS = 8, TRB_KEPT_BUFFERS = 5 };
 
 typedef struct {
     size_t references;
@@ -40,6 +40,7 @@ typedef struct {
     trb_totals totals;
     trb_buffer spares[TRB_SPARE_BUFFERS];
     size_t spare_count;
+    trb_buffer kept[TRB_KEPT_BUFFERS]; /* an exchange's own, between exchanges */
 } trb_account;
 
 /* The new account has one reference. It keeps nothing that `options` points to. */

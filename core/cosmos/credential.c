@@ -56,6 +56,10 @@ trb_status trb_credential_init(trb_credential *credential, trb_credential_kind k
 void trb_credential_wipe(trb_credential *credential) {
     EVP_MAC_CTX_free(credential->hmac);
     credential->hmac = NULL;
+    for (size_t i = 0; i < TRB_COUNT(credential->last); i++) {
+        trb_buffer_free(&credential->last[i].text);
+        trb_buffer_wipe(&credential->last[i].header);
+    }
     trb_buffer_wipe(&credential->secret);
 }
 
@@ -104,6 +108,19 @@ static bool sign(trb_credential *credential, trb_text text,
            EVP_MAC_final(credential->hmac, mac, &size, SHA256_DIGEST_LENGTH);
 }
 
+static void renew(trb_credential *credential, trb_signature *signature, trb_text text) {
+    unsigned char mac[SHA256_DIGEST_LENGTH];
+    char base64[2 * sizeof mac];
+    trb_buffer_clear(&signature->text);
+    trb_buffer_clear(&signature->header);
+    signature->header.failed = !sign(credential, text, mac);
+    if (signature->header.failed) return;
+    size_t size = (size_t)EVP_EncodeBlock((unsigned char *)base64, mac, sizeof mac);
+    trb_buffer_add_string(&signature->header, "type%3Dmaster%26ver%3D1.0%26sig%3D");
+    trb_buffer_add_escaped(&signature->header, (trb_text){base64, size}, "");
+    if (!signature->header.failed) trb_buffer_add(&signature->text, text);
+}
+
 /* The text to sign is laid out at the end of `out`, and then gives way to its signature. */
 static void add_signature(trb_credential *credential, const trb_signed_fields *fields,
                           trb_buffer *out) {
@@ -114,17 +131,14 @@ static void add_signature(trb_credential *credential, const trb_signed_fields *f
     trb_buffer_add_char(out, '\n');
     add_lower_line(out, fields->date);
     trb_buffer_add_char(out, '\n');
+    if (out->failed) return;
 
-    unsigned char mac[SHA256_DIGEST_LENGTH];
-    if (out->failed || !sign(credential, trb_text_after(trb_buffer_text(out), start), mac)) {
-        out->failed = true;
-        return;
-    }
-    char base64[2 * sizeof mac];
-    size_t size = (size_t)EVP_EncodeBlock((unsigned char *)base64, mac, sizeof mac);
+    trb_text text = trb_text_after(trb_buffer_text(out), start);
+    trb_signature *last = &credential->last[fields->method.data[0] != 'G'];
+    if (!trb_text_equal(text, trb_buffer_text(&last->text))) renew(credential, last, text);
     out->size = start;
-    trb_buffer_add_string(out, "type%3Dmaster%26ver%3D1.0%26sig%3D");
-    trb_buffer_add_escaped(out, (trb_text){base64, size}, "");
+    out->failed = last->header.failed;
+    trb_buffer_add(out, trb_buffer_text(&last->header));
 }
 
 void trb_credential_authorize(trb_credential *credential, const trb_signed_fields *fields,
@@ -159,15 +173,20 @@ void trb_credential_redact(const trb_credential *credential, char *message) {
     mask_from(message, start, 0);
 }
 
-void trb_date_format(int64_t unix_seconds, char out[TRB_DATE_SIZE + 1]) {
+trb_text trb_credential_date(trb_credential *credential, int64_t unix_seconds) {
     static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
     static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
                                      "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+    trb_text date = {credential->date, TRB_DATE_SIZE};
+    if (credential->date[0] && credential->dated_at == unix_seconds) return date;
+    credential->dated_at = unix_seconds;
     time_t seconds = (time_t)unix_seconds;
     struct tm utc = {0};
     gmtime_r(&seconds, &utc);
-    (void)snprintf(out, TRB_DATE_SIZE + 1, "%.3s, %02u %.3s %04u %02u:%02u:%02u GMT",
-                   days[utc.tm_wday], (unsigned)utc.tm_mday % 100, months[utc.tm_mon],
+    (void)snprintf(credential->date, sizeof credential->date,
+                   "%.3s, %02u %.3s %04u %02u:%02u:%02u GMT", days[utc.tm_wday],
+                   (unsigned)utc.tm_mday % 100, months[utc.tm_mon],
                    (unsigned)(utc.tm_year + 1900) % 10000, (unsigned)utc.tm_hour % 100,
                    (unsigned)utc.tm_min % 100, (unsigned)utc.tm_sec % 100);
+    return date;
 }

@@ -10,13 +10,23 @@ typedef enum { TRB_ACCOUNT_KEY, TRB_RESOURCE_TOKEN, TRB_ENTRA_TOKEN } trb_creden
 
 enum { TRB_DATE_SIZE = 29 };
 
+/* A signature covers no partition key and no body, so within one second it serves every write to a
+ * container, and every read of one version. */
+typedef struct {
+    trb_buffer text;
+    trb_buffer header;
+} trb_signature;
+
 typedef struct {
     trb_credential_kind kind;
     trb_buffer secret; /* the decoded key, or the token */
     EVP_MAC_CTX *hmac;
-    int64_t refresh_at; /* Entra ID, in Unix seconds */
+    trb_signature last[2]; /* of a GET, and of any other method */
+    int64_t refresh_at;    /* Entra ID, in Unix seconds */
     int64_t expires_at;
     unsigned generation; /* counts tokens, so that a late 401 does not discard a newer one */
+    int64_t dated_at;
+    char date[TRB_DATE_SIZE + 1];
 } trb_credential;
 
 /* What a signature covers. The link is not percent-encoded. */
@@ -49,7 +59,7 @@ void trb_credential_authorize(trb_credential *credential, const trb_signed_field
 /* Overwrites every signature or token in `message`, in case a server has echoed one. */
 void trb_credential_redact(const trb_credential *credential, char *message);
 
-/* "Thu, 27 Apr 2017 00:51:12 GMT", in any locale. */
-void trb_date_format(int64_t unix_seconds, char out[TRB_DATE_SIZE + 1]);
+/* "Thu, 27 Apr 2017 00:51:12 GMT", in any locale. It is valid until the next call. */
+trb_text trb_credential_date(trb_credential *credential, int64_t unix_seconds);
 
 #endif

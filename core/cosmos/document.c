@@ -6,6 +6,7 @@
 #include "support/base64.h"
 #include "support/utf8.h"
 #include "json/number.h"
+#include "json/payload.h"
 #include "json/reader.h"
 #include "json/writer.h"
 
@@ -173,17 +174,13 @@ static trb_status read_count(const scan *scanned, field which, int64_t *value, t
     return TRB_OK;
 }
 
-/* The service may write '/' as "\/", and other writers '+' as "\u002B". */
 static trb_status read_data(const scan *scanned, trb_text *data, trb_error *error) {
     trb_json_token token = scanned->fields[DATA];
     if (token.kind != TRB_JSON_STRING) return damaged(error, DATA, "is missing, or is not text");
-    trb_text base64 = token.raw;
-    char *bytes = writable(scanned, base64);
-    data->data = bytes;
-    if ((trb_text_has(base64, '\\') && !unescape(scanned, &base64)) ||
-        !trb_base64_decode(base64, bytes, &data->size))
-        return damaged(error, DATA, "is not base64");
-    return TRB_OK;
+    *data = token.raw;
+    return trb_json_decode_payload(writable(scanned, *data), &data->size)
+               ? TRB_OK
+               : damaged(error, DATA, "is not base64");
 }
 
 static trb_status read_contents(const scan *scanned, trb_document *document, trb_error *error) {

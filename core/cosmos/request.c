@@ -45,14 +45,12 @@ trb_status trb_request_render(trb_request *request, const trb_prepared *prepared
     trb_buffer_clear(&request->url);
     add_url(&request->url, &request->endpoint, prepared);
 
-    char date[TRB_DATE_SIZE + 1];
-    trb_date_format(now, date);
     trb_signed_fields fields = {
         .method = trb_text_of(traits->method),
         .resource_type = trb_text_of(
             prepared->kind == TRB_READ_ACCOUNT ? "" : trb_resource_type(traits->resource)),
         .link = trb_buffer_text(&prepared->link),
-        .date = {date, TRB_DATE_SIZE},
+        .date = trb_credential_date(credential, now),
     };
     trb_buffer *headers = &request->headers;
     trb_buffer_clear(headers);

@@ -5,9 +5,10 @@
 
 #include "support/clock.h"
 
-/* Fewer system calls for a large snapshot than libcurl's 16 and 64 KiB. */
-#define RECEIVE_BUFFER_BYTES (128L * 1024)
-#define SEND_BUFFER_BYTES (128L * 1024)
+/* A large buffer saves system calls. libcurl allocates both for every transfer, and two large ones
+ * make malloc hand the pages back each time, so only the busy direction gets one. */
+#define LARGE_BUFFER_BYTES (256L * 1024)
+#define SMALL_BUFFER_BYTES (16L * 1024)
 
 struct trb_transfer {
     CURL *easy;
@@ -88,8 +89,7 @@ static bool configure(trb_transfer *transfer, const trb_connection_options *opti
     (void)SET(QUICK_EXIT, 1L);
 #endif
     return SET(NOSIGNAL, 1L) && SET(TCP_KEEPALIVE, 1L) && SET(PIPEWAIT, (long)endpoint->tls) &&
-           SET(ERRORBUFFER, transfer->problem) && SET(BUFFERSIZE, RECEIVE_BUFFER_BYTES) &&
-           SET(UPLOAD_BUFFERSIZE, SEND_BUFFER_BYTES) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
+           SET(ERRORBUFFER, transfer->problem) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
            SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, transfer) &&
            SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, transfer) &&
            SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, transfer) &&
@@ -145,7 +145,10 @@ static struct curl_slist *link_headers(trb_transfer *transfer, const trb_request
 }
 
 static bool set_request(trb_transfer *transfer, const trb_request *request) {
-    return SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
+    bool sends_much = request->body.size > SMALL_BUFFER_BYTES;
+    return SET(BUFFERSIZE, sends_much ? SMALL_BUFFER_BYTES : LARGE_BUFFER_BYTES) &&
+           SET(UPLOAD_BUFFERSIZE, sends_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES) &&
+           SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
            (request->body.data ? SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size) &&
                                      SET(POSTFIELDS, request->body.data)
                                : SET(HTTPGET, 1L)) &&

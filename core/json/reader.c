@@ -158,9 +158,24 @@ static const char *take_escape(trb_text *raw, int32_t *point) {
     return NULL;
 }
 
+/* Whether eight bytes are all ASCII, with no control character or backslash. Either subtraction
+ * borrows into a byte's top bit just when there is one. */
+static bool is_plain(uint64_t bytes) {
+    const uint64_t each = UINT64_MAX / 0xFF;
+    return ((bytes | (bytes - each * 0x20) | ((bytes ^ each * '\\') - each)) & each * 0x80) == 0;
+}
+
 const char *trb_json_unescape(trb_text raw, char *out, size_t *size) {
     size_t written = 0;
     while (raw.size > 0) {
+        uint64_t bytes = 0;
+        if (raw.size >= sizeof bytes) memcpy(&bytes, raw.data, sizeof bytes);
+        if (is_plain(bytes)) {
+            memcpy(out + written, &bytes, sizeof bytes);
+            written += sizeof bytes;
+            raw = trb_text_after(raw, sizeof bytes);
+            continue;
+        }
         unsigned char first = (unsigned char)raw.data[0];
         if (first >= 0x20 && first < 0x80 && first != '\\') {
             out[written++] = (char)first;

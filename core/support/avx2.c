@@ -6,7 +6,7 @@
 
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2")))
+#define AVX2 __attribute__((target("avx2,bmi")))
 #define BOTH_LANES(...) _mm256_setr_epi8(__VA_ARGS__, __VA_ARGS__)
 
 AVX2 static __m256i load(const char *at) { return _mm256_loadu_si256((const void *)at); }
@@ -81,7 +81,31 @@ AVX2 static size_t decode(trb_text text, char *out) {
     return taken;
 }
 
-#define IF_SUPPORTED(call) (__builtin_cpu_supports("avx2") ? (call) : 0)
+AVX2 static uint64_t backslashes(__m256i block) {
+    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(block, _mm256_set1_epi8('\\')));
+}
+
+/* It copies 64 bytes and keeps those before the first backslash. A '/' comes every 64 digits on
+ * average, so a branch on finding one would be a toss-up. */
+AVX2 static size_t unescape_slashes(trb_text text, char *out, size_t room, size_t *size) {
+    size_t taken = 0, written = 0;
+    while (text.size - taken > 65 && room - written >= 64) {
+        __m256i first = load(text.data + taken), second = load(text.data + taken + 32);
+        _mm256_storeu_si256((void *)(out + written), first);
+        _mm256_storeu_si256((void *)(out + written + 32), second);
+        size_t plain = _tzcnt_u64(backslashes(first) | backslashes(second) << 32);
+        size_t escapes = 1 - plain / 64;
+        written += plain;
+        taken += plain;
+        if (escapes * (size_t)(text.data[taken + 1] ^ '/') != 0) break;
+        taken += escapes;
+    }
+    *size = written;
+    return taken;
+}
+
+#define IF_SUPPORTED(call)                                                                         \
+    (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") ? (call) : 0)
 #else
 #define IF_SUPPORTED(call) ((void)text, (void)out, 0)
 #endif
@@ -89,3 +113,9 @@ AVX2 static size_t decode(trb_text text, char *out) {
 size_t trb_avx2_base64_encode(trb_text text, char *out) { return IF_SUPPORTED(encode(text, out)); }
 
 size_t trb_avx2_base64_decode(trb_text text, char *out) { return IF_SUPPORTED(decode(text, out)); }
+
+size_t trb_avx2_unescape_slashes(trb_text text, char *out, size_t room, size_t *size) {
+    (void)room;
+    *size = 0;
+    return IF_SUPPORTED(unescape_slashes(text, out, room, size));
+}

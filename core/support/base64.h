@@ -8,7 +8,7 @@ static inline size_t trb_base64_size(size_t byte_count) { return (byte_count + 2
 
 void trb_base64_encode(trb_buffer *out, trb_text bytes);
 
-/* `out` has room for `text.size` bytes, and may be `text.data` itself. */
+/* `out` has room for `text.size` bytes, and may be `text.data` or come before it. */
 bool trb_base64_decode(trb_text text, char *out, size_t *size);
 
 /* OpenSSL's codec: it finishes what the vector code leaves, and is the tests' oracle for it. */

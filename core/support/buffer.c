@@ -26,16 +26,8 @@ char *trb_buffer_reserve(trb_buffer *buffer, size_t size) {
 }
 
 void trb_buffer_add_integer(trb_buffer *buffer, int64_t value) {
-    char digits[20];
-    char *end = digits + sizeof digits;
-    char *start = end;
-    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-    do {
-        *--start = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude > 0);
-    if (value < 0) *--start = '-';
-    trb_buffer_add(buffer, trb_text_between(start, end));
+    trb_digits digits;
+    trb_buffer_add(buffer, trb_text_of_integer(value, &digits));
 }
 
 void trb_buffer_add_escaped(trb_buffer *buffer, trb_text text, const char *kept) {

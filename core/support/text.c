@@ -61,3 +61,15 @@ bool trb_text_to_natural(trb_text text, int64_t *value) {
     *value = total;
     return true;
 }
+
+trb_text trb_text_of_integer(int64_t value, trb_digits *storage) {
+    char *end = storage->bytes + sizeof storage->bytes;
+    char *start = end;
+    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    do {
+        *--start = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude > 0);
+    if (value < 0) *--start = '-';
+    return trb_text_between(start, end);
+}

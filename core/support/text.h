@@ -66,6 +66,13 @@ trb_text trb_text_trim(trb_text text);
  * Without a separator it returns everything, and `rest->data` becomes NULL. */
 trb_text trb_text_cut(trb_text *rest, char separator);
 
+typedef struct {
+    char bytes[sizeof "-9223372036854775808"];
+} trb_digits;
+
+/* The decimal text of `value`, which lives in `storage`. */
+trb_text trb_text_of_integer(int64_t value, trb_digits *storage);
+
 /* Reads decimal digits alone, up to 2^63-1. */
 bool trb_text_to_natural(trb_text text, int64_t *value);
 

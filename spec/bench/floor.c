@@ -1,8 +1,9 @@
 /* The floor: a bare libcurl loop that signs, encodes and parses nothing. It has the library's
  * buffer sizes and reports as client.lua does.
  *
- *     bench_floor URL read|write PAYLOAD_BYTES COUNT */
+ *     bench_floor URL read|write PAYLOAD_BYTES COUNT [HEADER]... */
 #include <curl/curl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,12 +39,13 @@ static long peak_kib(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 5) return 2;
+    if (count < 5) return 2;
     long size = strtol(arguments[3], NULL, 10) * 4 / 3 + DOCUMENT_FIELD_BYTES;
     long operations = strtol(arguments[4], NULL, 10);
     char *body = malloc((size_t)size);
     if (!body) return 1;
     struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    for (int i = 5; i < count; i++) headers = curl_slist_append(headers, arguments[i]);
     CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_URL, arguments[1]);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
@@ -51,9 +53,9 @@ int main(int count, char **arguments) {
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 128L * 1024);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, 128L * 1024);
-    if (strcmp(arguments[2], "write") == 0) {
+    bool writing = strcmp(arguments[2], "write") == 0;
+    curl_easy_setopt(easy, writing ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE, 256L * 1024);
+    if (writing) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, size);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, memset(body, 'A', (size_t)size));
     }

@@ -68,7 +68,7 @@ expect(
   '"1"',
   send({ operation = "upsert_item", key = key, body = envelope, reading = "etag" }, STORED)
 )
-expect("0:-1#5", container:session_token())
+expect("0:-1#5", container:session_token(), "there was no memory to keep the token")
 expect(
   "{}",
   send(

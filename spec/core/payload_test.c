@@ -3,7 +3,7 @@
 #include "harness.h"
 #include "support/base64.h"
 
-enum { LONGEST = 700 };
+enum { LONGEST = 700, SEVERAL_CHUNKS = 20000 };
 
 static unsigned next_random(void) {
     static uint64_t seed = 1;
@@ -62,9 +62,10 @@ static trb_status read_with_data(trb_text data, trb_document *document) {
 }
 
 TEST(reads_a_payload_however_its_json_is_escaped) {
-    char storage[LONGEST];
+    static char storage[SEVERAL_CHUNKS];
     for (unsigned round = 0; round < 20000; round++) {
-        trb_text bytes = random_bytes(storage, next_random() % LONGEST, round % 9);
+        trb_text bytes = random_bytes(
+            storage, next_random() % (round < 500 ? SEVERAL_CHUNKS : LONGEST), round % 9);
         trb_buffer base64 = {0}, escaped = {0};
         trb_base64_encode_portable(&base64, bytes);
         for (size_t i = 0; i < base64.size; i++) {

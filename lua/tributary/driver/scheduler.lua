@@ -6,6 +6,8 @@ local Timers = require("tributary.driver.timers")
 
 local now = core.now
 
+local NO_LIMIT = math.huge
+
 ---One suspension of a task. It ends when it is due, or sooner if something wakes it.
 ---@class tributary.Wait
 ---@field scheduler tributary.Scheduler
@@ -48,9 +50,12 @@ end
 ---Makes `task` wait until `due`.
 ---@param task tributary.Task
 ---@param due number
+---@param exchange? tributary.core.Exchange
+---@param link? tributary.Link
 ---@return tributary.Wait
-function Scheduler:park(task, due)
-  local wait = { scheduler = self, task = task, due = due, slot = 0 }
+function Scheduler:park(task, due, exchange, link)
+  local wait =
+    { scheduler = self, task = task, due = due, slot = 0, exchange = exchange, link = link }
   self.timers:add(wait)
   task.wait = wait
   return wait
@@ -81,8 +86,7 @@ function Scheduler:sleep(seconds, call)
 end
 
 function Scheduler:send(exchange, link, call)
-  local wait = self:park(Task.running, call.deadline)
-  wait.exchange, wait.link = exchange, link
+  local wait = self:park(Task.running, call.deadline, exchange, link)
   self.unsent:push(wait)
   suspend(wait, call.cancel)
   if wait.ticket then
@@ -172,7 +176,7 @@ function Scheduler:step(timeout, budget)
   while idle_turns < #PIECES do
     self.turn = self.turn % #PIECES + 1
     idle_turns = PIECES[self.turn](self) and 0 or idle_turns + 1
-    if idle_turns == 0 and now() >= stop_at then
+    if idle_turns == 0 and budget < NO_LIMIT and now() >= stop_at then
       return
     end
   end

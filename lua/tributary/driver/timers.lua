@@ -1,5 +1,7 @@
 -- A binary heap of waits, the one that is due first on top.
 
+local floor = math.floor
+
 ---@class tributary.Timers
 ---@field [integer] tributary.Wait
 local Timers = {}
@@ -15,19 +17,21 @@ end
 ---@param wait tributary.Wait
 ---@param slot integer
 function Timers:settle(wait, slot)
-  while true do
-    local other = math.floor(slot / 2)
-    if slot == 1 or self[other].due <= wait.due then
-      other = slot * 2
-      if self[other + 1] and self[other + 1].due < self[other].due then
-        other = other + 1
-      end
-      if not self[other] or self[other].due >= wait.due then
-        break
-      end
+  local due = wait.due
+  while slot > 1 do
+    local above = self[floor(slot / 2)]
+    if above.due <= due then
+      break
     end
-    self[slot], self[other].slot = self[other], slot
-    slot = other
+    self[slot], above.slot, slot = above, slot, above.slot
+  end
+  while true do
+    local below, other = self[slot * 2], self[slot * 2 + 1]
+    below = other and other.due < below.due and other or below
+    if not below or below.due >= due then
+      break
+    end
+    self[slot], below.slot, slot = below, slot, below.slot
   end
   self[slot], wait.slot = wait, slot
 end
@@ -39,7 +43,8 @@ end
 
 ---@param wait tributary.Wait
 function Timers:remove(wait)
-  local last = table.remove(self)
+  local last = self[#self]
+  self[#self] = nil
   if last ~= wait then
     self:settle(last, wait.slot)
   end

@@ -1,6 +1,8 @@
 -- Checks on how the library is called. Misuse raises a string that blames the caller's line.
 local core = require("tributary.core")
 
+local getmetatable, next, type = getmetatable, next, type
+
 local check = {}
 
 local LIBRARY = debug.getinfo(1, "S").source:match("^(.*)support.check") or "\0"
@@ -28,12 +30,10 @@ function check.kind_of(value)
 end
 
 ---@param value any
----@param kind string a Lua type, one of ours, "any", "count" (0 or more), or "positive" (1 or more)
+---@param kind string one of our types, "any", or a name in DESCRIPTIONS
 ---@return boolean
 local function is(value, kind)
-  if type(value) == kind then
-    return true
-  elseif kind == "count" or kind == "positive" then
+  if kind == "count" or kind == "positive" then
     return core.is_whole(value) and value >= (kind == "count" and 0 or 1) and value < 2 ^ 31
   elseif kind == "seconds" then
     return type(value) == "number" and value >= 0
@@ -52,7 +52,7 @@ local DESCRIPTIONS = {
 ---@param kind string
 ---@param name string
 function check.argument(value, kind, name)
-  if not is(value, kind) then
+  if type(value) ~= kind and not is(value, kind) then
     local given = type(value) == "number" and DESCRIPTIONS[kind] and tostring(value)
       or check.kind_of(value)
     check.misuse("%s must be a %s, not %s", name, DESCRIPTIONS[kind] or kind, given)
@@ -99,11 +99,11 @@ function check.options(options, kinds)
     return NO_OPTIONS
   end
   check.argument(options, "table", "options")
-  for name, value in pairs(options) do
-    if not kinds[name] then
-      check.unknown_name(name, kinds)
+  for name, value in next, options do
+    local kind = kinds[name]
+    if type(value) ~= kind then
+      check.argument(value, kind or check.unknown_name(name, kinds), name)
     end
-    check.argument(value, kinds[name], name)
   end
   return options
 end

@@ -1,37 +1,37 @@
--- First in, first out.
+-- First in, first out. With two arrays, a busy queue never grows or rehashes.
 
 ---@class tributary.Queue
----@field private first integer
----@field private last integer
----@field private [integer] any
+---@field private arriving any[]
+---@field private leaving any[] the next value last
 local Queue = {}
 Queue.__index = Queue
 
 ---@return tributary.Queue
 function Queue.new()
-  return setmetatable({ first = 1, last = 0 }, Queue)
+  return setmetatable({ arriving = {}, leaving = {} }, Queue)
 end
 
 ---@return boolean
 function Queue:is_empty()
-  return self.first > self.last
+  return self.leaving[1] == nil and self.arriving[1] == nil
 end
 
 ---@param value any
 function Queue:push(value)
-  self.last = self.last + 1
-  self[self.last] = value
+  self.arriving[#self.arriving + 1] = value
 end
 
 ---@return any value nil when the queue is empty
 function Queue:pop()
-  local value = self[self.first]
-  self[self.first] = nil
-  if self.first >= self.last then
-    self.first, self.last = 1, 0
-  else
-    self.first = self.first + 1
+  local arriving, leaving = self.arriving, self.leaving
+  if leaving[1] == nil then
+    local count = #arriving
+    for position = count, 1, -1 do
+      leaving[count - position + 1], arriving[position] = arriving[position], nil
+    end
   end
+  local value = leaving[#leaving]
+  leaving[#leaving] = nil
   return value
 end
 
