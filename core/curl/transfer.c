@@ -7,7 +7,7 @@
 
 /* A large buffer saves system calls. libcurl allocates both for every transfer, and two large ones
  * make malloc hand the pages back each time, so only the busy direction gets one. */
-#define LARGE_BUFFER_BYTES (256L * 1024)
+#define LARGE_BUFFER_BYTES (128L * 1024)
 #define SMALL_BUFFER_BYTES (16L * 1024)
 
 struct trb_transfer {

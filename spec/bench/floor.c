@@ -54,7 +54,7 @@ int main(int count, char **arguments) {
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
     bool writing = strcmp(arguments[2], "write") == 0;
-    curl_easy_setopt(easy, writing ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE, 256L * 1024);
+    curl_easy_setopt(easy, writing ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE, 128L * 1024);
     if (writing) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, size);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, memset(body, 'A', (size_t)size));

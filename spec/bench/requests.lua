@@ -6,8 +6,8 @@ local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 
 local ROUNDS, KIB, MIB = 5, 1024, 1024 * 1024
-local COUNTS = { [KIB] = 25600, [64 * KIB] = 7680, [MIB] = 768 }
-local SDK_COUNTS = { [KIB] = 2560, [64 * KIB] = 1280, [MIB] = 128 }
+local COUNTS = { [KIB] = 7680, [64 * KIB] = 3840, [MIB] = 512 }
+local SDK_COUNTS = { [KIB] = 1920, [64 * KIB] = 640, [MIB] = 64 }
 
 local server = canned.start({ KIB, 64 * KIB, MIB })
 
@@ -58,15 +58,46 @@ local function sdk_client(in_flight)
   end
 end
 
-local function floor_client(workload, count)
-  local url = ("%s/dbs/bench/colls/%s/docs%s"):format(
-    server.endpoint,
-    workload.container,
-    workload.operation == "read" and "/1" or ""
-  )
-  return shell.check(
-    shell.command(".build/spec-5.4/spec/bench_floor", url, workload.operation, workload.size, count)
-  )
+-- What any Cosmos request carries, with a signature that never changes.
+local HEADERS = shell.command(
+  "Accept: application/json",
+  "User-Agent: bare-libcurl/0.1.0",
+  "x-ms-version: 2020-07-15",
+  'x-ms-documentdb-partitionkey: ["' .. canned.STREAM .. '"]',
+  "x-ms-date: Thu, 27 Apr 2017 00:51:12 GMT",
+  "Authorization: type%3Dmaster%26ver%3D1.0%26sig%3Dc09PEVJrgp2uQRkr934kFbTqhByc7TVr3OHyqlu%2Bc%2Bc%3D"
+)
+local MORE_HEADERS = {
+  read = shell.command(
+    "x-ms-documentdb-query-enablecrosspartition: true",
+    "x-ms-session-token: 0:-1#42"
+  ),
+  write = shell.command(
+    "Content-Type: application/json",
+    "x-ms-documentdb-is-upsert: true",
+    "Prefer: return=minimal"
+  ),
+}
+
+local function floor_client(with_headers)
+  return function(workload, count)
+    local url = ("%s/dbs/bench/colls/%s/docs%s"):format(
+      server.endpoint,
+      workload.container,
+      workload.operation == "read" and "/1" or ""
+    )
+    local command = shell.command(
+      ".build/spec-5.4/spec/bench_floor",
+      url,
+      workload.operation,
+      workload.size,
+      count
+    )
+    return shell.check(
+      command
+        .. (with_headers and (" %s %s"):format(HEADERS, MORE_HEADERS[workload.operation]) or "")
+    )
+  end
 end
 
 local function chosen(all, pattern)
@@ -78,7 +109,8 @@ local function chosen(all, pattern)
 end
 
 local clients = chosen({
-  { name = "Bare libcurl, blocking", run = floor_client },
+  { name = "Bare libcurl, no headers", run = floor_client(false) },
+  { name = "Bare libcurl, same headers", run = floor_client(true) },
   { name = "Lua 5.4, blocking", run = lua_client("lua5.4", "blocking") },
   { name = "LuaJIT, blocking", run = lua_client("luajit", "blocking") },
   { name = "nginx, one at a time", run = nginx_client },

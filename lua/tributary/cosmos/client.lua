@@ -99,7 +99,7 @@ function Client.new(connection_string, options)
     return nil, message, failure
   end
   local link = Link.new(account, options)
-  return setmetatable({ endpoint = link.origin, link = link }, Client)
+  return (setmetatable({ endpoint = link.origin, link = link }, Client))
 end
 
 ---@return string
@@ -117,7 +117,7 @@ function Client:container(database_id, id)
   if not native then
     return nil, message, failure
   end
-  return Container.new(self.link, native, database_id, id)
+  return (Container.new(self.link, native, database_id, id))
 end
 
 ---@param id string

@@ -27,7 +27,9 @@ function Timers:settle(wait, slot)
   end
   while true do
     local below, other = self[slot * 2], self[slot * 2 + 1]
-    below = other and other.due < below.due and other or below
+    if below and other and other.due < below.due then
+      below = other
+    end
     if not below or below.due >= due then
       break
     end

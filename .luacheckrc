@@ -1,0 +1,13 @@
+std = "min"
+max_line_length = false -- stylua wraps code
+
+-- Read only where the running Lua has them.
+read_globals = {
+  math = { fields = { "type", "maxinteger" } },
+  table = { fields = { "unpack", "move" } },
+}
+
+files["spec/**/*_spec.lua"] = { std = "+busted" }
+files["spec/support/gateway"] = { std = "lua54" }
+files["examples/openresty"] = { std = "ngx_lua" }
+files["rockspec"] = { std = "rockspec" }
