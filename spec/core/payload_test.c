@@ -44,7 +44,8 @@ TEST(takes_only_the_64_digits_at_any_position) {
         for (int byte = 0; byte < 256; byte++) {
             memset(text, 'Q', sizeof text);
             text[at] = (char)byte;
-            bool valid = memchr(digits, byte, 64) || (byte == '=' && at == sizeof text - 1);
+            bool valid = trb_text_has(trb_text_of(digits), (char)byte) ||
+                         (byte == '=' && at == sizeof text - 1);
             assert_int_equal(trb_base64_decode((trb_text){text, sizeof text}, out, &size), valid);
         }
     }

@@ -17,23 +17,21 @@ end
 ---@param wait tributary.Wait
 ---@param slot integer
 function Timers:settle(wait, slot)
-  local due = wait.due
-  while slot > 1 do
-    local above = self[floor(slot / 2)]
-    if above.due <= due then
-      break
-    end
-    self[slot], above.slot, slot = above, slot, above.slot
+  local parent = floor(slot / 2)
+  while slot > 1 and self[parent].due > wait.due do
+    self[slot], self[parent].slot = self[parent], slot
+    slot, parent = parent, floor(parent / 2)
   end
-  while true do
-    local below, other = self[slot * 2], self[slot * 2 + 1]
-    if below and other and other.due < below.due then
-      below = other
+  while self[slot * 2] do
+    local child = slot * 2
+    if self[child + 1] and self[child + 1].due < self[child].due then
+      child = child + 1
     end
-    if not below or below.due >= due then
+    if self[child].due >= wait.due then
       break
     end
-    self[slot], below.slot, slot = below, slot, below.slot
+    self[slot], self[child].slot = self[child], slot
+    slot = child
   end
   self[slot], wait.slot = wait, slot
 end

@@ -24,7 +24,7 @@ function Configuration.new(...)
       all[#all + 1] = setting
     end
   end
-  return setmetatable({ settings = all }, Configuration)
+  return (setmetatable({ settings = all }, Configuration))
 end
 
 ---@param setting tributary.Setting

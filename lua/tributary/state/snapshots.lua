@@ -37,23 +37,12 @@ function Snapshots:save(entity_id, version, state, options)
   if not given.overwrite then
     typed.require_feature(self.store, "supports_conditions")
   end
-  local stream, message, failure = self:stream(entity_id)
-  if not stream then
+  local envelope, message, failure = typed.encode(self.definition, entity_id, version, state)
+  if not envelope then
     return nil, message, failure
   end
-  local key, envelope, unencoded = typed.encode(self.definition, stream, version, state)
-  if not key then
-    return nil,
-      envelope, --[[@as string]]
-      unencoded
-  end
-  return typed.outcome(
-    self.store:write(
-      key,
-      envelope --[[@as tributary.Envelope]],
-      call:inner_options({ if_absent = not given.overwrite or nil })
-    )
-  )
+  local guard = call:inner_options({ if_absent = not given.overwrite or nil })
+  return typed.outcome(self.store:write(envelope.key, envelope, guard))
 end
 
 ---The highest version, or nil if there is none.

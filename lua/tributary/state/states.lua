@@ -40,8 +40,8 @@ end
 ---@param session_token string?
 ---@return tributary.Record? record, string? message, tributary.Failure? failure
 function States:read(call, entity_id, default, session_token)
-  local stream, message, failure = self:stream(entity_id)
-  local key, envelope, state = stream and stream:at(0), nil, nil
+  local key, message, failure = typed.key(self.definition, entity_id, 0)
+  local envelope, state
   if key then
     envelope, message, failure =
       typed.outcome(self.store:read(key, call:inner_options({ session_token = session_token })))
@@ -62,19 +62,16 @@ end
 ---@param record tributary.Record
 ---@return tributary.Record? record, string? message, tributary.Failure? failure
 function States:write(call, record)
-  local stream, message, failure = self:stream(record.entity_id)
-  local key, envelope, etag
-  if stream then
-    key, envelope, failure = typed.encode(self.definition, stream, 0, record.state)
-  end
-  if key then
-    local guard = { if_match = record.etag, if_absent = record.etag == nil or nil }
-    etag, message, failure = typed.outcome(
-      self.store:write(key, envelope --[[@as tributary.Envelope]], call:inner_options(guard))
-    )
+  local envelope, message, failure =
+    typed.encode(self.definition, record.entity_id, 0, record.state)
+  local etag
+  if envelope then
+    local guard =
+      call:inner_options({ if_match = record.etag, if_absent = record.etag == nil or nil })
+    etag, message, failure = typed.outcome(self.store:write(envelope.key, envelope, guard))
   end
   if failure then
-    return nil, failure.message or message, failure
+    return nil, message, failure
   elseif type(etag) ~= "string" then
     failures.raise(
       "invalid_operation",

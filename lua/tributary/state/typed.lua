@@ -19,6 +19,18 @@ function typed.stream(definition, entity_id)
   )
 end
 
+---@param definition tributary.SnapshotType
+---@param entity_id string
+---@param version integer
+---@return tributary.SnapshotKey? key, string? message, tributary.Failure? failure
+function typed.key(definition, entity_id, version)
+  local stream, message, failure = typed.stream(definition, entity_id)
+  if not stream then
+    return nil, message, failure
+  end
+  return stream:at(version)
+end
+
 ---Raises unless the provider has what a custom one may lack.
 ---@param store table
 ---@param feature "latest"|"supports_conditions"
@@ -43,33 +55,31 @@ end
 
 ---A serializer may fail by raising, as lua-cjson does, or by returning nil and a message.
 ---@param definition tributary.SnapshotType
----@param stream tributary.StreamKey
+---@param entity_id string
 ---@param version integer
 ---@param state any
----@return tributary.SnapshotKey? key, tributary.Envelope|string|nil envelope_or_message, tributary.Failure? failure
-function typed.encode(definition, stream, version, state)
+---@return tributary.Envelope? envelope with its key
+---@return string? message, tributary.Failure? failure
+function typed.encode(definition, entity_id, version, state)
   if state == nil then
     check.misuse("the state is nil")
   end
-  local key, message, failure = stream:at(version)
+  local key, message, failure = typed.key(definition, entity_id, version)
   if not key then
     return nil, message, failure
   end
   local returned, data, problem, cause = pcall(definition.serializer.encode, state)
   if not returned or type(data) ~= "string" then
-    return failures.new(
-      "argument",
-      "the state does not encode: "
-        .. explanation(not returned and data or problem or "the serializer gave no string", cause)
-    )
+    problem = not returned and data or problem or "the serializer gave no string"
+    return failures.new("argument", "the state does not encode: " .. explanation(problem, cause))
   end
-  return key,
-    {
-      data = data,
-      data_content_type = definition.data_content_type,
-      reducer_hash = definition.reducers_hash,
-      data_size_bytes = #data,
-    }
+  return {
+    key = key,
+    data = data,
+    data_content_type = definition.data_content_type,
+    reducer_hash = definition.reducers_hash,
+    data_size_bytes = #data,
+  }
 end
 
 ---@param definition tributary.SnapshotType

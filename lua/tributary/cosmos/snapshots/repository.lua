@@ -59,19 +59,20 @@ end
 ---@private
 ---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
 function Repository:latest_by_listing(call, stream, at_most, session_token)
-  local versions, message, failure = self:versions(call, stream, session_token)
-  for position = #(versions or {}), 1, -1 do
-    ---@cast versions -nil
+  local versions, _, unlisted = self:versions(call, stream, session_token)
+  if not versions then
+    return nil, unlisted and unlisted.message, unlisted
+  end
+  for position = #versions, 1, -1 do
     if not at_most or versions[position] <= at_most then
-      local envelope
-      envelope, message, failure =
-        self:read(call:renew(), stream:at(versions[position]), session_token)
+      local key = stream:at(versions[position])
+      local envelope, message, failure = self:read(call:renew(), key, session_token)
       if envelope or failure then
         return envelope, message, failure
       end
     end
   end
-  return nil, failure and message, failure
+  return nil
 end
 
 function Repository:latest(call, stream, at_most, session_token)
