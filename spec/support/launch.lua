@@ -26,7 +26,7 @@ else
         ngx.timer.at(0, function()
           _G.arg = require("dkjson").decode([=[%s]=])
           local passed, problem = pcall(require("busted.runner"), { standalone = false })
-          io.stdout:write(passed and "" or tostring(problem)):flush()
+          io.stdout:write(passed and "" or tostring(problem) .. "\n")
           os.exit(passed and 0 or 1)
         end)
       }]]):format(require("dkjson").encode(table.move(arg, 1, #arg, 1, {}))),
