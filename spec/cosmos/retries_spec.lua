@@ -101,13 +101,7 @@ describe("a request #drivers", function()
   end)
 
   it("is dated in English in any locale", function()
-    finally(function()
-      os.setlocale("C")
-    end)
-    assert(os.setlocale("tr_TR"))
-    local item = items:read_item("a", "t")
-    os.setlocale("C")
-    assert.equal("a", item.id)
+    assert.equal("a", fixtures.in_turkish(items.read_item, items, "a", "t").id)
   end)
 
   it(

@@ -140,6 +140,10 @@ describe("configuration", function()
     end
   )
 
+  it("binds alike in a locale where I is not the capital of i", function()
+    assert.equal("db", fixtures.in_turkish(bind, { DATABASE_ID = "db" }).database_id)
+  end)
+
   it("logs and ignores an unknown key", function()
     local logger, lines = fixtures.logger()
     assert.equal("mississippi", bind({ Database = { a = 1, b = 2 } }, logger).database_id)

@@ -168,6 +168,20 @@ function fixtures.fill(store, stream, first, last)
   end
 end
 
+-- Calls `fn` in a locale with a decimal comma, other month names and a dotless i. While LOCPATH is
+-- set glibc's newlocale leaks, so it is set only for a moment.
+function fixtures.in_turkish(fn, ...)
+  local uv = require("luv")
+  uv.os_setenv("LOCPATH", ".build/locales")
+  local found = os.setlocale("tr_TR")
+  uv.os_unsetenv("LOCPATH")
+  assert(found, "the locale is missing")
+  local returned, result = pcall(fn, ...)
+  os.setlocale("C")
+  assert(returned, result)
+  return result
+end
+
 function fixtures.every_byte()
   local bytes = {}
   for value = 0, 255 do

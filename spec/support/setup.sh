@@ -5,8 +5,8 @@ build_packages="build-essential cmake pkg-config lua5.4 liblua5.4-dev libcurl4-o
   libjson-c-dev libsqlite3-dev lua-cjson lua-argparse"
 luajit_packages="luajit2 libluajit2-5.1-dev"
 nginx_packages="nginx-light libnginx-mod-http-lua lua-resty-core"
-spec_packages="libcmocka-dev lua-busted lua-cqueues lua-dkjson lua-luaossl lua-socket luarocks locales
-  openssl sqlite3 git zip unzip bsdutils"
+spec_packages="libcmocka-dev lua-busted lua-cqueues lua-dkjson lua-luaossl lua-luv lua-socket luarocks
+  locales openssl sqlite3 git zip unzip bsdutils"
 PATH=$PATH:/usr/sbin
 
 say() { printf '%s\n' "$*" >&2; }
@@ -92,9 +92,8 @@ prepare_specs() {
   make_certificate trusted
   make_certificate stranger
   start_local_cosmos "$scratch/trusted.pem" "$scratch/trusted.key"
-  # A locale with a decimal comma, other month names and a dotless i.
-  export LOCPATH=$build_root/locales
-  [[ -d $LOCPATH/tr_TR ]] || { mkdir -p "$LOCPATH" && localedef -i tr_TR -f ISO-8859-9 "$LOCPATH/tr_TR"; }
+  [[ -d $build_root/locales/tr_TR ]] ||
+    { mkdir -p "$build_root/locales" && localedef -i tr_TR -f ISO-8859-9 "$build_root/locales/tr_TR"; }
   export TRIBUTARY_SPEC_KEY=$emulator_key TRIBUTARY_SPEC_HTTP=$cosmos_http TRIBUTARY_SPEC_HTTPS=$cosmos_https
   export TRIBUTARY_SPEC_JIT_CPATH="$build_root/$1-jit/?.so;;"
   unset TRIBUTARY_CONNECTION_STRING
