@@ -5,7 +5,7 @@ local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
-local PLAYERS, FRAMES, AUTOSAVE_SECONDS = 2000, 900, 5
+local PLAYERS, FRAMES, AUTOSAVE_SECONDS = 2000, 1200, 10
 local TYPE = "GAME.WORLD.PLAYER.V1"
 
 local function new_record(number)
@@ -31,12 +31,19 @@ local function play(connection_string, budget)
   assert(host:start())
   local players, loop, saves, steps = host:states(TYPE), tributary.loop(), 0, {}
   assert(#tributary.json.encode(new_record(1).state) >= 4096)
+  local records, tasks = {}, {}
   for number = 1, PLAYERS do
-    loop:spawn(function(record)
-      while tributary.sleep(AUTOSAVE_SECONDS - tributary.now() % AUTOSAVE_SECONDS) do
-        saves = saves + (players:save(record) and 1 or 0)
+    records[number] = new_record(number)
+  end
+  local first_save = tributary.now() + 0.2
+  for number, record in ipairs(records) do
+    tasks[number] = loop:spawn(function()
+      for round = 0, FRAMES / 60 / AUTOSAVE_SECONDS - 1 do
+        tributary.sleep(math.max(first_save + round * AUTOSAVE_SECONDS - tributary.now(), 0))
+        assert(players:save(record))
+        saves = saves + 1
       end
-    end, new_record(number))
+    end)
   end
   for frame = 1, FRAMES do
     local started = tributary.now()
@@ -44,14 +51,18 @@ local function play(connection_string, budget)
     steps[frame] = (tributary.now() - started) * 1000
     tributary.sleep(math.max(started + 1 / 60 - tributary.now(), 0))
   end
-  loop:close()
+  local in_time = saves
+  assert(loop:run())
+  for _, task in ipairs(tasks) do
+    task:result()
+  end
   local function at(fraction)
     return ("%.2f"):format(report.percentile(steps, fraction))
   end
   report.row({
     rawget(_G, "jit") and "LuaJIT" or "Lua 5.4",
     budget and "2 ms" or "none",
-    saves,
+    in_time,
     at(0.5),
     at(0.99),
     at(1),

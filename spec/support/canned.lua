@@ -28,7 +28,14 @@ local SERVER = [[
 
   location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
   location ~ /colls/([^/]+)$ { return 200 '{"id":"$1","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["/snapshotPartitionKey"],"kind":"Hash","version":2}}'; }
-  location ~ /colls/slow/docs { content_by_lua_block { ngx.req.read_body() ngx.sleep(0.05) ngx.header.content_length = 0 } }
+  location ~ /colls/slow/docs {
+    content_by_lua_block {
+      ngx.req.clear_header("If-Match") -- or nginx itself answers 412
+      ngx.req.read_body()
+      ngx.sleep(0.05)
+      ngx.header.content_length = 0
+    }
+  }
   location ~ /docs$ { content_by_lua_block { ngx.req.read_body() ngx.header.content_length = 0 } }
   location ~ /colls/([^/]+)/docs/1$ { try_files /$1 =404; }
 ]]
