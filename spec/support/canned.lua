@@ -36,7 +36,14 @@ local SERVER = [[
       ngx.header.content_length = 0
     }
   }
-  location ~ /docs$ { content_by_lua_block { ngx.req.read_body() ngx.header.content_length = 0 } }
+  location ~ /docs$ {
+    content_by_lua_block {
+      ngx.req.read_body()
+      local body = ngx.var.http_prefer and "" or '{"id":"1"}' -- the least that the SDK takes
+      ngx.header.content_length = #body
+      ngx.print(body)
+    }
+  }
   location ~ /colls/([^/]+)/docs/1$ { try_files /$1 =404; }
 ]]
 

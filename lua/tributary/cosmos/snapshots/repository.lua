@@ -171,6 +171,20 @@ function Repository:versions(call, stream, session_token)
   end
 end
 
+---A snapshot that is gone counts as removed by us if an attempt of ours got no verdict.
+---@private
+---@param call tributary.Call
+---@param key tributary.SnapshotKey
+---@param batch_was_resent boolean?
+---@return integer? removed, tributary.Failure? failure
+function Repository:delete_singly(call, key, batch_was_resent)
+  local count, _, failure = self:delete(call:renew(), key)
+  if failure and (failure.code ~= "outcome_unknown" or failure.status ~= 404) then
+    return nil, failure
+  end
+  return (failure or batch_was_resent) and 1 or count
+end
+
 ---One snapshot that is already gone sinks a batch, so what is left of it is deleted singly.
 ---@private
 ---@param call tributary.Call
@@ -179,23 +193,22 @@ end
 ---@param etags string[]?
 ---@return integer removed, tributary.Failure? failure
 function Repository:delete_batch(call, stream, versions, etags)
-  local deleted, _, failure = self.operations:delete_batch(call:renew(), stream, versions, etags)
-  if failure and failure.code ~= "bad_request" then
-    return 0, failure
+  local deleted, _, refusal = self.operations:delete_batch(call:renew(), stream, versions, etags)
+  if refusal and refusal.code ~= "bad_request" then
+    return 0, refusal
   end
-  -- A batch that was resent may have been sunk by its own first try.
-  local maybe_ours, removed = deleted ~= nil and deleted.resent, 0
+  local removed = 0
   for position, version in ipairs(versions) do
-    local count = 1 ---@type integer?
-    if not (deleted and deleted[position]) then
-      count, _, failure = self:delete(call:renew(), stream:at(version))
+    if deleted and deleted[position] then
+      removed = removed + 1
+    else
+      local count, failure =
+        self:delete_singly(call, stream:at(version), deleted and deleted.resent)
+      if not count then
+        return removed, failure
+      end
+      removed = removed + count
     end
-    local is_gone_after_our_try = (count == 0 and maybe_ours)
-      or (not count and failure and failure.code == "outcome_unknown" and failure.status == 404)
-    if not count and not is_gone_after_our_try then
-      return removed, failure
-    end
-    removed = removed + (is_gone_after_our_try and 1 or count)
   end
   return removed
 end
