@@ -5,14 +5,15 @@
 
 #include "support/clock.h"
 
-/* A large buffer saves system calls. libcurl allocates both for every transfer, and two large ones
- * make malloc hand the pages back each time, so only the busy direction gets one. */
+/* A large buffer saves system calls. But libcurl allocates both for every transfer, and a large one
+ * costs malloc dearly, so only a busy direction gets one. The last reply foretells the next. */
 #define LARGE_BUFFER_BYTES (128L * 1024)
 #define SMALL_BUFFER_BYTES (16L * 1024)
 
 struct trb_transfer {
     CURL *easy;
     trb_reply *reply;
+    size_t last_reply_size;
     trb_buffer configured; /* the options that `easy` has, so that they are set only on a change */
     struct curl_slist headers[TRB_MAX_REQUEST_HEADERS + 1];
     char problem[CURL_ERROR_SIZE];
@@ -146,7 +147,8 @@ static struct curl_slist *link_headers(trb_transfer *transfer, const trb_request
 
 static bool set_request(trb_transfer *transfer, const trb_request *request) {
     bool sends_much = request->body.size > SMALL_BUFFER_BYTES;
-    return SET(BUFFERSIZE, sends_much ? SMALL_BUFFER_BYTES : LARGE_BUFFER_BYTES) &&
+    bool receives_much = !sends_much && transfer->last_reply_size > SMALL_BUFFER_BYTES;
+    return SET(BUFFERSIZE, receives_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES) &&
            SET(UPLOAD_BUFFERSIZE, sends_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES) &&
            SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
            (request->body.data ? SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size) &&
@@ -183,6 +185,7 @@ static trb_reply_state classify(CURLcode result) {
 void trb_transfer_end(trb_transfer *transfer, CURLcode result) {
     trb_reply *reply = transfer->reply;
     transfer->reply = NULL;
+    if (reply->body.size > 0) transfer->last_reply_size = reply->body.size;
     if (result == CURLE_OK && reply->status >= 200) {
         reply->state = TRB_REPLY_COMPLETE;
         return;

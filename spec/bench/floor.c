@@ -9,7 +9,11 @@
 #include <string.h>
 #include <time.h>
 
-enum { DOCUMENT_FIELD_BYTES = 300 };
+enum {
+    DOCUMENT_FIELD_BYTES = 300,
+    SMALL_BUFFER_BYTES = 16 * 1024,
+    LARGE_BUFFER_BYTES = 128 * 1024
+};
 
 // NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature
 static size_t discard(char *bytes, size_t one, size_t size, void *context) {
@@ -54,7 +58,10 @@ int main(int count, char **arguments) {
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
     bool writing = strcmp(arguments[2], "write") == 0;
-    curl_easy_setopt(easy, writing ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE, 128L * 1024);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)SMALL_BUFFER_BYTES);
+    if (size > SMALL_BUFFER_BYTES)
+        curl_easy_setopt(easy, writing ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE,
+                         (long)LARGE_BUFFER_BYTES);
     if (writing) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, size);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, memset(body, 'A', (size_t)size));
