@@ -71,6 +71,7 @@ describe("configuration", function()
       '"Storage": { "DatabaseId": "é%-db",',
       '"Storage:DatabaseId": "\\u00e9-db", "Storage": {'
     ),
+    ["with 50.0 for 50"] = CLEAN:gsub("50 }", "50.0 }"),
     ["as UTF-16"] = "\255\254" .. encoded("UTF-16LE"),
     ["as big-endian UTF-16"] = "\254\255" .. encoded("UTF-16BE"),
   }) do
@@ -156,6 +157,7 @@ describe("configuration", function()
   it("raises for a value that cannot bind, or is given twice", function()
     for _, source in ipairs({
       { QueryBatchSize = "1e2" },
+      { QueryBatchSize = "1.000" },
       { QueryBatchSize = 1.5 },
       { QueryBatchSize = "" },
       { QueryBatchSize = "4294967297" },

@@ -95,7 +95,7 @@ local function convert(setting, kind)
   elseif kind == "string" then
     return setting.value
   end
-  local number = tonumber(setting.value:match("^%s*([+-]?%d+)%s*$") or "")
+  local number = tonumber(setting.value:gsub("%.0$", ""):match("^%s*([+-]?%d+)%s*$") or "")
   if not number or math.abs(number) >= 2 ^ 31 then
     return refuse(setting, "is not a whole number of 32 bits")
   end
