@@ -1,6 +1,6 @@
 -- `tributary copy` from SQLite to Cosmos and back. sqlite3 makes the source, 256 random bytes a
--- snapshot, and compares the two files. The local Cosmos server takes quadratic time for each page of a
--- query, so the largest count goes to the specs' gateway.
+-- snapshot, and compares the two files. The local Cosmos server takes quadratic time for each page
+-- of a query, so the largest count goes to the specs' gateway.
 local fixtures = require("spec.support.fixtures")
 local Gateway = require("spec.support.gateway")
 local report = require("spec.bench.report")

@@ -1,5 +1,6 @@
--- A frame loop at 60 Hz. Each of 2,000 players saves 4 KiB of state through `states:save`, to a server
--- that takes 50 ms. It times `loop:step` under a 2 ms budget, beside the same step without one.
+-- A frame loop at 60 Hz. Each of 2,000 players saves 4 KiB of state through `states:save`, to a
+-- server that takes 50 ms. It times `loop:step` under a 2 ms budget, beside the same step without
+-- one.
 local canned = require("spec.support.canned")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")

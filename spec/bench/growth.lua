@@ -1,5 +1,5 @@
--- How `versions` and `prune` grow, against the specs' gateway. Memory is all that Lua allocates during
--- the call, with the collector stopped. Each figure is the median of five.
+-- How `versions` and `prune` grow, against the specs' gateway. Memory is all that Lua allocates
+-- during the call, with the collector stopped. Each figure is the median of five.
 local fixtures = require("spec.support.fixtures")
 local Gateway = require("spec.support.gateway")
 local report = require("spec.bench.report")

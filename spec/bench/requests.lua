@@ -1,5 +1,5 @@
--- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of five rounds,
--- and a round runs every client in turn, each in a fresh process.
+-- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of five
+-- rounds, and a round runs every client in turn, each in a fresh process.
 local canned = require("spec.support.canned")
 local Nginx = require("spec.support.nginx")
 local report = require("spec.bench.report")

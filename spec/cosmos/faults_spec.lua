@@ -49,7 +49,8 @@ describe("through random faults and stale reads #drivers", function()
         end
       end
 
-      -- What the server holds must be `after` on success, `before` on failure, and else one of them.
+      -- What the server holds must be `after` on success, `before` on failure, and else one of
+      -- them.
       local function settle(before, after, actual, _, _, failure)
         local ending = failure and failure.code or "ok"
         endings[ending] = (endings[ending] or 0) + 1

@@ -2,7 +2,8 @@ local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local tributary = require("tributary")
 
--- As much of an ngx.shared dictionary as the client uses. spec/driver/nginx_spec.lua has a real one.
+-- As much of an ngx.shared dictionary as the client uses. spec/driver/nginx_spec.lua has a real
+-- one.
 local function dictionary()
   local entries, methods = {}, {}
   function methods.get(_, name)

@@ -1,6 +1,6 @@
--- nginx with canned Cosmos replies. In database "bench", the container "bytes-N" has one snapshot of N
--- random bytes, and "escaped-N" the same with '/' written as "\/". Writes are read and dropped, those
--- to "slow" after 50 ms.
+-- nginx with canned Cosmos replies. In database "bench", the container "bytes-N" has one snapshot
+-- of N random bytes, and "escaped-N" the same with '/' written as "\/". Writes are read and
+-- dropped, those to "slow" after 50 ms.
 local Nginx = require("spec.support.nginx")
 local shell = require("spec.support.shell")
 

@@ -8,7 +8,6 @@ local fixtures = {}
 
 local ngx, loop = package.loaded.ngx, package.loaded["spec.loop"]
 
-fixtures.driver = ngx and "nginx" or loop and "loop" or "blocking"
 fixtures.has_integers = math.type ~= nil
 fixtures.QUICK_RETRIES = { base_delay = 0.001, max_delay = 0.004 }
 fixtures.CA_FILE = os.getenv("TMPDIR") .. "/trusted.pem"

@@ -102,8 +102,8 @@ local function convert(setting, kind)
   return number
 end
 
----Sets each option of `target` that is named here, whatever the name's case and underscores. A value
----that does not fit raises.
+---Sets each option of `target` that is named here, whatever the name's case and underscores. A
+---value that does not fit raises.
 ---@param target table
 ---@param kinds table<string, "string"|"number">
 ---@return string[] ignored the names that are no option

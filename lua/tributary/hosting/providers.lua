@@ -7,8 +7,8 @@ local providers = {}
 local PROVIDER = "snapshot_storage_provider"
 local START_OPTIONS = Call.options({ create = "boolean" })
 
----Try-adds the provider, gives it reader and writer aliases of its own lifetime, and adds the hosted
----service that initializes the repository.
+---Try-adds the provider, gives it reader and writer aliases of its own lifetime, and adds the
+---hosted service that initializes the repository.
 ---@param services tributary.Services
 ---@param repository_name string
 function providers.register(services, repository_name)

@@ -14,9 +14,9 @@ local tables = require("tributary.support.tables")
 ---@field entity_id? string
 ---@field reducers_hash? string
 
----Each function returns its result, or nil, a message and a failure. `versions` gives them ascending,
----with whatever `delete_versions` needs to know of them; that one returns how many it removed before
----its failure, if any.
+---Each function returns its result, or nil, a message and a failure. `versions` gives them
+---ascending, with whatever `delete_versions` needs to know of them; that one returns how many it
+---removed before its failure, if any.
 ---@class tributary.Repository
 ---@field format string
 ---@field read fun(self: any, call: tributary.Call, key: tributary.SnapshotKey, session_token: string?): tributary.Envelope?, string?, tributary.Failure?

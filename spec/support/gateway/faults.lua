@@ -1,5 +1,5 @@
--- Scripted and random faults. A rule is used `times` times (1), after `skip` requests that match its
--- `method` and `path` pattern. It can:
+-- Scripted and random faults. A rule is used `times` times (1), after `skip` requests that match
+-- its `method` and `path` pattern. It can:
 --   delay            wait so many seconds first
 --   status, headers, body   answer in the service's place; with `apply`, after doing the request
 --   raw              send these bytes and close; with `endless`, keep sending those

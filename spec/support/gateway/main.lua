@@ -1,6 +1,6 @@
--- A strict stand-in for the Cosmos gateway that can play faults. It shares no code with the product.
--- It prints its loopback ports as a line of JSON, and ends when told to, or when its control
--- connection closes.
+-- A strict stand-in for the Cosmos gateway that can play faults. It shares no code with the
+-- product. It prints its loopback ports as a line of JSON, and ends when told to, or when its
+-- control connection closes.
 local Account = require("spec.support.gateway.account")
 local auth = require("spec.support.gateway.auth")
 local cqueues = require("cqueues")

@@ -157,7 +157,8 @@ function Operations:list_stream(call, stream, session_token)
   )
 end
 
----Pages of `{ id, snapshotPartitionKey }`. Across partitions the gateway has no DISTINCT or ORDER BY.
+---Pages of `{ id, snapshotPartitionKey }`. Across partitions the gateway has no DISTINCT or ORDER
+---BY.
 ---@param call tributary.Call
 ---@param filter tributary.StreamFilter
 ---@param session_token string?
