@@ -44,6 +44,7 @@ static int new_exchange(lua_State *L) {
         release(box);
         return trb_lua_fail(L, &error);
     }
+    trb_lua_free_scratch(L, 6);
     lua_settop(L, 5);
     return 1;
 }

@@ -138,6 +138,14 @@ trb_buffer *trb_lua_push_scratch(lua_State *L) {
     return buffer;
 }
 
+void trb_lua_free_scratch(lua_State *L, int first) {
+    luaL_checkstack(L, 2, NULL);
+    for (int index = lua_gettop(L); index >= first; index--) {
+        trb_buffer *buffer = luaL_testudata(L, index, SCRATCH);
+        if (buffer) trb_buffer_free(buffer);
+    }
+}
+
 int trb_lua_return_buffer(lua_State *L, trb_buffer *buffer) {
     if (buffer->failed) return luaL_error(L, "not enough memory");
     lua_pushlstring(L, trb_buffer_text(buffer).data, buffer->size);
@@ -167,6 +175,7 @@ void trb_lua_push_failure_type(lua_State *L) {
 
 int trb_lua_fail(lua_State *L, const trb_error *error) {
     const char *code = trb_status_names[error->code];
+    trb_lua_free_scratch(L, 1);
     luaL_checkstack(L, 6, NULL);
     lua_pushnil(L);
     lua_pushfstring(L, "%s: %s", code, error->message);

@@ -40,11 +40,15 @@ void trb_lua_define_type(lua_State *L, const char *type, const luaL_Reg *functio
 /* Pushes a buffer that the collector frees, should an error jump past its user. */
 trb_buffer *trb_lua_push_scratch(lua_State *L);
 
+/* Frees every such buffer on the stack from `first` up. The collector does not know their size, and
+ * could let very many pile up. */
+void trb_lua_free_scratch(lua_State *L, int first);
+
 /* Pushes the buffer's text, frees it, and returns 1. It raises, as Lua would, if memory was short.
  */
 int trb_lua_return_buffer(lua_State *L, trb_buffer *buffer);
 
-/* Pushes nil, the message and the failure table, and returns 3. */
+/* Frees the scratch buffers, pushes nil, the message and the failure table, and returns 3. */
 int trb_lua_fail(lua_State *L, const trb_error *error);
 
 /* Pushes the metatable of failure tables. */

@@ -44,6 +44,21 @@ describe("resident memory #builds", function()
     server:stop()
   end)
 
+  it("does not wait for the collector to free what was encoded", function()
+    local memory, tributary = require("spec.support.memory"), require("tributary")
+    local items = tributary.cosmos_client(server.connection_string):container("bench", "items")
+    local text, before = ("x"):rep(1024 * 1024), memory("VmRSS")
+    collectgarbage("stop")
+    finally(function()
+      collectgarbage("restart")
+    end)
+    for _ = 1, 100 do
+      items:patch_item("a", "t", { tributary.patch.set("/text", text) }, { timeout = 0 })
+      tributary.json.encode({ text, print })
+    end
+    assert.is_true(memory("VmRSS") - before < 20 * 1024)
+  end)
+
   for _, driver in ipairs({ "blocking", "loop" }) do
     it("is flat over 200,000 operations on the " .. driver .. " driver", function()
       local early, late = shell

@@ -33,7 +33,7 @@ end
 local function refuse(setting, problem)
   return failures.new(
     "configuration",
-    ("'%s' in %s %s"):format(setting.name, setting.origin, problem)
+    ("'%s' in %s %s"):format(setting.name, setting.origin.name, problem)
   )
 end
 

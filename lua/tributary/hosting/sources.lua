@@ -7,7 +7,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Setting
 ---@field name string
 ---@field value string
----@field origin string what to call its source in a message
+---@field origin { name: string } the same table for all the settings of one source
 
 ---@class tributary.Source
 ---@field read fun(): tributary.Setting[]?, string?, tributary.Failure?
@@ -21,10 +21,10 @@ local MAX_DEPTH = 128
 local NO_SUCH_FILE = 2
 
 ---@param names_and_values string[]
----@param origin string
+---@param source_name string
 ---@return tributary.Setting[]
-local function settings_of(names_and_values, origin)
-  local settings = {}
+local function settings_of(names_and_values, source_name)
+  local settings, origin = {}, { name = source_name }
   for position = 1, #names_and_values, 2 do
     settings[#settings + 1] =
       { name = names_and_values[position], value = names_and_values[position + 1], origin = origin }
@@ -158,7 +158,7 @@ function sources.read(source)
   elseif check.kind_of(source) == "tributary.configuration" then
     return source.settings
   end
-  return settings_of(flatten(source, "", 1, {}), tostring(source))
+  return settings_of(flatten(source, "", 1, {}), "a configuration table")
 end
 
 return sources
