@@ -1,12 +1,9 @@
 // The official SDK's side of requests.lua: the same work as client.lua, base64 included.
 const { randomBytes } = require("node:crypto");
-const { CosmosClient } = require("../support/cosmos/node_modules/@azure/cosmos");
+const connect = require("../support/cosmos/connect");
 
 async function main(inFlight, connectionString, containerId, stream, operation, size, count) {
-  const client = new CosmosClient({
-    connectionString,
-    connectionPolicy: { enableEndpointDiscovery: false },
-  });
+  const client = connect(connectionString);
   const container = client.database("bench").container(containerId);
   const [brookName, projectionType, projectionId, reducersHash] = stream.split("|");
   const payload = randomBytes(Number(size));

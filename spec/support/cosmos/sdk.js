@@ -3,13 +3,10 @@
 //   node sdk.js CONNECTION_STRING DATABASE write FILE         upserts the document in FILE
 // `payload` in either stands for the bytes of `data`, in hex, so that the base64 is Node's.
 const { readFileSync } = require("node:fs");
-const { CosmosClient } = require("@azure/cosmos");
+const connect = require("./connect");
 
 async function main(connectionString, database, command, ...rest) {
-  const client = new CosmosClient({
-    connectionString,
-    connectionPolicy: { enableEndpointDiscovery: false },
-  });
+  const client = connect(connectionString);
   const container = client.database(database).container("snapshots");
   if (command === "read") {
     const { resource } = await container.item(rest[1], rest[0]).read();
