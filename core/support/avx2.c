@@ -11,6 +11,8 @@
 
 AVX2 static __m256i load(const char *at) { return _mm256_loadu_si256((const void *)at); }
 
+AVX2 static void store(char *at, __m256i block) { _mm256_storeu_si256((void *)at, block); }
+
 /* Spreads the first twelve bytes of each lane over sixteen bytes, six bits in each. */
 AVX2 static __m256i split_into_sextets(__m256i bytes) {
     __m256i groups =
@@ -37,7 +39,7 @@ AVX2 static size_t encode(trb_text bytes, char *out) {
     for (; bytes.size - taken >= 28; taken += 24, out += 32) {
         const char *in = bytes.data + taken;
         __m256i block = _mm256_loadu2_m128i((const void *)(in + 12), (const void *)in);
-        _mm256_storeu_si256((void *)out, sextets_to_digits(split_into_sextets(block)));
+        store(out, sextets_to_digits(split_into_sextets(block)));
     }
     return taken;
 }
@@ -76,29 +78,42 @@ AVX2 static size_t decode(trb_text text, char *out) {
         __m256i digits = load(text.data + taken);
         __m256i high = _mm256_and_si256(_mm256_srli_epi32(digits, 4), nibble);
         if (!all_digits(high, _mm256_and_si256(digits, nibble))) break;
-        _mm256_storeu_si256((void *)out, join_sextets(digits_to_sextets(digits, high)));
+        store(out, join_sextets(digits_to_sextets(digits, high)));
     }
     return taken;
 }
 
-AVX2 static uint64_t backslashes(__m256i block) {
-    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(block, _mm256_set1_epi8('\\')));
+AVX2 static uint32_t positions_of(char c, __m256i block) {
+    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(block, _mm256_set1_epi8(c)));
 }
 
-/* It copies 64 bytes and keeps those before the first backslash. A '/' comes every 64 digits on
- * average, so a branch on finding one would be a toss-up. */
+/* From each backslash on, takes the bytes from one further along. Most blocks have none, one or
+ * two, at random, so it goes two at a time: an idle turn costs less than a branch that is a
+ * toss-up. */
+AVX2 static __m256i close_gaps(const char *in, uint64_t backslashes) {
+    const __m256i ends =
+        _mm256_setr_epi8(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+                         22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32);
+    __m256i block = load(in);
+    size_t dropped = 0;
+    do {
+        for (int turn = 0; turn < 2; turn++) {
+            __m256i gap = _mm256_set1_epi8((char)(_tzcnt_u64(backslashes) - dropped++));
+            block = _mm256_blendv_epi8(block, load(in + dropped), _mm256_cmpgt_epi8(ends, gap));
+            backslashes = _blsr_u64(backslashes);
+        }
+    } while (backslashes != 0);
+    return block;
+}
+
 AVX2 static size_t unescape_slashes(trb_text text, char *out, size_t room, size_t *size) {
     size_t taken = 0, written = 0;
-    while (text.size - taken > 65 && room - written >= 64) {
-        __m256i first = load(text.data + taken), second = load(text.data + taken + 32);
-        _mm256_storeu_si256((void *)(out + written), first);
-        _mm256_storeu_si256((void *)(out + written + 32), second);
-        size_t plain = _tzcnt_u64(backslashes(first) | backslashes(second) << 32);
-        size_t escapes = 1 - plain / 64;
-        written += plain;
-        taken += plain;
-        if (escapes * (size_t)(text.data[taken + 1] ^ '/') != 0) break;
-        taken += escapes;
+    for (; text.size - taken >= 48 && room - written >= 32; taken += 32) {
+        const char *in = text.data + taken;
+        uint32_t backslashes = positions_of('\\', load(in));
+        if (backslashes & ~positions_of('/', load(in + 1))) break;
+        store(out + written, close_gaps(in, backslashes));
+        written += 32 - (size_t)__builtin_popcount(backslashes);
     }
     *size = written;
     return taken;
