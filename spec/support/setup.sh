@@ -3,7 +3,8 @@
 build_root=$root/.build
 build_packages="build-essential cmake pkg-config lua5.4 liblua5.4-dev libcurl4-openssl-dev libssl-dev
   libjson-c-dev libsqlite3-dev lua-cjson lua-argparse"
-luajit_packages="luajit2 libluajit2-5.1-dev"
+# OpenResty's LuaJIT, which nginx's module needs. Debian 13 gave it the plain name.
+luajit_packages="luajit2|luajit libluajit2-5.1-dev|libluajit-5.1-dev"
 nginx_packages="nginx-light libnginx-mod-http-lua lua-resty-core"
 spec_packages="libcmocka-dev lua-busted lua-cqueues lua-dkjson lua-luaossl lua-luv lua-socket luarocks
   locales openssl sqlite3 git zip unzip bsdutils"
@@ -11,7 +12,7 @@ PATH=$PATH:/usr/sbin
 
 say() { printf '%s\n' "$*" >&2; }
 
-# Installs those of the Debian packages that are missing.
+# Installs those of the Debian packages that are missing. Either of "a|b" will do.
 need_packages() {
   if ! command -v apt-get >/dev/null; then
     say "This is not Debian or Ubuntu. Install your system's equivalents of:" "$@"
@@ -19,14 +20,15 @@ need_packages() {
   fi
   local package missing=() as_root=()
   for package; do
-    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    [[ $(dpkg-query -W -f '${Status}' ${package//|/ } 2>/dev/null) == *'ok installed'* ]] ||
+      missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   say "Installing: ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo)
   quietly "${as_root[@]}" apt-get update
   quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y --no-install-recommends "${missing[@]}"
+    apt-get satisfy -y --no-install-recommends "$@"
 }
 
 # Shows a command's output only if it fails.
