@@ -52,7 +52,8 @@ static const char *push_object(decoder *d) {
     lua_newtable(d->L);
     for (trb_text name; trb_json_next_member(&d->reader, &name);) {
         const char *problem = push_string(d, &name);
-        if (problem || (problem = push_step(d, name, 0))) return problem;
+        if (!problem) problem = push_step(d, name, 0);
+        if (problem) return problem;
         lua_rawset(d->L, -3);
     }
     return d->reader.problem;

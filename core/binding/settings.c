@@ -77,10 +77,14 @@ static trb_status to_utf8(trb_text *text, trb_buffer *storage, trb_error *error)
                : TRB_OK;
 }
 
+typedef struct {
+    json_object *root;
+} tree_box;
+
 static int release_tree(lua_State *L) {
-    json_object **tree = luaL_checkudata(L, 1, TREE);
-    json_object_put(*tree);
-    *tree = NULL;
+    tree_box *tree = luaL_checkudata(L, 1, TREE);
+    json_object_put(tree->root);
+    tree->root = NULL;
     return 0;
 }
 
@@ -99,11 +103,11 @@ static trb_status parse(trb_text text, trb_buffer *storage, json_object **tree, 
 static int parse_settings(lua_State *L) {
     trb_error error;
     trb_text text = trb_lua_check_text(L, 1);
-    json_object **tree = trb_lua_push_object(L, sizeof(json_object *), TREE);
-    TRB_LUA_TRY(parse(text, trb_lua_push_scratch(L), tree, &error));
+    tree_box *tree = trb_lua_push_object(L, sizeof *tree, TREE);
+    TRB_LUA_TRY(parse(text, trb_lua_push_scratch(L), &tree->root, &error));
     trb_buffer *name = trb_lua_push_scratch(L);
     lua_newtable(L);
-    flatten(L, lua_gettop(L), *tree, name);
+    flatten(L, lua_gettop(L), tree->root, name);
     TRB_LUA_TRY(trb_buffer_status(name, &error));
     return 1;
 }

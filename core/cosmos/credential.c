@@ -182,7 +182,7 @@ trb_text trb_credential_date(trb_credential *credential, int64_t unix_seconds) {
     credential->dated_at = unix_seconds;
     time_t seconds = (time_t)unix_seconds;
     struct tm utc = {0};
-    gmtime_r(&seconds, &utc);
+    (void)gmtime_r(&seconds, &utc);
     (void)snprintf(credential->date, sizeof credential->date,
                    "%.3s, %02u %.3s %04u %02u:%02u:%02u GMT", days[utc.tm_wday],
                    (unsigned)utc.tm_mday % 100, months[utc.tm_mon],

@@ -45,8 +45,8 @@ trb_status trb_regions_init(trb_regions *regions, const trb_endpoint *given, boo
                             const trb_text *preferred, size_t preferred_count, trb_error *error) {
     *regions = (trb_regions){.given = *given, .allow_http = allow_http};
     if (preferred_count == 0) return TRB_OK;
-    if (!(regions->known = calloc(preferred_count, sizeof *regions->known)))
-        return TRB_OUT_OF_MEMORY(error);
+    regions->known = calloc(preferred_count, sizeof *regions->known);
+    if (!regions->known) return TRB_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < preferred_count; i++) {
         region_name name = normalize(preferred[i]);
         trb_buffer_add_string(&regions->preferred, name.text);
@@ -145,9 +145,9 @@ static bool read_locations(trb_regions *next, const trb_regions *regions, json_o
     json_object *readable = trb_json_tree_member(account, "readableLocations");
     json_object *writable = trb_json_tree_member(account, "writableLocations");
     size_t count = trb_json_tree_length(readable);
-    if (count > TRB_MAX_REGIONS || trb_json_tree_length(writable) == 0 ||
-        !(next->known = calloc(count + 1, sizeof *next->known)))
-        return false;
+    if (count > TRB_MAX_REGIONS || trb_json_tree_length(writable) == 0) return false;
+    next->known = calloc(count + 1, sizeof *next->known);
+    if (!next->known) return false;
     for (size_t i = 0; i < count; i++) {
         trb_region *region = place(next, regions, json_object_array_get_idx(readable, i));
         if (region) region->readable = true;

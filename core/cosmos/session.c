@@ -70,9 +70,9 @@ static void merge(trb_session *session, trb_range_token *incoming) {
 
     trb_range_token *kept = *link;
     bool known = kept && kept->range == incoming->range;
-    if (kept) {
-        *link = kept->next;
-    } else if (!(kept = malloc(sizeof *kept))) {
+    if (kept) *link = kept->next;
+    else kept = malloc(sizeof *kept);
+    if (!kept) {
         session->failed = true;
         return;
     }

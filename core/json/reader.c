@@ -187,8 +187,9 @@ const char *trb_json_unescape(trb_text raw, char *out, size_t *size) {
         if (first == '\\') {
             const char *problem = take_escape(&raw, &point);
             if (problem) return problem;
-        } else if ((point = trb_utf8_next(&raw)) == TRB_UTF8_INVALID) {
-            return "a string is not valid UTF-8";
+        } else {
+            point = trb_utf8_next(&raw);
+            if (point == TRB_UTF8_INVALID) return "a string is not valid UTF-8";
         }
         written += trb_utf8_encode(point, out + written);
     }

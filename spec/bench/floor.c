@@ -23,7 +23,7 @@ static size_t discard(char *bytes, size_t one, size_t size, void *context) {
 
 static double seconds(clockid_t clock) {
     struct timespec now;
-    clock_gettime(clock, &now);
+    (void)clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 

@@ -19,7 +19,9 @@ static bool secret_was_freed;
 
 /* Lua tries again after a collection, so for it memory stays short. */
 static bool refuses(allocator who) {
-    return who == victim && (--countdown == 0 || (countdown < 0 && who == LUA));
+    if (who != victim) return false;
+    countdown--;
+    return countdown == 0 || (countdown < 0 && who == LUA);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
