@@ -1,4 +1,4 @@
-# The C tests, the benchmark's floor, and with Clang the fuzz targets.
+# The C tests, the benchmark's floor, a slow name lookup, and with Clang the fuzz targets.
 if(NOT TRIBUTARY_LUA STREQUAL "5.4")
   return()
 endif()
@@ -15,6 +15,10 @@ target_link_options(allocation_test PRIVATE
 
 add_executable(bench_floor bench/floor.c)
 target_link_libraries(bench_floor PRIVATE PkgConfig::CURL)
+
+add_library(held_lookup MODULE support/held_lookup.c)
+set_target_properties(held_lookup PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(held_lookup PRIVATE ${CMAKE_DL_LIBS})
 
 if(CMAKE_C_COMPILER_ID STREQUAL "Clang")
   file(GLOB targets CONFIGURE_DEPENDS fuzz/*.c)

@@ -237,6 +237,35 @@ describe("a loop", function()
     )
   end)
 
+  it("steps while a name is being looked up #builds", function()
+    local script = shell.script(
+      [[
+      local tributary = require("tributary")
+      local client, loop = tributary.cosmos_client((...), { allow_http = true }), tributary.loop()
+      local task, marker = loop:spawn(client.read_account, client), os.getenv("HELD_LOOKUP")
+      repeat
+        loop:step(0.01)
+      until io.open(marker) or task:done()
+      for _ = 1, 10 do
+        loop:step(0)
+      end
+      assert(not task:done())
+      assert(os.remove(marker))
+      loop:run()
+      assert(task:result())
+      io.write("answered")
+    ]],
+      gateway.connection_string_for("http://cosmos.test:" .. gateway.ports.http)
+    )
+    local environment = shell.command(
+      "env",
+      "no_proxy=*",
+      "LD_PRELOAD=.build/spec-5.4/spec/libheld_lookup.so",
+      "HELD_LOOKUP=" .. shell.folder() .. "/held"
+    )
+    assert.equal("answered", shell.check(environment .. " " .. script))
+  end)
+
   it("speaks HTTP/2, on one connection, where the server offers it", function()
     local nginx = Nginx.start({
       listen = "ssl http2",
