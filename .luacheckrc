@@ -7,6 +7,7 @@ read_globals = {
   table = { fields = { "unpack", "move" } },
 }
 
+files["lua/tributary/types"] = { unused_args = false }
 files["spec/**/*_spec.lua"] = { std = "+busted" }
 files["spec/support/gateway"] = { std = "lua54" }
 files["examples/openresty"] = { std = "ngx_lua" }

@@ -30,7 +30,7 @@ set(TRIBUTARY_MODULE_DIR "lib/lua/${lua_abi}" CACHE STRING "Where the C modules 
 find_package(PkgConfig REQUIRED)
 # 7.80 has the hook that stops libcurl from resending a request by itself.
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libssl>=3 libcrypto>=3)
 pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c>=0.15)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
 if(NOT LUA_INCLUDE_DIR)

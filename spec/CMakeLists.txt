@@ -1,4 +1,4 @@
-# The C tests, the benchmark's floor, a slow name lookup, and with Clang the fuzz targets.
+# The C tests, the benchmark's floor, two preloaded faults, and with Clang the fuzz targets.
 if(NOT TRIBUTARY_LUA STREQUAL "5.4")
   return()
 endif()
@@ -16,9 +16,11 @@ target_link_options(allocation_test PRIVATE
 add_executable(bench_floor bench/floor.c)
 target_link_libraries(bench_floor PRIVATE PkgConfig::CURL)
 
-add_library(held_lookup MODULE support/held_lookup.c)
-set_target_properties(held_lookup PROPERTIES C_VISIBILITY_PRESET default)
-target_link_libraries(held_lookup PRIVATE ${CMAKE_DL_LIBS})
+foreach(name held_lookup prompt_peer)
+  add_library(${name} MODULE support/${name}.c)
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 
 if(CMAKE_C_COMPILER_ID STREQUAL "Clang")
   file(GLOB targets CONFIGURE_DEPENDS fuzz/*.c)

@@ -1,6 +1,7 @@
-/* Accounts and their containers, for Lua. */
-#include "binding/exchange.h"
+#include "binding/account.h"
+
 #include "binding/module.h"
+#include "support/clock.h"
 
 trb_lua_handle *trb_lua_check_handle(lua_State *L, int index, const char *type) {
     trb_lua_handle *handle = luaL_checkudata(L, index, type);
@@ -74,10 +75,13 @@ static int set_token(lua_State *L) {
     return 1;
 }
 
-static int has_usable_token(lua_State *L) {
-    lua_pushboolean(L,
-                    trb_credential_is_usable(&check_account(L)->credential, trb_clock_now().wall));
-    return 1;
+/* () -> whether it is usable, and whether it is due for renewal */
+static int credential_state(lua_State *L) {
+    const trb_credential *credential = &check_account(L)->credential;
+    int64_t now = trb_clock_now().wall;
+    lua_pushboolean(L, trb_credential_is_usable(credential, now));
+    lua_pushboolean(L, trb_credential_is_due(credential, now));
+    return 2;
 }
 
 static int stats(lua_State *L) {
@@ -125,8 +129,17 @@ static int session_token(lua_State *L) {
     return trb_lua_return_buffer(L, text);
 }
 
-static int merge_session(lua_State *L) {
-    trb_session_merge(&check_container(L)->session, trb_lua_check_text(L, 2));
+/* (what is shared now, or nil) -> what should be, once the two are merged */
+static int share_session(lua_State *L) {
+    trb_container *shared = check_container(L);
+    trb_container_take_shared(shared, trb_lua_optional_text(L, 2));
+    trb_buffer *text = trb_lua_push_scratch(L);
+    trb_container_share(shared, text);
+    return trb_lua_return_buffer(L, text);
+}
+
+static int take_shared_session(lua_State *L) {
+    trb_container_take_shared(check_container(L), trb_lua_check_text(L, 2));
     return 0;
 }
 
@@ -141,26 +154,19 @@ void trb_lua_open_account(lua_State *L) {
                                                {"close", close_account},
                                                {"describe", describe},
                                                {"set_token", set_token},
-                                               {"has_usable_token", has_usable_token},
+                                               {"credential_state", credential_state},
                                                {"stats", stats},
                                                {"container", container},
                                                {NULL, NULL}};
     static const luaL_Reg container_methods[] = {{"__gc", release},
                                                  {"name", name},
                                                  {"session_token", session_token},
-                                                 {"merge_session", merge_session},
+                                                 {"share_session", share_session},
+                                                 {"take_shared_session", take_shared_session},
                                                  {"hash_version", hash_version},
                                                  {NULL, NULL}};
     trb_lua_define_type(L, TRB_LUA_ACCOUNT, account_methods);
     trb_lua_define_type(L, TRB_LUA_CONTAINER, container_methods);
     lua_pushcfunction(L, new_account);
     lua_setfield(L, -2, "account");
-
-    const trb_retry_policy *policy = &trb_default_retry_policy;
-    lua_newtable(L);
-    trb_lua_set_integer(L, "max_retries", policy->max_retries);
-    trb_lua_set_integer(L, "max_throttle_retries", policy->max_throttle_retries);
-    trb_lua_set_number(L, "base_delay", policy->base_delay);
-    trb_lua_set_number(L, "max_delay", policy->max_delay);
-    lua_setfield(L, -2, "default_retry");
 }

@@ -1,68 +1,61 @@
-/* The two libcurl drivers' halves in C: a transfer that blocks, and a multi for a loop. */
-#include <unistd.h>
+/* The libcurl drivers' half in C: connections, and multis that send attempts over them. */
+#include <math.h>
 
-#include "binding/exchange.h"
+#include "binding/attempt.h"
 #include "binding/module.h"
+#include "support/clock.h"
 
-#define TRANSFER "tributary.transfer"
+#define CONNECTION "tributary.connection"
 #define MULTI "tributary.multi"
 
-/* Both make their handle at first use, and again in a forked child. */
 typedef struct {
-    trb_transfer *handle;
-    pid_t process;
-} transfer_box;
+    trb_connection *handle;
+} connection_box;
 
+/* The handle is made at first use, and again after `close` or a fork. */
 typedef struct {
     trb_multi *handle;
-    long connections;
 } multi_box;
 
-static trb_connection_options read_connection(lua_State *L, int index) {
-    luaL_checktype(L, index, LUA_TTABLE);
-    return (trb_connection_options){
-        .verify_tls = trb_lua_flag_field(L, index, "verify_tls"),
-        .ca_file = trb_lua_text_field(L, index, "ca_file").data,
-        .proxy = trb_lua_text_field(L, index, "proxy").data,
+/* ({ verify_tls, ca_file, proxy }) -> connection */
+static int new_connection(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    trb_connection_options options = {
+        .verify_tls = trb_lua_flag_field(L, 1, "verify_tls"),
+        .ca_file = trb_lua_text_field(L, 1, "ca_file").data,
+        .proxy = trb_lua_text_field(L, 1, "proxy").data,
     };
+    connection_box *box = trb_lua_push_object(L, sizeof *box, CONNECTION);
+    box->handle = trb_connection_new(&options);
+    return box->handle ? 1 : luaL_error(L, "not enough memory");
 }
 
-static int new_transfer(lua_State *L) {
-    trb_lua_push_object(L, sizeof(transfer_box), TRANSFER);
-    return 1;
+static trb_connection *check_connection(lua_State *L, int index) {
+    const connection_box *box = luaL_checkudata(L, index, CONNECTION);
+    luaL_argcheck(L, box->handle, index, "used after it was finalized");
+    return box->handle;
 }
 
-/* An inherited handle is only let go of: its connections are the parent's. */
-static void drop_transfer(transfer_box *box) {
-    if (box->process == getpid()) trb_transfer_free(box->handle);
+static int release_connection(lua_State *L) {
+    connection_box *box = luaL_checkudata(L, 1, CONNECTION);
+    trb_connection_release(box->handle);
     box->handle = NULL;
-}
-
-static int close_transfer(lua_State *L) {
-    drop_transfer(luaL_checkudata(L, 1, TRANSFER));
     return 0;
 }
 
-/* (exchange, connection) */
-static int perform(lua_State *L) {
-    transfer_box *box = luaL_checkudata(L, 1, TRANSFER);
-    trb_exchange *exchange = trb_lua_check_exchange(L, 2)->exchange;
-    trb_connection_options options = read_connection(L, 3);
-    const trb_request *request = trb_exchange_request(exchange, trb_clock_now());
-    if (!request) return 0;
-    if (!box->handle || box->process != getpid())
-        *box = (transfer_box){trb_transfer_new(), getpid()};
-    if (box->handle)
-        trb_transfer_perform(box->handle, &options, request, trb_exchange_reply(exchange));
-    else trb_reply_fail(trb_exchange_reply(exchange), TRB_REPLY_BROKEN, "out of memory");
+static int load_trust(lua_State *L) {
+    (void)trb_connection_load_trust(check_connection(L, 1));
     return 0;
 }
 
-/* (idle connections to keep) -> multi */
+static int retire(lua_State *L) {
+    const connection_box *box = luaL_checkudata(L, 1, CONNECTION);
+    if (box->handle) trb_connection_retire(box->handle);
+    return 0;
+}
+
 static int new_multi(lua_State *L) {
-    long connections = (long)luaL_checkinteger(L, 1);
-    multi_box *box = trb_lua_push_object(L, sizeof *box, MULTI);
-    box->connections = connections;
+    trb_lua_push_object(L, sizeof(multi_box), MULTI);
     return 1;
 }
 
@@ -73,32 +66,53 @@ static int close_multi(lua_State *L) {
     return 0;
 }
 
-/* For the calls that begin a step. NULL if there is none yet, or no longer. */
-static trb_multi *own_multi(lua_State *L) {
+/* For the calls that begin a step. NULL if there is none, and none is to be made or can be. */
+static trb_multi *own_multi(lua_State *L, bool make) {
     multi_box *box = luaL_checkudata(L, 1, MULTI);
     if (box->handle && trb_multi_is_inherited(box->handle)) close_multi(L);
+    if (!box->handle && make) box->handle = trb_multi_new();
     return box->handle;
 }
 
-/* (exchange, connection, ticket) -> whether a transfer is now under way */
-static int start(lua_State *L) {
-    multi_box *box = luaL_checkudata(L, 1, MULTI);
-    trb_lua_exchange *sender = trb_lua_check_exchange(L, 2);
-    trb_connection_options options = read_connection(L, 3);
-    sender->ticket = luaL_checkinteger(L, 4);
-    if (!own_multi(L)) box->handle = trb_multi_new(box->connections);
+static bool launch(lua_State *L, trb_multi *multi, trb_lua_attempt *attempt) {
+    trb_connection *connection = check_connection(L, 3);
+    if (!trb_lua_open_attempt(attempt)) return false;
+    if (!multi) trb_reply_fail(attempt->reply, TRB_REPLY_BROKEN, "out of memory");
+    return multi &&
+           trb_multi_start(multi, connection, attempt->request, attempt->reply, &attempt->flight);
+}
 
-    const trb_request *request = trb_exchange_request(sender->exchange, trb_clock_now());
-    trb_reply *reply = trb_exchange_reply(sender->exchange);
-    if (request && !box->handle) trb_reply_fail(reply, TRB_REPLY_BROKEN, "out of memory");
-    lua_pushboolean(L, request && box->handle &&
-                           trb_multi_start(box->handle, &options, request, reply, &sender->flight));
+/* (attempt, connection, ticket) -> whether a transfer is now under way */
+static int start(lua_State *L) {
+    trb_lua_attempt *attempt = trb_lua_check_attempt(L, 2);
+    attempt->ticket = luaL_checkinteger(L, 4);
+    lua_pushboolean(L, launch(L, own_multi(L, true), attempt));
+    return 1;
+}
+
+/* (attempt, connection, seconds) -> whether it has ended. It starts the attempt unless that is
+ * open, and blocks. It returns early to let Lua see a signal. */
+static int perform(lua_State *L) {
+    trb_lua_attempt *attempt = trb_lua_check_attempt(L, 2);
+    double until = trb_clock_monotonic() + luaL_checknumber(L, 4);
+    trb_multi *multi = own_multi(L, true);
+    if (!attempt->request) {
+        /* An interrupt may have jumped over an earlier attempt, which must not go on. */
+        if (multi) trb_multi_abort_all(multi);
+        if (launch(L, multi, attempt)) trb_multi_next_finished(multi);
+    }
+    for (bool busy = true; attempt->flight && busy && trb_clock_monotonic() < until;) {
+        trb_multi_poll(multi, until - trb_clock_monotonic());
+        for (busy = false; attempt->flight && trb_multi_work(multi); busy = true)
+            trb_multi_next_finished(multi);
+    }
+    lua_pushboolean(L, !attempt->flight);
     return 1;
 }
 
 /* (seconds) */
 static int poll_sockets(lua_State *L) {
-    trb_multi *multi = own_multi(L);
+    trb_multi *multi = own_multi(L, false);
     double seconds = luaL_checknumber(L, 2);
     if (multi) trb_multi_poll(multi, seconds);
     else if (seconds > 0) trb_clock_sleep(seconds);
@@ -117,23 +131,51 @@ static int next_finished(lua_State *L) {
     const multi_box *box = luaL_checkudata(L, 1, MULTI);
     trb_flight **holder = box->handle ? trb_multi_next_finished(box->handle) : NULL;
     if (!holder) return 0;
-    const trb_lua_exchange *sender = (void *)((char *)holder - offsetof(trb_lua_exchange, flight));
-    lua_pushinteger(L, sender->ticket);
+    const trb_lua_attempt *attempt = (void *)((char *)holder - offsetof(trb_lua_attempt, flight));
+    lua_pushinteger(L, attempt->ticket);
     return 1;
 }
 
+/* () -> when there will be work even if no socket becomes ready */
+static int due(lua_State *L) {
+    const trb_multi *multi = own_multi(L, false);
+    lua_pushnumber(L, multi ? trb_multi_due(multi) : INFINITY);
+    return 1;
+}
+
+/* () -> one descriptor for all of its sockets, if the system has one to give */
+static int descriptor(lua_State *L) {
+    trb_multi *multi = own_multi(L, true);
+    int made = multi ? trb_sockets_descriptor(trb_multi_sockets(multi)) : -1;
+    lua_pushinteger(L, made);
+    return made >= 0;
+}
+
+/* Makes that descriptor readable until the next poll. */
+static int ring(lua_State *L) {
+    trb_multi *multi = own_multi(L, false);
+    if (multi) trb_sockets_ring(trb_multi_sockets(multi));
+    return 0;
+}
+
 void trb_lua_open_curl(lua_State *L) {
-    static const luaL_Reg transfer_methods[] = {
-        {"__gc", close_transfer}, {"close", close_transfer}, {"perform", perform}, {NULL, NULL}};
-    static const luaL_Reg multi_methods[] = {
-        {"__gc", close_multi}, {"close", close_multi},
-        {"start", start},      {"poll", poll_sockets},
-        {"work", work},        {"next_finished", next_finished},
-        {NULL, NULL}};
+    static const luaL_Reg connection_methods[] = {
+        {"__gc", release_connection}, {"load_trust", load_trust}, {"retire", retire}, {NULL, NULL}};
+    static const luaL_Reg multi_methods[] = {{"__gc", close_multi},
+                                             {"close", close_multi},
+                                             {"start", start},
+                                             {"perform", perform},
+                                             {"poll", poll_sockets},
+                                             {"work", work},
+                                             {"next_finished", next_finished},
+                                             {"due", due},
+                                             {"descriptor", descriptor},
+                                             {"ring", ring},
+                                             {NULL, NULL}};
     static const luaL_Reg functions[] = {
-        {"transfer", new_transfer}, {"multi", new_multi}, {NULL, NULL}};
+        {"connection", new_connection}, {"multi", new_multi}, {NULL, NULL}};
     if (!trb_curl_init()) luaL_error(L, "libcurl could not be initialized");
-    trb_lua_define_type(L, TRANSFER, transfer_methods);
+    trb_lua_define_type(L, CONNECTION, connection_methods);
     trb_lua_define_type(L, MULTI, multi_methods);
     luaL_setfuncs(L, functions, 0);
 }

@@ -1,77 +1,143 @@
-#include "binding/exchange.h"
-
+/* An exchange as a Lua object. */
+#include "binding/account.h"
+#include "binding/attempt.h"
 #include "binding/module.h"
+#include "binding/request.h"
+#include "cosmos/query.h"
 
-trb_lua_exchange *trb_lua_check_exchange(lua_State *L, int index) {
-    trb_lua_exchange *box = luaL_checkudata(L, index, TRB_LUA_EXCHANGE);
-    luaL_argcheck(L, box->exchange, index, "the exchange is over");
+#define EXCHANGE "tributary.exchange"
+
+typedef struct {
+    trb_lua_attempt attempt;
+    trb_exchange *exchange;
+    trb_account *account;
+    trb_initializer *initializer; /* optional */
+    const trb_lua_row *row;
+} exchange_box;
+
+static exchange_box *check_exchange(lua_State *L) {
+    exchange_box *box = luaL_checkudata(L, 1, EXCHANGE);
+    luaL_argcheck(L, box->exchange, 1, "the exchange is over");
     return box;
 }
 
-static void release(trb_lua_exchange *box) {
-    trb_flight_abort(box->flight);
-    trb_wire_reset(&box->wire);
+static void release(exchange_box *box) {
+    trb_lua_close_attempt(&box->attempt);
     trb_initializer_free(box->initializer);
     trb_exchange_free(box->exchange);
-    *box = (trb_lua_exchange){0};
+    *box = (exchange_box){0};
 }
 
 static int finalize(lua_State *L) {
-    release(luaL_checkudata(L, 1, TRB_LUA_EXCHANGE));
+    release(luaL_checkudata(L, 1, EXCHANGE));
     return 0;
+}
+
+static const trb_request *make_request(trb_lua_attempt *attempt) {
+    return trb_exchange_request(((exchange_box *)attempt)->exchange, trb_clock_now());
+}
+
+static const trb_lua_row *find_row(lua_State *L, int table) {
+    static const trb_lua_row *const lists[] = {trb_lua_snapshot_rows, trb_lua_item_rows,
+                                               trb_lua_layout_rows};
+    const char *name = trb_lua_text_field(L, table, "kind").data;
+    for (size_t i = 0; name && i < TRB_COUNT(lists); i++)
+        for (const trb_lua_row *row = lists[i]; row->name; row++)
+            if (strcmp(row->name, name) == 0) return row;
+    luaL_argerror(L, table, "unknown kind of request");
+    return NULL;
+}
+
+static trb_status begin(lua_State *L, int table, exchange_box *box, trb_error *error) {
+    const trb_lua_handle *handle = trb_lua_object_field(L, table, "container", TRB_LUA_CONTAINER);
+    luaL_argcheck(L, !handle || handle->account == box->account, table,
+                  "container of another account");
+    trb_lua_request request = {L, table, box->exchange, .initializer = &box->initializer,
+                               .error = error};
+    request.operation = (trb_operation){
+        .kind = box->row->kind,
+        .container = handle ? handle->container : NULL,
+    };
+    if (trb_operations[box->row->kind].effect == TRB_READS) {
+        request.operation.if_none_match = trb_lua_text_field(L, table, "if_none_match");
+        request.operation.session_token = trb_lua_text_field(L, table, "session_token");
+    } else {
+        request.operation.if_match = trb_lua_text_field(L, table, "if_match");
+        request.operation.never_resend = trb_lua_flag_field(L, table, "never_resend");
+    }
+    if (box->row->write) TRB_TRY(box->row->write(&request));
+    if (box->initializer) return TRB_OK;
+    return trb_exchange_begin(box->exchange, &request.operation, trb_clock_monotonic(), error);
+}
+
+static trb_retry_policy read_policy(lua_State *L, int index) {
+    const trb_retry_policy *usual = &trb_default_retry_policy;
+    luaL_checktype(L, index, LUA_TTABLE);
+    return (trb_retry_policy){
+        .max_retries = (int)trb_lua_number_field(L, index, "max_retries", usual->max_retries),
+        .max_throttle_retries = (int)trb_lua_number_field(L, index, "max_throttle_retries",
+                                                          usual->max_throttle_retries),
+        .base_delay = trb_lua_number_field(L, index, "base_delay", usual->base_delay),
+        .max_delay = trb_lua_number_field(L, index, "max_delay", usual->max_delay),
+    };
 }
 
 /* (account, request, retry policy, deadline) -> exchange */
 static int new_exchange(lua_State *L) {
     trb_account *account = trb_lua_check_handle(L, 1, TRB_LUA_ACCOUNT)->account;
     luaL_checktype(L, 2, LUA_TTABLE);
-    luaL_checktype(L, 3, LUA_TTABLE);
-    trb_retry_policy policy = {
-        .max_retries = (int)trb_lua_number_field(L, 3, "max_retries", 0),
-        .max_throttle_retries = (int)trb_lua_number_field(L, 3, "max_throttle_retries", 0),
-        .base_delay = trb_lua_number_field(L, 3, "base_delay", 0),
-        .max_delay = trb_lua_number_field(L, 3, "max_delay", 0),
-    };
+    trb_retry_policy policy = read_policy(L, 3);
     double deadline = luaL_checknumber(L, 4);
     lua_settop(L, 4);
 
     trb_error error;
-    trb_lua_exchange *box = trb_lua_push_object(L, sizeof *box, TRB_LUA_EXCHANGE);
+    exchange_box *box = trb_lua_push_object(L, sizeof *box, EXCHANGE);
+    box->row = find_row(L, 2);
     box->account = account;
     box->exchange = trb_exchange_new(account, &policy, deadline);
-    if ((box->exchange ? trb_lua_begin_request(L, 2, box, &error) : TRB_OUT_OF_MEMORY(&error)) !=
-        TRB_OK) {
+    if ((box->exchange ? begin(L, 2, box, &error) : TRB_OUT_OF_MEMORY(&error)) != TRB_OK) {
         release(box);
         return trb_lua_fail(L, &error);
     }
+    box->attempt.make = make_request;
+    box->attempt.reply = trb_exchange_reply(box->exchange);
     trb_lua_free_scratch(L, 6);
     lua_settop(L, 5);
     return 1;
 }
 
-/* () -> action, seconds */
+/* () -> action, and the seconds to wait or the line to queue in */
 static int advance(lua_State *L) {
-    static const char *const actions[] = {[TRB_SEND] = "send",
-                                          [TRB_WAIT] = "wait",
-                                          [TRB_AUTHORIZE] = "authorize",
-                                          [TRB_FINISH] = "finish"};
-    trb_lua_exchange *box = trb_lua_check_exchange(L, 1);
-    trb_flight_abort(box->flight);
-    box->request = NULL;
+    static const char *const actions[] = {
+        [TRB_SEND] = "send", [TRB_LOOK_UP] = "look_up",     [TRB_QUEUE] = "queue",
+        [TRB_WAIT] = "wait", [TRB_AUTHORIZE] = "authorize", [TRB_FINISH] = "finish"};
+    exchange_box *box = check_exchange(L);
+    trb_lua_close_attempt(&box->attempt);
     trb_step step = box->initializer ? trb_initializer_advance(box->initializer, trb_clock_now())
                                      : trb_exchange_advance(box->exchange, trb_clock_now());
     lua_pushstring(L, actions[step.action]);
-    lua_pushnumber(L, step.seconds);
+    lua_pushnumber(L, step.action == TRB_QUEUE ? step.line : step.seconds);
     return 2;
 }
 
-/* (code, reason) */
+/* (alone) -> seconds */
+static int take_turn(lua_State *L) {
+    lua_pushnumber(L, trb_exchange_take_turn(check_exchange(L)->exchange, lua_toboolean(L, 2),
+                                             trb_clock_monotonic()));
+    return 1;
+}
+
+/* (code, words) */
 static int interrupt(lua_State *L) {
-    trb_lua_exchange *box = trb_lua_check_exchange(L, 1);
-    trb_flight_abort(box->flight);
-    trb_exchange_interrupt(box->exchange,
-                           (trb_status)luaL_checkoption(L, 2, NULL, trb_status_names),
-                           luaL_checkstring(L, 3));
+    exchange_box *box = check_exchange(L);
+    trb_error why;
+    trb_error_set(&why, (trb_status)luaL_checkoption(L, 2, NULL, trb_status_names), "%s",
+                  luaL_checkstring(L, 3));
+    if (why.code == TRB_UNAUTHORIZED || why.code == TRB_UNAVAILABLE ||
+        why.code == TRB_CONFIGURATION)
+        why.reason = "sign_in";
+    trb_lua_close_attempt(&box->attempt);
+    trb_exchange_interrupt(box->exchange, &why);
     return 0;
 }
 
@@ -89,7 +155,7 @@ static void set_details(lua_State *L, const trb_outcome *outcome) {
 
 /* () -> what on_request is told */
 static int report(lua_State *L) {
-    const trb_outcome *outcome = trb_exchange_outcome(trb_lua_check_exchange(L, 1)->exchange);
+    const trb_outcome *outcome = trb_exchange_outcome(check_exchange(L)->exchange);
     lua_createtable(L, 0, 8);
     set_details(L, outcome);
     trb_lua_set_text(L, "operation", trb_text_of(trb_operations[outcome->kind].name));
@@ -99,33 +165,50 @@ static int report(lua_State *L) {
     return 1;
 }
 
-/* (request) -> its results; or a failure, whose first value is false for an absent item */
+static bool push_result(lua_State *L, const exchange_box *box, trb_outcome *outcome) {
+    trb_lua_request request = {
+        L, 2, box->exchange, {.kind = outcome->kind}, .error = &outcome->error};
+    if (outcome->error.code == TRB_OK) return box->row->read(&request) == TRB_OK;
+    if (!outcome->absent || !box->row->absent) return false;
+    box->row->absent(L);
+    return true;
+}
+
+/* (request) -> its result */
 static int finish(lua_State *L) {
-    trb_lua_exchange *box = trb_lua_check_exchange(L, 1);
+    exchange_box *box = check_exchange(L);
     trb_outcome *outcome = trb_exchange_outcome(box->exchange);
     luaL_checktype(L, 2, LUA_TTABLE);
     box->account->totals.operations++;
-    if (outcome->error.code == TRB_OK &&
-        trb_lua_push_results(L, 2, box->exchange, &outcome->error) == TRB_OK) {
-        release(box);
-        return 2;
-    }
-    box->account->totals.failures += !outcome->absent;
-    trb_lua_fail(L, &outcome->error);
-    set_details(L, outcome);
-    if (outcome->absent) {
-        lua_pushboolean(L, false);
-        lua_replace(L, -4);
+    int results = 1;
+    if (!push_result(L, box, outcome)) {
+        box->account->totals.failures += !outcome->absent;
+        results = trb_lua_fail(L, &outcome->error);
+        set_details(L, outcome);
     }
     release(box);
-    return 3;
+    return results;
+}
+
+/* (sql) -> "follow", "repeat" or "partial" */
+static int query_paging(lua_State *L) {
+    static const char *const names[] = {[TRB_PAGES_FOLLOW] = "follow",
+                                        [TRB_PAGES_REPEAT] = "repeat",
+                                        [TRB_PAGES_PARTIAL] = "partial"};
+    lua_pushstring(L, names[trb_query_paging(trb_lua_check_text(L, 1))]);
+    return 1;
 }
 
 void trb_lua_open_exchange(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", finalize},       {"advance", advance},
-                                       {"interrupt", interrupt}, {"report", report},
-                                       {"finish", finish},       {NULL, NULL}};
-    trb_lua_define_type(L, TRB_LUA_EXCHANGE, methods);
-    lua_pushcfunction(L, new_exchange);
-    lua_setfield(L, -2, "exchange");
+    static const luaL_Reg methods[] = {{"__gc", finalize},
+                                       {"advance", advance},
+                                       {"take_turn", take_turn},
+                                       {"interrupt", interrupt},
+                                       {"report", report},
+                                       {"finish", finish},
+                                       {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"exchange", new_exchange}, {"query_paging", query_paging}, {NULL, NULL}};
+    trb_lua_define_attempt_type(L, EXCHANGE, methods);
+    luaL_setfuncs(L, functions, 0);
 }

@@ -77,6 +77,5 @@ int luaopen_tributary_core(lua_State *L) {
     trb_lua_open_account(L);
     trb_lua_open_exchange(L);
     trb_lua_open_curl(L);
-    trb_lua_open_socket(L);
     return 1;
 }

@@ -11,6 +11,5 @@ void trb_lua_open_json(lua_State *L);
 void trb_lua_open_keys(lua_State *L);
 void trb_lua_open_model(lua_State *L);
 void trb_lua_open_settings(lua_State *L);
-void trb_lua_open_socket(lua_State *L);
 
 #endif

@@ -95,28 +95,26 @@ static int delete_versions(lua_State *L) {
     return 1;
 }
 
-/* (text, version or nil, stay) -> the text of the next stream that has versions, and some of them.
- * With a version it goes on inside the stream `text`; without, it starts after that stream. With
- * `stay`, another stream's versions are left out. */
+/* (text, version or nil) -> some versions of the next stream that has any, with its text as
+ * `stream`. With a version it goes on inside the stream `text`; without, it starts after that
+ * stream. */
 static int list(lua_State *L) {
     trb_text after = trb_lua_check_text(L, 3);
     int64_t after_version = lua_isnoneornil(L, 4) ? INT64_MAX : luaL_checkinteger(L, 4);
-    bool stay = lua_toboolean(L, 5);
     trb_error error;
     trb_sqlite *handle;
     trb_sqlite_run run;
     TRB_LUA_TRY(reach(L, false, &handle, &error));
     trb_buffer *stream = trb_lua_push_scratch(L);
     TRB_LUA_TRY(trb_sqlite_list(handle, after, after_version, stream, &run, &error));
-    if (stay && !trb_text_equal(trb_buffer_text(stream), after)) run.count = 0;
-    lua_pushlstring(L, trb_buffer_text(stream).data, stream->size);
+    lua_createtable(L, (int)run.count, 1);
+    trb_lua_set_text(L, "stream", trb_buffer_text(stream));
     trb_buffer_free(stream);
-    lua_createtable(L, (int)run.count, 0);
     for (size_t i = 0; i < run.count; i++) {
         TRB_LUA_TRY(trb_lua_push_version(L, run.versions[i], &error));
         lua_rawseti(L, -2, (int)i + 1);
     }
-    return 2;
+    return 1;
 }
 
 int luaopen_tributary_sqlite_core(lua_State *L) {

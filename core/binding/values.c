@@ -181,6 +181,7 @@ int trb_lua_fail(lua_State *L, const trb_error *error) {
     lua_pushfstring(L, "%s: %s", code, error->message);
     lua_createtable(L, 0, 2);
     trb_lua_set_text(L, "code", trb_text_of(code));
+    trb_lua_set_text(L, "reason", trb_text_of(error->reason));
     lua_pushvalue(L, -2);
     lua_setfield(L, -2, "message");
     trb_lua_push_failure_type(L);

@@ -1,6 +1,6 @@
 #include "cosmos/batch.h"
 
-#include "json/tree.h"
+#include "json/lookup.h"
 #include "json/writer.h"
 
 trb_status trb_batch_write(trb_text partition_key, const trb_deletion *deletions, size_t count,
@@ -31,15 +31,10 @@ trb_status trb_batch_write(trb_text partition_key, const trb_deletion *deletions
 }
 
 bool trb_batch_read(trb_text reply, bool *deleted, size_t count) {
-    json_object *results;
-    trb_error ignored;
-    bool whole = trb_json_tree_parse(reply, &results, &ignored) == TRB_OK &&
-                 trb_json_tree_length(results) == count;
-    for (size_t i = 0; whole && i < count; i++)
-        deleted[i] = json_object_get_int(trb_json_tree_member(json_object_array_get_idx(results, i),
-                                                              "statusCode")) /
-                         100 ==
-                     2;
-    json_object_put(results);
-    return whole;
+    size_t seen = 0;
+    trb_text result;
+    trb_json_reader list = trb_json_elements(reply);
+    for (; trb_json_take(&list, &result) && seen < count; seen++)
+        deleted[seen] = trb_json_natural(trb_json_member(result, "statusCode"), 0) / 100 == 2;
+    return seen == count && !result.data && trb_json_close(&list);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cosmos/resource.h"
-#include "json/tree.h"
+#include "json/lookup.h"
 
 trb_status trb_container_new(trb_text database_id, trb_text id, trb_container **container,
                              trb_error *error) {
@@ -30,30 +30,65 @@ void trb_container_free(trb_container *container) {
     free(container);
 }
 
-trb_status trb_container_learn(trb_container *container, trb_text properties, trb_error *error) {
-    json_object *tree;
-    if (trb_json_tree_parse(properties, &tree, error) != TRB_OK)
-        return TRB_FAIL(error, TRB_UNAVAILABLE, "the container's properties could not be read: %s",
-                        error->message);
-
-    json_object *key = trb_json_tree_member(tree, "partitionKey");
-    json_object *paths = trb_json_tree_member(key, "paths");
-    trb_buffer_clear(&container->key_paths);
-    for (size_t i = 0; i < trb_json_tree_length(paths); i++) {
-        if (i > 0) trb_buffer_add_char(&container->key_paths, ',');
-        trb_buffer_add(&container->key_paths,
-                       trb_json_tree_text(json_object_array_get_idx(paths, i)));
-    }
-    /* A container that names no version has version 1. */
-    container->hash_version =
-        json_object_get_int(trb_json_tree_member(key, "version")) >= 2 ? 2 : 1;
-    container->exists = true;
-    json_object_put(tree);
-    return trb_buffer_status(&container->key_paths, error);
+void trb_container_start_afresh(trb_container *container) {
+    container->unshared_drop |= container->session.ranges != NULL;
+    trb_session_clear(&container->session);
+    if (container->rid.text[0]) container->former_rid = container->rid;
+    container->rid = (trb_rid){{0}};
+    container->hash_version = 0;
+    container->has_unsigned_tokens = false;
+    container->era++;
 }
 
-void trb_container_forget(trb_container *container) {
-    container->exists = false;
-    container->hash_version = 0;
-    trb_session_clear(&container->session);
+void trb_container_identify(trb_container *container, trb_text rid) {
+    char *known = container->rid.text;
+    if (trb_text_equal(rid, trb_text_of(known)) || rid.size == 0 ||
+        rid.size >= sizeof container->rid.text || trb_text_has_control(rid))
+        return;
+    if (known[0]) trb_container_start_afresh(container);
+    if (trb_text_equal(rid, trb_text_of(container->former_rid.text)))
+        container->former_rid = (trb_rid){{0}};
+    container->has_unsigned_tokens = container->session.ranges != NULL;
+    memcpy(known, rid.data, rid.size);
+}
+
+trb_status trb_container_learn(trb_container *container, trb_text properties, trb_error *error) {
+    if (!trb_json_is_valid(properties))
+        return TRB_FAIL(error, TRB_UNAVAILABLE, "the container's properties are not JSON");
+    trb_buffer *paths = &container->key_paths;
+    trb_buffer_clear(paths);
+    trb_container_identify(container, trb_json_text(trb_json_member(properties, "_rid"), paths));
+    paths->size = 0;
+    trb_text key = trb_json_member(properties, "partitionKey"), path;
+    for (trb_json_reader list = trb_json_elements(trb_json_member(key, "paths"));
+         trb_json_take(&list, &path);) {
+        if (paths->size > 0) trb_buffer_add_char(paths, ',');
+        trb_json_text(path, paths);
+    }
+    /* A container that names no version has version 1. */
+    container->hash_version = trb_json_natural(trb_json_member(key, "version"), 1) >= 2 ? 2 : 1;
+    return trb_buffer_status(paths, error);
+}
+
+#define RID_LABEL ",rid="
+
+void trb_container_share(trb_container *container, trb_buffer *out) {
+    container->unshared_drop = false;
+    trb_session_format(&container->session, out);
+    if (!container->rid.text[0]) return;
+    trb_buffer_add_string(out, RID_LABEL);
+    trb_buffer_add_string(out, container->rid.text);
+}
+
+/* If the ids differ and ours is the newer after all, the next reply puts that right. */
+void trb_container_take_shared(trb_container *container, trb_text shared) {
+    const char *label = trb_text_find_folded(shared, TRB_TEXT(RID_LABEL));
+    trb_text rid = label ? trb_text_between(label + strlen(RID_LABEL), shared.data + shared.size)
+                         : TRB_NO_TEXT;
+    if (label ? trb_text_equal(rid, trb_text_of(container->former_rid.text))
+              : container->unshared_drop)
+        return;
+    trb_container_identify(container, rid);
+    container->has_unsigned_tokens |= !label && shared.size > 0;
+    trb_session_merge(&container->session, shared);
 }

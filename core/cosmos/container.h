@@ -3,16 +3,33 @@
 #define TRB_CONTAINER_H
 
 #include "cosmos/session.h"
+#include "cosmos/throttle.h"
+
+/* The service's own id for a container: one made again under the same name has another. */
+typedef struct {
+    char text[32]; /* empty when unknown */
+} trb_rid;
 
 typedef struct trb_container {
     struct trb_container *next; /* in its account */
     trb_buffer database_id;
     trb_buffer id;
+    int hash_version;     /* of the partition key; 0 until the container has been read */
+    trb_buffer key_paths; /* joined by commas, when there are several */
+
+    bool exists;
+    double seen_at;            /* when a reply last showed that it exists */
+    double looked_up_at;       /* when it was last read, or found missing */
+    bool absent_without_token; /* this service's 404 for an item has no session token */
+    double settling_until;     /* a new container can be briefly unknown to item calls */
+
     trb_session session;
-    bool exists;           /* so a plain 404 means the item */
-    int hash_version;      /* of the partition key; 0 until the container has been read */
-    trb_buffer key_paths;  /* joined by commas, when there are several */
-    double settling_until; /* a new container can be briefly unknown to item calls */
+    trb_rid rid, former_rid;
+    bool has_unsigned_tokens; /* they came before the id, and may be from an earlier container */
+    unsigned era;             /* counts the times that the session was dropped */
+    bool unshared_drop;       /* what is shared may still be what was dropped */
+
+    trb_throttle throttle;
 } trb_container;
 
 trb_status trb_container_new(trb_text database_id, trb_text id, trb_container **container,
@@ -22,7 +39,14 @@ void trb_container_free(trb_container *container);
 /* Takes the body of a container read or create. */
 trb_status trb_container_learn(trb_container *container, trb_text properties, trb_error *error);
 
-/* For a container found missing: one made later under its name starts its tokens afresh. */
-void trb_container_forget(trb_container *container);
+/* Starts afresh if `rid` shows that the container was made again. It takes no text. */
+void trb_container_identify(trb_container *container, trb_text rid);
+
+/* Drops what holds only for one container of this name. Its tokens are void in the next. */
+void trb_container_start_afresh(trb_container *container);
+
+/* The session as processes share it: the tokens, then ",rid=" and whose they are. */
+void trb_container_share(trb_container *container, trb_buffer *out);
+void trb_container_take_shared(trb_container *container, trb_text shared);
 
 #endif

@@ -1,7 +1,6 @@
 #include "cosmos/exchange.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cosmos/exchange_state.h"
@@ -9,7 +8,8 @@
 
 enum {
     CONNECT_SECONDS = 10,
-    PATIENCE_SECONDS = 5, /* for one endpoint, while there is another to ask */
+    REGION_SECONDS = 5,         /* for one endpoint, while there is another to ask */
+    SLOWEST_UPLOAD = 64 * 1024, /* bytes a second */
 };
 
 /* A new exchange takes the small buffers that the last one left with the account. */
@@ -56,6 +56,11 @@ trb_buffer *trb_exchange_body(trb_exchange *exchange, size_t expected_size) {
     return &exchange->body;
 }
 
+static uint32_t hash(trb_text text, uint32_t seed) {
+    for (size_t i = 0; i < text.size; i++) seed = (seed ^ (unsigned char)text.data[i]) * 16777619U;
+    return seed;
+}
+
 trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *operation, double now,
                               trb_error *error) {
     TRB_TRY(trb_operation_prepare(operation, &exchange->operation, error));
@@ -68,6 +73,9 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
     exchange->container = operation->container;
     exchange->phase = READY;
     exchange->purpose = OPERATION;
+    exchange->may_resend =
+        trb_operations[operation->kind].effect == TRB_WRITES_ONCE && !operation->never_resend;
+    exchange->pass.key = hash(operation->partition_key, 2166136261U);
     exchange->retries = exchange->throttle_retries = 0;
     exchange->outcome.maybe_applied = exchange->needs_write_region = exchange->outcome.absent =
         false;
@@ -78,42 +86,74 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
     return TRB_OK;
 }
 
-static void finish_early(trb_exchange *exchange, trb_status code, const char *reason) {
+static void finish_early(trb_exchange *exchange, trb_status code, const char *reason,
+                         const char *words) {
     trb_error *error = &exchange->outcome.error;
     bool tried = error->code != TRB_OK && code == TRB_TIMEOUT;
-    trb_error_set(error, code, "%s%s%s", reason, tried ? "; the last attempt: " : "",
+    const char *cause = tried && !reason ? error->reason : reason;
+    trb_error_set(error, code, "%s%s%s", words, tried ? "; the last attempt: " : "",
                   tried ? error->message : "");
+    error->reason = cause;
     exchange->outcome.absent = false;
     trb_exchange_finish(exchange);
 }
 
-static trb_action choose(trb_exchange *exchange, trb_time now) {
+static const trb_lane *lane_ahead(const trb_exchange *exchange, double now) {
+    trb_throttle *throttle = throttle_of(exchange);
+    return throttle ? trb_throttle_lane(throttle, &exchange->pass, now) : NULL;
+}
+
+/* Ends the exchange if it cannot go on, or need not. */
+static void review(trb_exchange *exchange, double now) {
+    const trb_error *interruption = &exchange->interruption;
+    trb_side_trip_reconsider(exchange, now);
+    if (exchange->phase == FINISHED) return;
+    if (interruption->code != TRB_OK)
+        finish_early(exchange, interruption->code, interruption->reason, interruption->message);
+    else if (exchange->account->closed)
+        finish_early(exchange, TRB_INVALID_OPERATION, "closed", "the client is closed");
+    else if (now >= exchange->deadline && exchange->is_queued)
+        finish_early(exchange, TRB_THROTTLED, "queue",
+                     "the call ran out of time behind others that the service is throttling");
+    else if (now >= exchange->deadline)
+        finish_early(exchange, TRB_TIMEOUT, NULL, "the call ran out of time");
+}
+
+static trb_step choose(trb_exchange *exchange, trb_time now) {
     trb_account *account = exchange->account;
-    if (exchange->interruption != TRB_OK) {
-        finish_early(exchange, exchange->interruption, exchange->interruption_reason);
-    } else if (account->closed) {
-        finish_early(exchange, TRB_INVALID_OPERATION, "the client is closed");
-    } else if (now.monotonic >= exchange->deadline) {
-        finish_early(exchange, TRB_TIMEOUT, "the call ran out of time");
-    } else if (now.monotonic < exchange->resume_at) {
-        return TRB_WAIT;
-    } else if (trb_credential_is_due(&account->credential, now.wall) && !exchange->token_offered) {
-        exchange->token_offered = true;
-        return TRB_AUTHORIZE;
+    trb_step step = {TRB_SEND, exchange->deadline - now.monotonic, 0};
+    const trb_lane *lane = lane_ahead(exchange, now.monotonic);
+    if (now.monotonic < exchange->resume_at) {
+        step = (trb_step){TRB_WAIT, exchange->resume_at - now.monotonic, 0};
+    } else if (!trb_credential_is_usable(&account->credential, now.wall)) {
+        step.action = TRB_AUTHORIZE;
     } else if (exchange->purpose == OPERATION &&
                trb_regions_claim_refresh(&account->regions, now.monotonic)) {
-        exchange->discovery_index = 0;
-        trb_exchange_side_trip(exchange, DISCOVERY, TRB_READ_ACCOUNT);
+        trb_side_trip_begin(exchange, DISCOVERY);
+    } else if (exchange->purpose == CONFIRMATION || exchange->purpose == IDENTIFICATION) {
+        step.action = TRB_LOOK_UP;
+    } else if (lane) {
+        step.action = TRB_QUEUE;
+        step.line = hash(trb_buffer_text(&exchange->container->id),
+                         hash(trb_buffer_text(&exchange->container->database_id), lane->key));
     }
-    return exchange->phase == FINISHED ? TRB_FINISH : TRB_SEND;
+    exchange->is_queued = step.action == TRB_QUEUE;
+    return step;
 }
 
 trb_step trb_exchange_advance(trb_exchange *exchange, trb_time now) {
+    trb_step step = {TRB_FINISH, 0, 0};
     if (exchange->phase == SENDING) trb_exchange_react(exchange, now.monotonic);
-    trb_action action = exchange->phase == FINISHED ? TRB_FINISH : choose(exchange, now);
+    if (exchange->phase != FINISHED) review(exchange, now.monotonic);
+    if (exchange->phase != FINISHED) step = choose(exchange, now);
+    if (exchange->phase == FINISHED) step.action = TRB_FINISH;
     exchange->outcome.duration = now.monotonic - exchange->started;
-    return (trb_step){action, (action == TRB_WAIT ? exchange->resume_at : exchange->deadline) -
-                                  now.monotonic};
+    return step;
+}
+
+double trb_exchange_take_turn(trb_exchange *exchange, bool alone, double now) {
+    trb_throttle *throttle = throttle_of(exchange);
+    return throttle ? trb_throttle_take_turn(throttle, &exchange->pass, alone, now) : 0;
 }
 
 /* Picks the endpoint, and says whether another could be asked if this one is silent. */
@@ -123,26 +163,43 @@ static bool route(trb_exchange *exchange, double now) {
     bool has_fallback = exchange->purpose == DISCOVERY;
     if (exchange->purpose == DISCOVERY)
         endpoint = trb_regions_for_discovery(regions, exchange->discovery_index);
-    else if (trb_operations[current(exchange)->kind].effect != TRB_READS ||
-             exchange->needs_write_region)
+    else if (!is_reading(exchange) || exchange->needs_write_region)
         endpoint = trb_regions_for_write(regions);
     else endpoint = trb_regions_for_read(regions, now, &has_fallback);
     exchange->request.endpoint = endpoint ? *endpoint : regions->given;
     return has_fallback;
 }
 
+/* A dead connection is silent, so an attempt that can be repeated does not wait out the deadline.
+ * These are the times of the .NET SDK; a write gets more, since its repeat can end as unknown. The
+ * first also leaves half of a short deadline for a fresh connection. */
+static double patience(const trb_exchange *exchange, double remaining) {
+    static const double for_reads[] = {6, 6, 10}, for_writes[] = {10, 10, 10};
+    int silences = exchange->silences;
+    if (!is_repeatable(exchange) || silences >= (int)TRB_COUNT(for_reads) ||
+        exchange->retries >= exchange->policy.max_retries)
+        return remaining;
+    double seconds = (is_reading(exchange) ? for_reads : for_writes)[silences];
+    if (silences == 0) seconds = fmin(seconds, fmax(remaining / 2, is_reading(exchange) ? 0.5 : 2));
+    return seconds + (double)exchange->request.body.size / SLOWEST_UPLOAD;
+}
+
 const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
     trb_account *account = exchange->account;
     trb_request *request = &exchange->request;
     double remaining = exchange->deadline - now.monotonic;
-    if (exchange->phase != READY || account->closed || remaining <= 0) return NULL;
+    if (exchange->phase != READY || account->closed || remaining <= 0 ||
+        !trb_credential_is_usable(&account->credential, now.wall) ||
+        lane_ahead(exchange, now.monotonic))
+        return NULL;
 
-    request->timeout =
-        route(exchange, now.monotonic) ? fmin(remaining / 3, PATIENCE_SECONDS) : remaining;
-    request->connect_timeout = fmin(request->timeout, CONNECT_SECONDS);
     request->body = exchange->purpose == OPERATION && exchange->body.size > 0
                         ? trb_buffer_text(&exchange->body)
                         : TRB_NO_TEXT;
+    request->timeout = remaining;
+    request->patience = route(exchange, now.monotonic) ? fmin(remaining / 3, REGION_SECONDS)
+                                                       : patience(exchange, remaining);
+    request->connect_timeout = fmin(fmax(remaining / 2, fmin(remaining, 2)), CONNECT_SECONDS);
     const trb_session *session = exchange->container ? &exchange->container->session : NULL;
     if (trb_request_render(request, current(exchange), &account->credential, session, now.wall,
                            &exchange->outcome.error) != TRB_OK) {
@@ -153,9 +210,13 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
         exchange->reply.body = trb_account_borrow_buffer(account, SIZE_MAX);
     trb_reply_reset(&exchange->reply);
     exchange->phase = SENDING;
-    exchange->token_offered = false;
     exchange->token_generation = account->credential.generation;
-    exchange->outcome.attempts += exchange->purpose == OPERATION;
+    if (exchange->purpose == OPERATION) {
+        exchange->outcome.attempts++;
+        exchange->sent_at = now.monotonic;
+        exchange->era = exchange->container ? exchange->container->era : 0;
+        exchange->pass = (trb_pass){.key = exchange->pass.key};
+    }
     account->totals.requests++;
     account->totals.bytes_sent += (int64_t)request->body.size;
     return request;
@@ -163,11 +224,8 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
 
 trb_reply *trb_exchange_reply(trb_exchange *exchange) { return &exchange->reply; }
 
-void trb_exchange_interrupt(trb_exchange *exchange, trb_status code, const char *reason) {
-    if (exchange->interruption != TRB_OK) return;
-    exchange->interruption = code;
-    (void)snprintf(exchange->interruption_reason, sizeof exchange->interruption_reason, "%s",
-                   reason);
+void trb_exchange_interrupt(trb_exchange *exchange, const trb_error *why) {
+    if (exchange->interruption.code == TRB_OK) exchange->interruption = *why;
 }
 
 trb_outcome *trb_exchange_outcome(trb_exchange *exchange) { return &exchange->outcome; }

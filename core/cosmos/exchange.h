@@ -2,8 +2,10 @@
  *
  *     while ((step = trb_exchange_advance(exchange, now)).action != TRB_FINISH)
  *         TRB_SEND:      send trb_exchange_request(exchange, now), and fill trb_exchange_reply
+ *         TRB_LOOK_UP:   the same, but after others that do: one answer may serve them all
+ *         TRB_QUEUE:     come to the front of step.line, then see trb_exchange_take_turn
  *         TRB_WAIT:      sleep for step.seconds
- *         TRB_AUTHORIZE: give the account's credential a new token, if one can be had
+ *         TRB_AUTHORIZE: give the account's credential a new secret, or interrupt
  *
  * Its promise: a change is never applied twice, and once an attempt may have been applied, every
  * ending but success is TRB_OUTCOME_UNKNOWN. */
@@ -17,11 +19,12 @@
 
 typedef struct trb_exchange trb_exchange;
 
-typedef enum { TRB_SEND, TRB_WAIT, TRB_AUTHORIZE, TRB_FINISH } trb_action;
+typedef enum { TRB_SEND, TRB_LOOK_UP, TRB_QUEUE, TRB_WAIT, TRB_AUTHORIZE, TRB_FINISH } trb_action;
 
 typedef struct {
     trb_action action;
     double seconds; /* how long to wait; otherwise, how long until the deadline */
+    uint32_t line;  /* the same for all that queue together */
 } trb_step;
 
 typedef struct {
@@ -52,6 +55,9 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
 
 trb_step trb_exchange_advance(trb_exchange *exchange, trb_time now);
 
+/* Seconds until the first in line may leave it, or 0. `alone` if nobody is or was in its way. */
+double trb_exchange_take_turn(trb_exchange *exchange, bool alone, double now);
+
 /* Dates and signs the attempt, so a driver that queues asks only when its turn has come. NULL when
  * there is nothing to send after all; the driver then just advances. */
 const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now);
@@ -59,7 +65,7 @@ trb_reply *trb_exchange_reply(trb_exchange *exchange);
 
 /* Ends the exchange at the next advance, unless a verdict has already arrived. The driver has
  * stopped any transfer first. */
-void trb_exchange_interrupt(trb_exchange *exchange, trb_status code, const char *reason);
+void trb_exchange_interrupt(trb_exchange *exchange, const trb_error *why);
 
 /* After TRB_FINISH. The response and the reply are the last attempt's. */
 trb_outcome *trb_exchange_outcome(trb_exchange *exchange);

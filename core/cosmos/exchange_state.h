@@ -1,5 +1,5 @@
-/* The inside of an exchange, shared by its two halves: exchange.c makes attempts, and reaction.c
- * decides what follows each. */
+/* The inside of an exchange, shared by its parts: exchange.c makes attempts, reaction.c decides
+ * what follows each, and side_trips.c asks what that decision needs to know. */
 #ifndef TRB_EXCHANGE_STATE_H
 #define TRB_EXCHANGE_STATE_H
 
@@ -7,8 +7,13 @@
 
 typedef enum { FINISHED, READY, SENDING } phase;
 
-/* What the next request is for. Two side trips serve the operation itself. */
-typedef enum { OPERATION, DISCOVERY, CONFIRMATION } purpose;
+/* What the next request is for. */
+typedef enum {
+    OPERATION,
+    DISCOVERY,     /* where are the account's regions? */
+    CONFIRMATION,  /* was that 404 for the item, or for its container? */
+    IDENTIFICATION /* is this the container that our session tokens are from? */
+} purpose;
 
 struct trb_exchange {
     trb_account *account;
@@ -17,17 +22,29 @@ struct trb_exchange {
     double started;
     double deadline;
     double resume_at;
+
     phase phase;
     purpose purpose;
     int retries;
+    int silences;
+    int lags;
     int throttle_retries;
+    int64_t successes_at_last_429;
+    trb_pass pass;
+    bool is_queued;
     size_t discovery_index;
-    unsigned token_generation;
-    bool token_offered; /* TRB_AUTHORIZE was given for this attempt */
+    bool may_resend;
     bool token_replaced;
     bool needs_write_region;
-    trb_status interruption;
-    char interruption_reason[384];
+    bool restarted; /* on a container that was made again */
+    bool absent_with_token;
+
+    /* How things stood when the operation was last sent. */
+    double sent_at;
+    unsigned token_generation;
+    unsigned era;
+
+    trb_error interruption;
     trb_prepared operation;
     trb_prepared side_trip;
     trb_buffer body;
@@ -41,12 +58,33 @@ static inline const trb_prepared *current(const trb_exchange *exchange) {
     return exchange->purpose == OPERATION ? &exchange->operation : &exchange->side_trip;
 }
 
+static inline bool is_reading(const trb_exchange *exchange) {
+    return trb_operations[current(exchange)->kind].effect == TRB_READS;
+}
+
+/* Whether an attempt that got no verdict may be followed by another. */
+static inline bool is_repeatable(const trb_exchange *exchange) {
+    return is_reading(exchange) || exchange->may_resend;
+}
+
+/* NULL unless the next request spends the container's throughput. */
+static inline trb_throttle *throttle_of(const trb_exchange *exchange) {
+    return trb_operation_is_on_items(current(exchange)->kind) ? &exchange->container->throttle
+                                                              : NULL;
+}
+
 /* Takes in the attempt that has ended, and leaves the exchange finished or ready for the next. */
 void trb_exchange_react(trb_exchange *exchange, double now);
 
 /* Ends with whatever `outcome.error` holds. */
 void trb_exchange_finish(trb_exchange *exchange);
 
-void trb_exchange_side_trip(trb_exchange *exchange, purpose why, trb_operation_kind kind);
+void trb_side_trip_begin(trb_exchange *exchange, purpose why);
+
+/* Ends the side trip if another exchange has found its answer meanwhile. */
+void trb_side_trip_reconsider(trb_exchange *exchange, double now);
+
+/* Takes in a side trip's response. False when it is to be treated like the operation's own. */
+bool trb_side_trip_react(trb_exchange *exchange, double now);
 
 #endif

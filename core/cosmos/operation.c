@@ -16,9 +16,11 @@ enum { MAX_HEADER_VALUE_BYTES = 32 * 1024 };
 #define BATCH JSON "x-ms-cosmos-is-batch-request: True\nx-ms-cosmos-batch-atomic: True\n"
 /* The official SDK sends this with every request, and local servers rely on it for reads. */
 #define ANY_PARTITION "x-ms-documentdb-query-enablecrosspartition: true\n"
+/* Capability 1 is partition merge, and an account that has it refuses requests without. It asks
+ * that we keep sending the session tokens of ranges that have gone, which we do. */
 #define ALWAYS                                                                                     \
     "Accept: application/json\nUser-Agent: tributary-lua/" TRB_VERSION                             \
-    "\nx-ms-version: 2020-07-15\n"
+    "\nx-ms-version: 2020-07-15\nx-ms-cosmos-sdk-supportedcapabilities: 1\n"
 
 const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_READ_ACCOUNT] = {"read_account", "GET", TRB_READS, TRB_DATABASE, false, ""},
@@ -114,6 +116,7 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
     /* "*" asks only that the item exists, which a replace, patch or delete does anyway. */
     if (!trb_text_equal(operation->if_match, TRB_TEXT("*")))
         TRB_TRY(add_opaque(headers, "If-Match", operation->if_match, error));
+    TRB_TRY(add_opaque(headers, "If-None-Match", operation->if_none_match, error));
     TRB_TRY(add_opaque(headers, "x-ms-continuation", operation->continuation, error));
     add_number(headers, "x-ms-max-item-count: ", operation->page_size);
     add_number(headers, "x-ms-offer-throughput: ", operation->throughput);
@@ -124,6 +127,7 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
 trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *prepared,
                                  trb_error *error) {
     prepared->kind = operation->kind;
+    prepared->is_conditional_read = operation->if_none_match.data != NULL;
     trb_buffer_clear(&prepared->link);
     trb_buffer_clear(&prepared->headers);
     trb_buffer_clear(&prepared->session_token);

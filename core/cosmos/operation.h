@@ -51,11 +51,13 @@ typedef struct {
     trb_text partition_key;
     bool partition_key_is_json; /* a number, a boolean or null; otherwise it is a string's text */
     trb_text if_match;
+    trb_text if_none_match;
     trb_text continuation;
     trb_text session_token;
     int64_t page_size;
     int64_t throughput;
     bool minimal_reply;
+    bool never_resend;
 } trb_operation;
 
 /* Zero-initialized is empty. It owns its buffers. */
@@ -64,6 +66,7 @@ typedef struct {
     trb_buffer link; /* what is signed */
     trb_buffer headers;
     trb_buffer session_token;
+    bool is_conditional_read;
 } trb_prepared;
 
 /* Checks everything that goes into the URL or a header. */

@@ -1,48 +1,18 @@
 #include "cosmos/predicate.h"
 
+#include "cosmos/sql.h"
 #include "model/key.h"
 #include "support/utf8.h"
 #include "json/writer.h"
 
 enum { MAX_NUMERIC_SEGMENTS = 6 };
 
-typedef enum { WORD, COMMENT, OPEN_STRING, OTHER } token_kind;
-
-typedef struct {
-    token_kind kind;
-    trb_text text;
-} token;
-
-static bool is_word_character(char c) {
-    return trb_is_alnum(c) || c == '_' || (unsigned char)c >= 0x80;
-}
-
-/* Takes one token off `rest`, which is not empty. A parameter is a word that starts with '@'. */
-static token take_token(trb_text *rest) {
-    const char *text = rest->data;
-    token_kind kind = OTHER;
-    size_t size = 1;
-    if (text[0] == '"' || text[0] == '\'') {
-        while (size < rest->size && text[size] != text[0]) size += text[size] == '\\' ? 2 : 1;
-        if (size >= rest->size) kind = OPEN_STRING;
-        size = kind == OPEN_STRING ? rest->size : size + 1;
-    } else if (trb_text_starts_folded(*rest, TRB_TEXT("--"))) {
-        kind = COMMENT;
-        while (size < rest->size && text[size] != '\n' && text[size] != '\r') size++;
-    } else if (text[0] == '@' || is_word_character(text[0])) {
-        kind = WORD;
-        while (size < rest->size && is_word_character(text[size])) size++;
-    }
-    *rest = trb_text_after(*rest, size);
-    return (token){kind, {text, size}};
-}
-
 /* Takes "FROM ... WHERE" off `rest`. The last word before WHERE names the item. */
 static bool take_source(trb_text *rest, trb_text *alias) {
     size_t words = 0;
     while (rest->size > 0) {
-        token next = take_token(rest);
-        if (next.kind != WORD) continue;
+        trb_sql_token next = trb_sql_take_token(rest);
+        if (next.kind != TRB_SQL_WORD) continue;
         if (words++ == 0 && !trb_text_equal_folded(next.text, TRB_TEXT("from"))) return false;
         if (trb_text_equal_folded(next.text, TRB_TEXT("where"))) return words > 2;
         *alias = next.text;
@@ -70,11 +40,11 @@ static trb_status add_parameter(const trb_predicate *predicate, trb_text name, t
 static trb_status add_bound(const trb_predicate *predicate, trb_text text, trb_buffer *out,
                             trb_error *error) {
     while (text.size > 0) {
-        token next = take_token(&text);
-        if (next.kind == OPEN_STRING)
+        trb_sql_token next = trb_sql_take_token(&text);
+        if (next.kind == TRB_SQL_OPEN_STRING)
             return TRB_FAIL(error, TRB_ARGUMENT, "the predicate has a string that is not closed");
         if (next.text.data[0] == '@') TRB_TRY(add_parameter(predicate, next.text, out, error));
-        else if (next.kind != COMMENT) trb_buffer_add(out, next.text);
+        else if (next.kind != TRB_SQL_COMMENT) trb_buffer_add(out, next.text);
     }
     return TRB_OK;
 }

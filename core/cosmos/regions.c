@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "json/tree.h"
+#include "json/lookup.h"
 
 enum { REFRESH_SECONDS = 300, FAILED_REFRESH_SECONDS = 10 };
 
@@ -43,7 +43,8 @@ static void guess_endpoint(trb_regions *regions, const region_name *name) {
 
 trb_status trb_regions_init(trb_regions *regions, const trb_endpoint *given, bool allow_http,
                             const trb_text *preferred, size_t preferred_count, trb_error *error) {
-    *regions = (trb_regions){.given = *given, .allow_http = allow_http};
+    *regions =
+        (trb_regions){.given = *given, .allow_http = allow_http, .follows = preferred_count > 0};
     if (preferred_count == 0) return TRB_OK;
     regions->known = calloc(preferred_count, sizeof *regions->known);
     if (!regions->known) return TRB_OUT_OF_MEMORY(error);
@@ -102,12 +103,15 @@ void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, doubl
 }
 
 bool trb_regions_claim_refresh(trb_regions *regions, double now) {
-    if (regions->preferred.size == 0 || now < regions->refresh_at) return false;
+    if (!regions->follows || now < regions->refresh_at) return false;
+    regions->claimed_at = now;
     regions->refresh_at = now + FAILED_REFRESH_SECONDS;
     return true;
 }
 
-void trb_regions_expire(trb_regions *regions) { regions->refresh_at = 0; }
+void trb_regions_expire(trb_regions *regions, double evidence_from) {
+    if (evidence_from >= regions->claimed_at) regions->refresh_at = 0;
+}
 
 static size_t rank_of(const trb_regions *regions, trb_text name) {
     region_name normal = normalize(name);
@@ -119,14 +123,19 @@ static size_t rank_of(const trb_regions *regions, trb_text name) {
 
 /* Puts a location into `next` by its rank, unless it is there. NULL when it is not usable: a
  * client that was given https:// is never sent on to http://. */
-static trb_region *place(trb_regions *next, const trb_regions *regions, json_object *location) {
-    trb_region region = {
-        .rank = rank_of(regions, trb_json_tree_text(trb_json_tree_member(location, "name")))};
-    trb_text url = trb_json_tree_text(trb_json_tree_member(location, "databaseAccountEndpoint"));
+static trb_region *place(trb_regions *next, const trb_regions *regions, trb_text location) {
+    trb_buffer text = {0};
     trb_error ignored;
-    if (trb_endpoint_parse(url, regions->allow_http, &region.endpoint, &ignored) != TRB_OK ||
-        (regions->given.tls && !region.endpoint.tls))
-        return NULL;
+    trb_region region = {
+        .rank = rank_of(regions, trb_json_text(trb_json_member(location, "name"), &text))};
+    trb_text url = trb_json_text(trb_json_member(location, "databaseAccountEndpoint"), &text);
+    trb_status status = trb_endpoint_parse(url, regions->allow_http, &region.endpoint, &ignored);
+    trb_buffer_free(&text);
+    if (status != TRB_OK || (regions->given.tls && !region.endpoint.tls)) return NULL;
+    /* Without a preference, a client that was given one region's endpoint reads there. */
+    if (regions->preferred.size == 0)
+        region.rank = strcmp(region.endpoint.origin, regions->given.origin) != 0;
+
     trb_region *placed = find(next, &region.endpoint);
     if (placed) return placed;
 
@@ -141,29 +150,27 @@ static trb_region *place(trb_regions *next, const trb_regions *regions, json_obj
 
 /* Only the first write region is used, even when the account has several: an ETag is no lock
  * across regions. */
-static bool read_locations(trb_regions *next, const trb_regions *regions, json_object *account) {
-    json_object *readable = trb_json_tree_member(account, "readableLocations");
-    json_object *writable = trb_json_tree_member(account, "writableLocations");
-    size_t count = trb_json_tree_length(readable);
-    if (count > TRB_MAX_REGIONS || trb_json_tree_length(writable) == 0) return false;
-    next->known = calloc(count + 1, sizeof *next->known);
+static bool read_locations(trb_regions *next, const trb_regions *regions, trb_text account) {
+    trb_text readable = trb_json_member(account, "readableLocations"), location;
+    size_t count = 0;
+    for (trb_json_reader list = trb_json_elements(readable); trb_json_take(&list, &location);)
+        count++;
+    next->known = count <= TRB_MAX_REGIONS ? calloc(count + 1, sizeof *next->known) : NULL;
     if (!next->known) return false;
-    for (size_t i = 0; i < count; i++) {
-        trb_region *region = place(next, regions, json_object_array_get_idx(readable, i));
+    for (trb_json_reader list = trb_json_elements(readable); trb_json_take(&list, &location);) {
+        trb_region *region = place(next, regions, location);
         if (region) region->readable = true;
     }
-    trb_region *writer = place(next, regions, json_object_array_get_idx(writable, 0));
+    trb_json_reader writable = trb_json_elements(trb_json_member(account, "writableLocations"));
+    trb_region *writer =
+        trb_json_take(&writable, &location) ? place(next, regions, location) : NULL;
     if (writer) writer->writable = writer->readable = true;
     return writer != NULL;
 }
 
 bool trb_regions_update(trb_regions *regions, trb_text account, double now) {
-    json_object *tree;
-    trb_error ignored;
     trb_regions next = {0};
-    bool usable = trb_json_tree_parse(account, &tree, &ignored) == TRB_OK &&
-                  read_locations(&next, regions, tree);
-    json_object_put(tree);
+    bool usable = trb_json_is_valid(account) && read_locations(&next, regions, account);
     free(usable ? regions->known : next.known);
     if (!usable) return false;
     regions->known = next.known;

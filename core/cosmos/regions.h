@@ -1,5 +1,5 @@
-/* Which endpoint serves a request. Without preferred regions it is always the given one: an
- * emulator advertises addresses that its clients cannot reach. */
+/* Which endpoint serves a request. Without preferred regions it is the given one until that says
+ * that the account has moved: an emulator advertises addresses that its clients cannot reach. */
 #ifndef TRB_REGIONS_H
 #define TRB_REGIONS_H
 
@@ -17,7 +17,9 @@ typedef struct {
     trb_buffer preferred; /* names, each closed by a line feed */
     trb_region *known;    /* nearest first */
     size_t count;
+    bool follows; /* the account's list of regions */
     double refresh_at;
+    double claimed_at;
 } trb_regions;
 
 /* Call trb_regions_free afterwards, whatever the result. */
@@ -39,7 +41,9 @@ void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, doubl
 
 /* True when the account is due to be read, and then for one caller only. */
 bool trb_regions_claim_refresh(trb_regions *regions, double now);
-void trb_regions_expire(trb_regions *regions);
+
+/* Makes it due, unless it has been asked for since the attempt that casts doubt on it was sent. */
+void trb_regions_expire(trb_regions *regions, double evidence_from);
 
 /* Takes the body of an account read. False, and no change, if it lists no usable write region. */
 bool trb_regions_update(trb_regions *regions, trb_text account, double now);

@@ -19,7 +19,20 @@ typedef enum {
     TRB_NO_VERDICT, /* it may have been applied */
 } trb_verdict;
 
-enum { TRB_SUBSTATUS_REGION_GONE = 1008 };
+/* Values of x-ms-substatus. */
+enum {
+    TRB_NOT_THE_WRITE_REGION = 3,
+    TRB_SESSION_NOT_REACHED = 1002,
+    TRB_NEEDS_QUERY_PLAN = 1004,
+    TRB_REGION_GONE = 1008,
+    TRB_CONTAINER_BEING_CREATED = 1013,
+    TRB_PARTITION_FULL = 1014,
+    TRB_ID_CLASH = 3302,
+    TRB_TOKEN_EXPIRED = 5006,
+    TRB_NOT_ALLOWED_BY_ROLE = 5300,
+    TRB_MAY_NOT_READ_METADATA = 5301,
+    TRB_MAY_NOT_USE_DATA = 5302,
+};
 
 /* The text points into the reply. */
 typedef struct {
@@ -33,10 +46,11 @@ typedef struct {
     trb_text session_token;
     trb_text activity_id;
     trb_text date;
+    trb_text container_rid;
     bool foreign; /* it did not come from Cosmos: a proxy's page, say */
 } trb_response;
 
-void trb_response_read(trb_response *response, const trb_reply *reply, trb_operation_kind kind);
+void trb_response_read(trb_response *response, const trb_reply *reply, const trb_prepared *asked);
 
 /* The failure that this response is, if the call ends with it. */
 void trb_response_explain(const trb_response *response, const trb_reply *reply,

@@ -5,7 +5,7 @@
 
 const trb_retry_policy trb_default_retry_policy = {
     .max_retries = 8,
-    .max_throttle_retries = 9,
+    .max_throttle_retries = TRB_WHILE_OTHERS_SUCCEED,
     .base_delay = 0.025,
     .max_delay = 1,
 };

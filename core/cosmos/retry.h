@@ -2,9 +2,12 @@
 #ifndef TRB_RETRY_H
 #define TRB_RETRY_H
 
+/* Nine in a row, counted afresh whenever another call to the container has got through. */
+enum { TRB_WHILE_OTHERS_SUCCEED = -1 };
+
 typedef struct {
     int max_retries;          /* after faults */
-    int max_throttle_retries; /* after 429s */
+    int max_throttle_retries; /* after 429s; or TRB_WHILE_OTHERS_SUCCEED */
     double base_delay;        /* seconds before the first retry; it doubles each time */
     double max_delay;
 } trb_retry_policy;

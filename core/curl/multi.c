@@ -7,13 +7,21 @@
 
 #include "support/clock.h"
 
+/* A pool never has more sockets than were in use at once, and libcurl's own cap would close some.
+ */
+enum { MAX_IDLE_SOCKETS = 65536 };
+
 struct trb_flight {
     trb_flight *next; /* among all of the multi's flights */
     trb_flight *next_idle;
     trb_multi *multi;
-    trb_transfer *transfer;
+    trb_loan loan;
     CURL *easy;
     trb_flight **holder; /* NULL while idle */
+    trb_reply *reply;
+    double patience;
+    double listening_until;
+    size_t heard; /* bytes of the reply, when that time was set */
 };
 
 struct trb_multi {
@@ -21,47 +29,17 @@ struct trb_multi {
     pid_t process;
     trb_flight *flights;
     trb_flight *idle;
-    trb_buffer watched; /* of struct pollfd */
-    size_t cursor;      /* the next of them to look at for work */
-    double timer;       /* when libcurl wants to be called */
+    trb_sockets sockets;
+    double timer; /* when libcurl wants to be called */
     bool timer_noted;
+    double first_silence; /* no flight runs out of patience sooner */
+    double polled_at;
 };
 
-static struct pollfd *sockets(const trb_multi *multi) { return (void *)multi->watched.data; }
-
-static size_t socket_count(const trb_multi *multi) {
-    return multi->watched.size / sizeof(struct pollfd);
-}
-
-/* A socket keeps its slot, so that removing one does not disturb the cursor. poll passes over a
- * negative descriptor. */
-static struct pollfd *slot_for(trb_multi *multi, curl_socket_t socket) {
-    struct pollfd *vacant = NULL;
-    for (size_t i = 0; i < socket_count(multi); i++) {
-        if (sockets(multi)[i].fd == socket) return &sockets(multi)[i];
-        if (sockets(multi)[i].fd < 0) vacant = &sockets(multi)[i];
-    }
-    if (vacant) return vacant;
-    multi->watched.failed = false;
-    vacant = (void *)trb_buffer_reserve(&multi->watched, sizeof *vacant);
-    if (!vacant) return NULL;
-    multi->watched.size += sizeof *vacant;
-    *vacant = (struct pollfd){.fd = -1};
-    return vacant;
-}
-
-/* Without memory for a slot, the transfer runs into its timeout. Failing here would end them all.
- */
 static int on_socket(CURL *easy, curl_socket_t socket, int what, void *context, void *assigned) {
     (void)easy, (void)assigned;
-    struct pollfd *slot = slot_for(context, socket);
-    if (slot && what == CURL_POLL_REMOVE) {
-        *slot = (struct pollfd){.fd = -1};
-    } else if (slot) {
-        slot->fd = socket;
-        slot->events =
-            (short)((what & CURL_POLL_IN ? POLLIN : 0) | (what & CURL_POLL_OUT ? POLLOUT : 0));
-    }
+    int events = (what & CURL_POLL_IN ? POLLIN : 0) | (what & CURL_POLL_OUT ? POLLOUT : 0);
+    trb_sockets_watch(&((trb_multi *)context)->sockets, socket, (short)events);
     return 0;
 }
 
@@ -72,7 +50,7 @@ static int on_timer(CURLM *handle, long milliseconds, void *context) {
     return 0;
 }
 
-trb_multi *trb_multi_new(long connections) {
+trb_multi *trb_multi_new(void) {
     trb_multi *multi = calloc(1, sizeof *multi);
     if (multi) multi->handle = curl_multi_init();
     if (!multi || !multi->handle) {
@@ -80,12 +58,12 @@ trb_multi *trb_multi_new(long connections) {
         return NULL;
     }
     multi->process = getpid();
-    multi->timer = INFINITY;
+    multi->timer = multi->first_silence = INFINITY;
     curl_multi_setopt(multi->handle, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(multi->handle, CURLMOPT_SOCKETDATA, multi);
     curl_multi_setopt(multi->handle, CURLMOPT_TIMERFUNCTION, on_timer);
     curl_multi_setopt(multi->handle, CURLMOPT_TIMERDATA, multi);
-    curl_multi_setopt(multi->handle, CURLMOPT_MAXCONNECTS, connections);
+    curl_multi_setopt(multi->handle, CURLMOPT_MAXCONNECTS, (long)MAX_IDLE_SOCKETS);
     return multi;
 }
 
@@ -96,35 +74,46 @@ static void make_idle(trb_flight *flight) {
     flight->multi->idle = flight;
 }
 
-static void land(trb_flight *flight, CURLcode result) {
-    curl_multi_remove_handle(flight->multi->handle, flight->easy);
-    trb_transfer_end(flight->transfer, result);
+/* Returns what was its holder. */
+static trb_flight **land(trb_flight *flight, CURLcode result) {
+    trb_flight **holder = flight->holder;
+    if (flight->easy) {
+        curl_multi_remove_handle(flight->multi->handle, flight->easy);
+        trb_transfer_end(flight->loan.transfer, result);
+    }
+    trb_connection_give_back(flight->loan, result == CURLE_OK);
     make_idle(flight);
-}
-
-void trb_flight_abort(trb_flight *flight) {
-    if (!flight) return;
-    if (flight->multi->process == getpid()) land(flight, CURLE_ABORTED_BY_CALLBACK);
-    else make_idle(flight);
+    return holder;
 }
 
 bool trb_multi_is_inherited(const trb_multi *multi) { return multi->process != getpid(); }
 
-void trb_multi_free(trb_multi *multi) {
-    if (!multi) return;
+void trb_flight_abort(trb_flight *flight) {
+    if (!flight) return;
+    if (trb_multi_is_inherited(flight->multi)) make_idle(flight);
+    else land(flight, CURLE_ABORTED_BY_CALLBACK);
+}
+
+void trb_multi_abort_all(trb_multi *multi) {
     for (trb_flight *flight = multi->flights; flight; flight = flight->next)
         if (flight->holder) trb_flight_abort(flight);
+}
+
+void trb_multi_free(trb_multi *multi) {
+    if (!multi) return;
+    trb_multi_abort_all(multi);
     if (trb_multi_is_inherited(multi)) return;
     while (multi->flights) {
         trb_flight *first = multi->flights;
         multi->flights = first->next;
-        trb_transfer_free(first->transfer);
         free(first);
     }
     curl_multi_cleanup(multi->handle);
-    trb_buffer_free(&multi->watched);
+    trb_sockets_free(&multi->sockets);
     free(multi);
 }
+
+trb_sockets *trb_multi_sockets(trb_multi *multi) { return &multi->sockets; }
 
 static trb_flight *take_idle(trb_multi *multi) {
     trb_flight *flight = multi->idle;
@@ -133,11 +122,7 @@ static trb_flight *take_idle(trb_multi *multi) {
         return flight;
     }
     flight = calloc(1, sizeof *flight);
-    if (flight) flight->transfer = trb_transfer_new();
-    if (!flight || !flight->transfer) {
-        free(flight);
-        return NULL;
-    }
+    if (!flight) return NULL;
     flight->multi = multi;
     flight->next = multi->flights;
     return multi->flights = flight;
@@ -148,53 +133,66 @@ static void act(trb_multi *multi, curl_socket_t socket, int events) {
     curl_multi_socket_action(multi->handle, socket, events, &running);
 }
 
-bool trb_multi_start(trb_multi *multi, const trb_connection_options *options,
-                     const trb_request *request, trb_reply *reply, trb_flight **holder) {
+static size_t bytes_heard(const trb_flight *flight) {
+    return flight->reply->header_bytes + flight->reply->body.size;
+}
+
+static void listen_anew(trb_flight *flight, double now) {
+    flight->heard = bytes_heard(flight);
+    flight->listening_until = now + flight->patience;
+}
+
+bool trb_multi_start(trb_multi *multi, trb_connection *connection, const trb_request *request,
+                     trb_reply *reply, trb_flight **holder) {
     trb_flight *flight = take_idle(multi);
     if (!flight) {
         trb_reply_fail(reply, TRB_REPLY_BROKEN, "out of memory");
         return false;
     }
-    flight->easy = trb_transfer_begin(flight->transfer, options, request, reply);
-    if (!flight->easy) {
+    if (!trb_connection_borrow(connection, &request->endpoint, &flight->loan, reply)) {
         make_idle(flight);
         return false;
     }
-    if (curl_easy_setopt(flight->easy, CURLOPT_PRIVATE, flight) != CURLE_OK ||
+    flight->easy = trb_transfer_begin(flight->loan.transfer, request, reply);
+    if (!flight->easy || curl_easy_setopt(flight->easy, CURLOPT_PRIVATE, flight) != CURLE_OK ||
         curl_multi_add_handle(multi->handle, flight->easy) != CURLM_OK) {
         land(flight, CURLE_OUT_OF_MEMORY);
         return false;
     }
     flight->holder = holder;
     *holder = flight;
+    flight->reply = reply;
+    flight->patience = request->patience;
+    listen_anew(flight, trb_clock_monotonic());
+    multi->first_silence = fmin(multi->first_silence, flight->listening_until);
     /* Begun now, it is a piece of work of its own. Left to the timer, all would begin together. */
     act(multi, CURL_SOCKET_TIMEOUT, 0);
     return true;
 }
 
+double trb_multi_due(const trb_multi *multi) {
+    return trb_sockets_have_ready(&multi->sockets) ? 0 : fmin(multi->timer, multi->first_silence);
+}
+
 void trb_multi_poll(trb_multi *multi, double seconds) {
-    /* What the last poll noted comes first, or a short budget would starve the later sockets. */
-    for (size_t i = multi->cursor; i < socket_count(multi); i++)
-        if (sockets(multi)[i].revents != 0) return;
-    poll(sockets(multi), socket_count(multi),
-         trb_milliseconds(fmin(seconds, multi->timer - trb_clock_monotonic())));
-    multi->cursor = 0;
-    multi->timer_noted = multi->timer <= trb_clock_monotonic();
+    bool is_fresh = !trb_sockets_have_ready(&multi->sockets);
+    trb_sockets_poll(&multi->sockets, fmin(seconds, trb_multi_due(multi) - trb_clock_monotonic()));
+    if (!is_fresh) return;
+    multi->polled_at = trb_clock_monotonic();
+    multi->timer_noted = multi->timer <= multi->polled_at;
 }
 
 bool trb_multi_work(trb_multi *multi) {
-    while (multi->cursor < socket_count(multi)) {
-        struct pollfd *slot = &sockets(multi)[multi->cursor++];
-        int ready = slot->revents;
-        if (ready == 0) continue;
-        slot->revents = 0;
-        act(multi, slot->fd,
+    int socket;
+    short ready;
+    if (trb_sockets_next_ready(&multi->sockets, &socket, &ready)) {
+        act(multi, socket,
             (ready & (POLLIN | POLLHUP) ? CURL_CSELECT_IN : 0) |
                 (ready & POLLOUT ? CURL_CSELECT_OUT : 0) |
                 (ready & (POLLERR | POLLNVAL) ? CURL_CSELECT_ERR : 0));
         return true;
     }
-    if (!multi->timer_noted) return false;
+    if (!multi->timer_noted) return multi->first_silence <= multi->polled_at;
     multi->timer_noted = false;
     act(multi, CURL_SOCKET_TIMEOUT, 0);
     /* libcurl reports only a change, and it may have woken a moment early. */
@@ -204,14 +202,33 @@ bool trb_multi_work(trb_multi *multi) {
     return true;
 }
 
+/* It judges only once all that the last poll found has been read: a reply that waited for a slow
+ * frame was not silence. */
+static trb_flight *find_silent(trb_multi *multi) {
+    double now = multi->polled_at, first = INFINITY;
+    if (now < multi->first_silence || trb_sockets_have_ready(&multi->sockets)) return NULL;
+    for (trb_flight *flight = multi->flights; flight; flight = flight->next) {
+        if (!flight->holder) continue;
+        if (flight->listening_until <= now) {
+            if (flight->heard == bytes_heard(flight)) return flight;
+            listen_anew(flight, now);
+        }
+        first = fmin(first, flight->listening_until);
+    }
+    multi->first_silence = first;
+    return NULL;
+}
+
 trb_flight **trb_multi_next_finished(trb_multi *multi) {
     int left;
     const CURLMsg *message = curl_multi_info_read(multi->handle, &left);
-    if (!message) return NULL;
-    char *context;
-    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &context);
-    trb_flight *flight = (void *)context;
-    trb_flight **holder = flight->holder;
-    land(flight, message->data.result);
-    return holder;
+    if (message) {
+        char *flight;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &flight);
+        return land((void *)flight, message->data.result);
+    }
+    trb_flight *silent = find_silent(multi);
+    if (!silent) return NULL;
+    trb_reply_fail(silent->reply, TRB_REPLY_TIMED_OUT, "the attempt timed out");
+    return land(silent, CURLE_OPERATION_TIMEDOUT);
 }

@@ -10,11 +10,19 @@
 #define LARGE_BUFFER_BYTES (128L * 1024)
 #define SMALL_BUFFER_BYTES (16L * 1024)
 
+/* Azure's load balancers forget a flow after four idle minutes, and tell neither end. A limit on
+ * age makes a busy client follow DNS. */
+#define MAX_IDLE_SECONDS 60L
+#define MAX_AGE_SECONDS 300L
+#define KEEPALIVE_SECONDS 30L
+
 struct trb_transfer {
     CURL *easy;
+    const trb_connection_options *options;
+    const trb_trust *trust;
+    int kind_of_endpoint; /* that `easy` is set up for, or -1 */
     trb_reply *reply;
     size_t last_reply_size;
-    trb_buffer configured; /* the options that `easy` has, so that they are set only on a change */
     struct curl_slist headers[TRB_MAX_REQUEST_HEADERS + 1];
     char problem[CURL_ERROR_SIZE];
 };
@@ -50,85 +58,47 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *context)
 
 #define SET(option, value) (curl_easy_setopt(transfer->easy, CURLOPT_##option, value) == CURLE_OK)
 
-trb_transfer *trb_transfer_new(void) {
-    trb_transfer *transfer = calloc(1, sizeof *transfer);
-    if (transfer) transfer->easy = curl_easy_init();
-    if (transfer && transfer->easy) return transfer;
-    free(transfer);
-    return NULL;
-}
-
-void trb_transfer_free(trb_transfer *transfer) {
-    if (!transfer) return;
-    curl_easy_cleanup(transfer->easy);
-    trb_buffer_free(&transfer->configured);
-    free(transfer);
-}
-
-/* libcurl parses the system's CA bundle for every new connection, which takes longer than a frame.
- * Where it also knows the same certificates as a hashed directory, that is read on demand. */
-static bool set_trust(trb_transfer *transfer, const char *ca_file) {
-    if (ca_file) {
-        (void)SET(CAPATH, NULL);
-        return SET(CAINFO, ca_file);
-    }
-#if CURL_AT_LEAST_VERSION(7, 84, 0)
-    char *directory = NULL;
-    if (curl_easy_getinfo(transfer->easy, CURLINFO_CAPATH, &directory) == CURLE_OK && directory)
-        return SET(CAINFO, NULL);
-#endif
-    return true;
-}
-
-static bool configure(trb_transfer *transfer, const trb_connection_options *options,
-                      const trb_endpoint *endpoint) {
-    curl_easy_reset(transfer->easy);
-    /* A libcurl built without HTTP/2 refuses this, and speaks HTTP/1.1. */
-    (void)SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
+static bool configure(trb_transfer *transfer, CURLSH *share) {
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Giving up on a transfer must not wait for its name lookup. */
     (void)SET(QUICK_EXIT, 1L);
 #endif
-    return SET(NOSIGNAL, 1L) && SET(TCP_KEEPALIVE, 1L) && SET(PIPEWAIT, (long)endpoint->tls) &&
+    bool verify = transfer->options->verify_tls;
+    return SET(SHARE, share) && SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&
+           SET(NOSIGNAL, 1L) && SET(MAXAGE_CONN, MAX_IDLE_SECONDS) &&
+           SET(MAXLIFETIME_CONN, MAX_AGE_SECONDS) && SET(TCP_KEEPALIVE, 1L) &&
+           SET(TCP_KEEPIDLE, KEEPALIVE_SECONDS) && SET(TCP_KEEPINTVL, KEEPALIVE_SECONDS) &&
            SET(ERRORBUFFER, transfer->problem) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
            SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, transfer) &&
            SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, transfer) &&
            SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, transfer) &&
-           SET(SSL_VERIFYPEER, (long)options->verify_tls) &&
-           SET(SSL_VERIFYHOST, options->verify_tls ? 2L : 0L) &&
-           set_trust(transfer, options->ca_file) &&
-           /* The environment's proxy is not for loopback. */
-           SET(PROXY, options->proxy       ? options->proxy
-                      : endpoint->loopback ? ""
-                                           : NULL);
+           SET(SSL_VERIFYPEER, (long)verify) && SET(SSL_VERIFYHOST, verify ? 2L : 0L);
 }
 
-static void describe(trb_buffer *out, const trb_connection_options *options,
-                     const trb_endpoint *endpoint) {
-    trb_buffer_add_char(
-        out, (char)('0' + options->verify_tls + 2 * endpoint->tls + 4 * endpoint->loopback));
-    trb_buffer_add_char(out,
-                        (char)('0' + (options->ca_file != NULL) + 2 * (options->proxy != NULL)));
-    trb_buffer_add(out, trb_text_of(options->ca_file));
-    trb_buffer_add_char(out, '\0');
-    trb_buffer_add(out, trb_text_of(options->proxy));
+trb_transfer *trb_transfer_new(const trb_connection_options *options, const trb_trust *trust,
+                               CURLSH *share) {
+    trb_transfer *transfer = calloc(1, sizeof *transfer);
+    if (!transfer) return NULL;
+    *transfer = (trb_transfer){curl_easy_init(), options, trust, .kind_of_endpoint = -1};
+    if (transfer->easy && configure(transfer, share)) return transfer;
+    trb_transfer_free(transfer);
+    return NULL;
 }
 
-static bool configure_if_changed(trb_transfer *transfer, const trb_connection_options *options,
-                                 const trb_endpoint *endpoint) {
-    trb_buffer *configured = &transfer->configured;
-    size_t size = configured->size;
-    describe(configured, options, endpoint);
-    trb_text both = trb_buffer_text(configured);
-    if (!configured->failed &&
-        trb_text_equal((trb_text){both.data, size}, trb_text_after(both, size))) {
-        configured->size = size;
-        return true;
-    }
-    trb_buffer_clear(configured);
-    if (!configure(transfer, options, endpoint)) return false;
-    describe(configured, options, endpoint);
-    return true;
+void trb_transfer_free(trb_transfer *transfer) {
+    curl_easy_cleanup(transfer->easy);
+    free(transfer);
+}
+
+static bool set_endpoint(trb_transfer *transfer, const trb_endpoint *endpoint) {
+    const trb_connection_options *options = transfer->options;
+    int kind = endpoint->tls + 2 * endpoint->loopback;
+    if (kind == transfer->kind_of_endpoint) return true;
+    transfer->kind_of_endpoint = kind;
+    /* The environment's proxy is not for loopback. */
+    const char *proxy = !options->proxy && endpoint->loopback ? "" : options->proxy;
+    return SET(PROXY, proxy) &&
+           (!endpoint->tls || trb_trust_apply(transfer->trust, options->ca_file, transfer->easy));
 }
 
 /* The list points into the request, and libcurl only reads it. "Expect:" turns off the round trip
@@ -148,9 +118,10 @@ static struct curl_slist *link_headers(trb_transfer *transfer, const trb_request
 static bool set_request(trb_transfer *transfer, const trb_request *request) {
     bool sends_much = request->body.size > SMALL_BUFFER_BYTES;
     bool receives_much = !sends_much && transfer->last_reply_size > SMALL_BUFFER_BYTES;
-    return SET(BUFFERSIZE, receives_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES) &&
-           SET(UPLOAD_BUFFERSIZE, sends_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES) &&
-           SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
+    /* These are only hints, and libcurl refuses one while it still has the last buffer. */
+    (void)SET(BUFFERSIZE, receives_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES);
+    (void)SET(UPLOAD_BUFFERSIZE, sends_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES);
+    return SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
            (request->body.data ? SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size) &&
                                      SET(POSTFIELDS, request->body.data)
                                : SET(HTTPGET, 1L)) &&
@@ -159,10 +130,8 @@ static bool set_request(trb_transfer *transfer, const trb_request *request) {
            SET(CONNECTTIMEOUT_MS, (long)trb_milliseconds(request->connect_timeout));
 }
 
-CURL *trb_transfer_begin(trb_transfer *transfer, const trb_connection_options *options,
-                         const trb_request *request, trb_reply *reply) {
-    if (!configure_if_changed(transfer, options, &request->endpoint) ||
-        !set_request(transfer, request)) {
+CURL *trb_transfer_begin(trb_transfer *transfer, const trb_request *request, trb_reply *reply) {
+    if (!set_endpoint(transfer, &request->endpoint) || !set_request(transfer, request)) {
         trb_reply_fail(reply, TRB_REPLY_MISCONFIGURED, "libcurl refused an option");
         return NULL;
     }
@@ -202,10 +171,4 @@ void trb_transfer_end(trb_transfer *transfer, CURLcode result) {
                    reply->sent && result == CURLE_UNSUPPORTED_PROTOCOL ? TRB_REPLY_BROKEN
                                                                        : classify(result),
                    problem);
-}
-
-void trb_transfer_perform(trb_transfer *transfer, const trb_connection_options *options,
-                          const trb_request *request, trb_reply *reply) {
-    CURL *easy = trb_transfer_begin(transfer, options, request, reply);
-    if (easy) trb_transfer_end(transfer, curl_easy_perform(easy));
 }

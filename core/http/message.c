@@ -23,6 +23,25 @@ void trb_reply_fail(trb_reply *reply, trb_reply_state state, const char *problem
     (void)snprintf(reply->problem, sizeof reply->problem, "%s", problem);
 }
 
+void trb_reply_explain(const trb_reply *reply, const trb_request *request, trb_error *error) {
+    static const struct {
+        trb_status code;
+        const char *reason;
+    } meanings[] = {
+        [TRB_REPLY_PENDING] = {TRB_UNAVAILABLE, "connection"},
+        [TRB_REPLY_BROKEN] = {TRB_UNAVAILABLE, "connection"},
+        [TRB_REPLY_TIMED_OUT] = {TRB_TIMEOUT, "connection"},
+        [TRB_REPLY_OVERSIZED] = {TRB_TOO_LARGE, "reply"},
+        [TRB_REPLY_UNTRUSTED] = {TRB_UNAVAILABLE, "certificate"},
+        [TRB_REPLY_MISCONFIGURED] = {TRB_CONFIGURATION, "driver"},
+    };
+    trb_error_set(error, meanings[reply->state].code, "%s: %s%s", request->endpoint.origin,
+                  reply->state == TRB_REPLY_UNTRUSTED ? "the server's certificate was rejected: "
+                                                      : "",
+                  reply->problem);
+    error->reason = meanings[reply->state].reason;
+}
+
 static bool stop(trb_reply *reply, trb_reply_state state, const char *problem) {
     trb_reply_fail(reply, state, problem);
     return false;

@@ -20,6 +20,7 @@ typedef struct {
     trb_text body;      /* borrowed; not given for GET and DELETE */
     double timeout;     /* seconds for the whole attempt */
     double connect_timeout;
+    double patience; /* seconds without a byte of the reply, after which the attempt is given up */
 } trb_request;
 
 /* `value` has no control character. */
@@ -57,6 +58,9 @@ void trb_reply_free(trb_reply *reply);
 
 /* Ends a pending reply. The first failure is the one that stands. */
 void trb_reply_fail(trb_reply *reply, trb_reply_state state, const char *problem);
+
+/* The failure of a reply that did not arrive whole. */
+void trb_reply_explain(const trb_reply *reply, const trb_request *request, trb_error *error);
 
 /* These hold the reply to its caps. After false the reply has failed, and the driver stops. A
  * status line drops the headers before it, which were an interim reply's. */

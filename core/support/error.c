@@ -37,4 +37,5 @@ void trb_error_set(trb_error *error, trb_status code, const char *format, ...) {
     trb_utf8_make_printable(message, size);
     memcpy(error->message, message, size + 1);
     error->code = code;
+    error->reason = NULL;
 }

@@ -26,6 +26,7 @@ typedef enum {
 
 typedef struct {
     trb_status code;
+    const char *reason; /* optional: why, in one stable word. Setting an error clears it */
     char message[1024];
 } trb_error;
 

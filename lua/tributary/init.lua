@@ -29,12 +29,13 @@ local tributary = {
   reducers_hash = core.reducers_hash,
   contracts = require("tributary.store.contracts"),
 
-  cosmos_client = require("tributary.cosmos.client").new,
+  cosmos_client = require("tributary.cosmos.client"),
   patch = require("tributary.cosmos.patch"),
   json = core.json,
 
-  loop = require("tributary.driver.loop").new,
-  cancellation = require("tributary.driver.cancellation").new,
+  loop = require("tributary.driver.loop"),
+  all = require("tributary.driver.all").results,
+  cancellation = require("tributary.driver.cancellation"),
   now = core.now,
 }
 

@@ -1,7 +1,7 @@
 /* The floor: a bare libcurl loop that signs, encodes and parses nothing. It has the library's
  * buffer sizes and reports as client.lua does.
  *
- *     bench_floor URL read|write PAYLOAD_BYTES COUNT [HEADER]... */
+ *     bench_floor 1.1|2 URL read|write PAYLOAD_BYTES COUNT [HEADER]... */
 #include <curl/curl.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -43,7 +43,9 @@ static long peak_kib(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count < 5) return 2;
+    if (count < 6) return 2;
+    long version = strcmp(*++arguments, "2") == 0 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1;
+    count--;
     long size = strtol(arguments[3], NULL, 10) * 4 / 3 + DOCUMENT_FIELD_BYTES;
     long operations = strtol(arguments[4], NULL, 10);
     char *body = malloc((size_t)size);
@@ -52,6 +54,8 @@ int main(int count, char **arguments) {
     for (int i = 5; i < count; i++) headers = curl_slist_append(headers, arguments[i]);
     CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_URL, arguments[1]);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, version);
+    curl_easy_setopt(easy, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);

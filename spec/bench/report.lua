@@ -6,6 +6,14 @@ function report.percentile(values, fraction)
   return values[math.max(math.ceil(#values * fraction), 1)]
 end
 
+-- The median, the 99th percentile and the largest.
+function report.spread(values)
+  local function at(fraction)
+    return ("%.2f"):format(report.percentile(values, fraction))
+  end
+  return at(0.5), at(0.99), at(1)
+end
+
 function report.row(cells)
   print("| " .. table.concat(cells, " | ") .. " |")
 end

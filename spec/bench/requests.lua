@@ -1,6 +1,7 @@
 -- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of five
 -- rounds, and a round runs every client in turn, each in a fresh process.
 local canned = require("spec.support.canned")
+local Gateway = require("spec.support.gateway")
 local Nginx = require("spec.support.nginx")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
@@ -10,6 +11,7 @@ local COUNTS = { [KIB] = 7680, [64 * KIB] = 3840, [MIB] = 512 }
 local SDK_COUNTS = { [KIB] = 1920, [64 * KIB] = 640, [MIB] = 64 }
 
 local server = canned.start({ KIB, 64 * KIB, MIB })
+local name_server = Gateway.start()
 
 local function arguments(driver, workload, count)
   return driver,
@@ -43,6 +45,7 @@ local function nginx_client(workload, count)
     arguments("nginx", workload, count)
   )
   local nginx = Nginx.start({
+    http = Nginx.directives_for(name_server),
     server = "lua_socket_buffer_size 128k; location / { content_by_lua_block { " .. code .. " } }",
   })
   local figures = nginx:get("/")
@@ -53,7 +56,13 @@ end
 local function sdk_client(in_flight)
   return function(workload, count)
     return shell.check(
-      shell.command("node", "spec/bench/sdk.js", arguments(in_flight, workload, count))
+      shell.command(
+        "env",
+        "NODE_EXTRA_CA_CERTS=" .. os.getenv("SSL_CERT_FILE"),
+        "node",
+        "spec/bench/sdk.js",
+        arguments(in_flight, workload, count)
+      )
     )
   end
 end
@@ -63,6 +72,7 @@ local HEADERS = shell.command(
   "Accept: application/json",
   "User-Agent: bare-libcurl/0.1.0",
   "x-ms-version: 2020-07-15",
+  "x-ms-cosmos-sdk-supportedcapabilities: 1",
   'x-ms-documentdb-partitionkey: ["' .. canned.STREAM .. '"]',
   "x-ms-date: Thu, 27 Apr 2017 00:51:12 GMT",
   "Authorization: type%3Dmaster%26ver%3D1.0%26sig%3Dc09PEVJrgp2uQRkr934kFbTqhByc7TVr3OHyqlu%2Bc%2Bc%3D"
@@ -79,7 +89,7 @@ local MORE_HEADERS = {
   ),
 }
 
-local function floor_client(with_headers)
+local function floor_client(http_version)
   return function(workload, count)
     local url = ("%s/dbs/bench/colls/%s/docs%s"):format(
       server.endpoint,
@@ -88,15 +98,13 @@ local function floor_client(with_headers)
     )
     local command = shell.command(
       ".build/spec-5.4/spec/bench_floor",
+      http_version,
       url,
       workload.operation,
       workload.size,
       count
     )
-    return shell.check(
-      command
-        .. (with_headers and (" %s %s"):format(HEADERS, MORE_HEADERS[workload.operation]) or "")
-    )
+    return shell.check(("%s %s %s"):format(command, HEADERS, MORE_HEADERS[workload.operation]))
   end
 end
 
@@ -109,8 +117,8 @@ local function chosen(all, pattern)
 end
 
 local clients = chosen({
-  { name = "Bare libcurl, no headers", run = floor_client(false) },
-  { name = "Bare libcurl, same headers", run = floor_client(true) },
+  { name = "Bare libcurl, HTTP/2", run = floor_client("2") },
+  { name = "Bare libcurl", run = floor_client("1.1") },
   { name = "Lua 5.4, blocking", run = lua_client("lua5.4", "blocking") },
   { name = "LuaJIT, blocking", run = lua_client("luajit", "blocking") },
   { name = "nginx, one at a time", run = nginx_client },
@@ -154,6 +162,7 @@ local measured, problem = pcall(function()
   end
 end)
 server:stop()
+name_server:stop()
 assert(measured, problem)
 
 for _, figure in ipairs({

@@ -4,7 +4,7 @@ local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
 describe("the tributary command", function()
-  local gateway = fixtures.gateway()
+  local gateway, stranger = fixtures.gateway(), fixtures.gateway("stranger")
   local first, second = fixtures.stream("acc-1", "OLD"), fixtures.stream("acc-2", "NEW")
   local COSMOS = "cosmos:mississippi/snapshots"
   local path, sqlite, store, connection_string
@@ -166,6 +166,13 @@ describe("the tributary command", function()
     end
   end)
 
+  it("copies there and back through a TLS front that offers HTTP/2", function()
+    fixtures.fill(store, second, 3, 88)
+    connection_string = gateway:behind_nginx()
+    assert.matches("^100 copied", succeeds("copy", sqlite, COSMOS))
+    assert.matches("^100 copied", succeeds("copy", COSMOS, "sqlite:" .. path .. ".back"))
+  end)
+
   it("finishes a copy that was interrupted, or whose replies were lost", function()
     gateway:script({ path = "docs$", drop = "after" }, { path = "docs$", skip = 5, status = 403 })
     assert.matches(
@@ -250,7 +257,7 @@ describe("the tributary command", function()
         ["endpoint.*\n +Check AccountEndpoint"] = gateway.connection_string_for(
           fixtures.closed_endpoint()
         ),
-        ["TLS.*\n +.*%-%-ca%-file"] = gateway.connection_string_for(gateway.https),
+        ["TLS.*\n +.*%-%-ca%-file"] = stranger.connection_string,
         ["credential.*\n +Copy the connection string"] = gateway.connection_string:gsub(
           "Key=....",
           "Key=AAAA"

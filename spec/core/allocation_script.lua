@@ -39,13 +39,10 @@ local function send(request, ...)
   request.container = container
   local exchange = assert(core.exchange(account, request, { max_retries = 0 }, math.huge))
   while exchange:advance() ~= "finish" do
-    if core.wire.open(exchange) then
-      local head = core.wire.take_bytes(exchange)
-      core.wire.feed(
-        exchange,
-        "HTTP/1.1 " .. (head:find("^GET / ") and ACCOUNT or table.remove(replies, 1))
-      )
-      core.wire.feed(exchange, nil)
+    if exchange:open() then
+      local head = exchange:take_bytes()
+      exchange:feed("HTTP/1.1 " .. (head:find("^GET / ") and ACCOUNT or table.remove(replies, 1)))
+      exchange:feed(nil)
     end
   end
   return assert(exchange:finish(request))
@@ -54,49 +51,42 @@ end
 local MISSING, STORED = "404\r\n\r\n", '200\r\netag: "1"\r\nx-ms-session-token: 0:-1#5\r\n\r\n'
 send(
   {
-    operation = "initialize",
-    for_snapshots = true,
-    create_database = true,
-    create_container = true,
+    kind = "ensure_snapshots",
+    create = true,
   },
   MISSING,
   MISSING,
   "201\r\n\r\n{}",
   '201\r\n\r\n{"partitionKey":{"paths":["/snapshotPartitionKey"]}}'
 )
-expect(
-  '"1"',
-  send({ operation = "upsert_item", key = key, body = envelope, reading = "etag" }, STORED)
-)
+expect('"1"', send({ kind = "upsert_snapshot", key = key, document = envelope }, STORED))
 expect("0:-1#5", container:session_token(), "there was no memory to keep the token")
 expect(
   "{}",
   send(
-    { operation = "read_item", key = key, reading = "snapshot", session_token = "1:-1#2" },
+    { kind = "read_snapshot", key = key, session_token = "1:-1#2" },
     STORED .. ('{"id":"7","snapshotPartitionKey":"%s","data":"e30="}'):format(stream)
   ).data
 )
 expect(
   true,
   send({
-    operation = "delete_batch",
+    kind = "delete_snapshots",
     partition_key = "p",
     versions = { 1 },
     etags = { "e" },
-    reading = "deletions",
   }, '200\r\n\r\n[{"statusCode":204}]')[1]
 )
 expect(
   1,
   send({
-    operation = "patch_item",
+    kind = "patch_item",
     id = "a",
     partition_key = 5,
     operations = { { op = "set", path = "/a/0", value = { 1 } } },
     filter_predicate = "FROM c WHERE c.a = @a",
     parameters = { { name = "@a", value = "b" } },
     must_exist = true,
-    reading = "item",
   }, STORED .. '{"a":1}').a
 )
 
@@ -104,5 +94,5 @@ local database = sqlite.database(":memory:")
 assert(database:open(1, true))
 local etag = assert(database:write(1, key, envelope))
 expect(envelope.data, assert(database:find(1, stream, 0)).data)
-expect(tostring(stream), database:list(1, "", -1))
+expect(tostring(stream), database:list(1, "", -1).stream)
 expect(1, database:delete(1, stream, { 7 }, etag))

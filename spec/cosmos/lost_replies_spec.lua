@@ -87,6 +87,46 @@ describe("a write whose reply is lost #drivers", function()
     assert.same({ 1, 1 }, { calls, count() })
   end)
 
+  it("is not resent if it is the create of an update, or of a record without an etag", function()
+    gateway:script({ method = "POST", drop = "after" })
+    expect.failure(
+      "outcome_unknown",
+      "",
+      items:update_item("reward", "t", function()
+        return { tenant = "t" }
+      end)
+    )
+    assert.equal(1, #gateway:requests("POST"))
+
+    local host = fixtures.cosmos_host(gateway.connection_string, {
+      compose = function(runtime)
+        runtime:add_snapshot_type({ name = "A.B.C.V1", brook_name = "B", history = false })
+      end,
+    })
+    local states = host:start() and host:states("A.B.C.V1")
+    gateway:requests()
+    gateway:script({ method = "POST", drop = "after", times = 2 })
+    expect.failure("outcome_unknown", "", states:save({ entity_id = "a", state = 1 }))
+    expect.failure("outcome_unknown", "", states:update("b", tostring))
+    assert.equal(2, #gateway:requests("POST"))
+  end)
+
+  it("is not resent with resend = false, on the call or on the client", function()
+    local store = fixtures.store_of(fixtures.cosmos_host(gateway.connection_string))
+    local never = fixtures.container(gateway, { resend = false })
+    local key, item, once = fixtures.stream():at(1), { id = "a", tenant = "t" }, { resend = false }
+    assert(store:write(key, { data = "" }))
+    gateway:requests()
+    gateway:script({ drop = "after", times = 6 })
+    expect.failure("outcome_unknown", "", store:write(key, { data = "" }, once))
+    expect.failure("outcome_unknown", "", store:delete(key, once))
+    expect.failure("outcome_unknown", "", items:upsert_item(item, "t", once))
+    expect.failure("outcome_unknown", "", items:delete_item("a", "t", once))
+    expect.failure("outcome_unknown", "", never:create_item(item, "t"))
+    assert.equal(5, #gateway:requests())
+    assert(never:upsert_item(item, "t", { resend = true }))
+  end)
+
   it("succeeds when its resend does", function()
     gateway:script({ drop = "before" })
     assert(items:create_item({ id = "b", tenant = "t" }, "t"))

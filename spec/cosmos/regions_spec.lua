@@ -1,12 +1,13 @@
 local fixtures = require("spec.support.fixtures")
+local tributary = require("tributary")
 
 describe("with two regions, a client #drivers", function()
   local west, east = fixtures.gateway(), fixtures.gateway()
 
   local function locate(writer, east_endpoint)
     local regions = {
-      [west] = { name = "West US", databaseAccountEndpoint = west.http .. "/" },
-      [east] = { name = "East US", databaseAccountEndpoint = east_endpoint or east.http },
+      [west] = { name = "West US", databaseAccountEndpoint = west.https .. "/" },
+      [east] = { name = "East US", databaseAccountEndpoint = east_endpoint or east.https },
     }
     for gateway in pairs(regions) do
       gateway:configure({
@@ -61,7 +62,7 @@ describe("with two regions, a client #drivers", function()
       assert.equal("west", items:read_item("a", "t").region)
       assert.equal(1, #east:requests())
     end
-    locate(west, fixtures.closed_endpoint())
+    locate(west, (fixtures.closed_endpoint():gsub("^http", "https")))
     assert.equal("west", open({ "East US" }):read_item("a", "t").region)
   end)
 
@@ -79,6 +80,23 @@ describe("with two regions, a client #drivers", function()
     west:script({ method = "POST", status = 403, headers = { ["x-ms-substatus"] = 3 } })
     assert.same({ west = 1, east = 1 }, write(items))
     assert.same({ west = 0, east = 1 }, write(items))
+  end)
+
+  it("follows it with default options too, and reads the account once for a crowd", function()
+    local items, writes = open(), {}
+    assert.same({ west = 1, east = 0 }, write(items))
+    locate(east)
+    west:configure({ read_region = true })
+    for number = 1, 20 do
+      writes[number] = function()
+        return items:upsert_item({ id = tostring(number), tenant = "t" }, "t")
+      end
+    end
+    assert(tributary.all(writes))
+    assert.equal(20, #east:requests("POST"))
+    assert.is_true(#west:requests("GET") <= 5)
+    assert(items:read_item("a", "t"))
+    assert.equal(1, #west:requests("GET"))
   end)
 
   it("finds the new write region even when the given endpoint is down", function()

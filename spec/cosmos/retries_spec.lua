@@ -50,7 +50,6 @@ describe("a request #drivers", function()
       refusal(500),
       refusal(503),
       refusal(404, 1002),
-      refusal(403, 3),
       { drop = "before" },
       { cut = true },
     }) do

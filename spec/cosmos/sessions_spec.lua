@@ -2,24 +2,6 @@ local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local tributary = require("tributary")
 
--- As much of an ngx.shared dictionary as the client uses. spec/driver/nginx_spec.lua has a real
--- one.
-local function dictionary()
-  local entries, methods = {}, {}
-  function methods.get(_, name)
-    return entries[name]
-  end
-  function methods.set(_, name, value)
-    entries[name] = value
-    return true
-  end
-  function methods:add(name, value)
-    return entries[name] == nil and self:set(name, value)
-  end
-  methods.delete = methods.set
-  return methods
-end
-
 describe("on replicas that lag, a client #drivers", function()
   local gateway = fixtures.gateway()
   local items, client
@@ -66,9 +48,37 @@ describe("on replicas that lag, a client #drivers", function()
   end)
 
   it("shares tokens through a session_store", function()
-    local options = { session_store = dictionary() }
+    local options = { session_store = fixtures.dictionary() }
     assert(another(options):create_item({ id = "a", tenant = "t" }, "t"))
     assert(another(options):read_item("a", "t"))
+  end)
+
+  it("gives a write's result although its session_store raises", function()
+    local store, logger, lines = fixtures.dictionary(), fixtures.logger()
+    local set = store.set
+    function store.set(_, name, ...)
+      return name:find("#lock$") and set(store, name, ...) or error("no memory")
+    end
+    assert(
+      another({ session_store = store, logger = logger }):create_item(
+        { id = "a", tenant = "t" },
+        "t"
+      )
+    )
+    assert.matches("^error: session_store failed: .*no memory", lines[1])
+    assert.is_nil(store:get("tributary:session:" .. gateway.https .. "/db/items#lock"))
+  end)
+
+  it("updates from what another's session_token shows", function()
+    assert(items:create_item({ id = "a", tenant = "t", gold = 5 }, "t"))
+    local function spend(item)
+      return item and item.gold >= 5 and fixtures.merge(item, { gold = 0 }) or false, "too poor"
+    end
+    assert.same({ false, "too poor" }, { another():update_item("a", "t", spend) })
+    assert.equal(
+      0,
+      another():update_item("a", "t", spend, { session_token = items:session_token() }).gold
+    )
   end)
 
   it("sends the token of a 412, so that the next attempt sees the new item", function()

@@ -50,7 +50,7 @@ describe("a plain script", function()
         first = first or request.connection
         order[position] = request.connection - first
       end
-      assert.same({ 0, 1, 2, 3, 0, 1 }, order)
+      assert.same({ 0, 0, 1, 1, 0, 0 }, order)
     end)
   end
 

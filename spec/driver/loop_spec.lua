@@ -202,7 +202,7 @@ describe("a loop", function()
       collectgarbage()
       return select(
         2,
-        shell.read("/proc/self/net/tcp"):gsub((":%04X 01 "):format(gateway.ports.http), "")
+        shell.read("/proc/self/net/tcp"):gsub((":%04X 01 "):format(gateway.ports.https), "")
       )
     end
     local before, cancel = connections(), tributary.cancellation()
@@ -266,25 +266,48 @@ describe("a loop", function()
     assert.equal("answered", shell.check(environment .. " " .. script))
   end)
 
-  it("speaks HTTP/2, on one connection, where the server offers it", function()
+  it("speaks HTTP/1.1, round after round, where the server offers HTTP/2", function()
     local nginx = Nginx.start({
       listen = "ssl http2",
-      server = ([[
-        ssl_certificate %s/trusted.pem; ssl_certificate_key %s/trusted.key;
-        location / { return 200 '{"id":"$server_protocol $connection"}'; }
-      ]]):format(os.getenv("TMPDIR"), os.getenv("TMPDIR")),
+      server = Nginx.CERTIFICATE .. [[location / { return 200 '{"id":"$server_protocol"}'; }]],
     })
     finally(function()
       nginx:stop()
     end)
-    local client = tributary.cosmos_client(
-      gateway.connection_string_for("https://localhost:" .. nginx.port),
-      fixtures.client_options()
-    )
-    local first, second =
-      loop:spawn(client.read_account, client), loop:spawn(client.read_account, client)
-    loop:run()
-    assert.matches("^HTTP/2.0 ", assert(first:result()).id)
-    assert.equal(first:result().id, second:result().id)
+    local client =
+      tributary.cosmos_client(gateway.connection_string_for("https://localhost:" .. nginx.port))
+    for _ = 1, 5 do
+      local first, second =
+        loop:spawn(client.read_account, client), loop:spawn(client.read_account, client)
+      assert.same({ "HTTP/1.1", "HTTP/1.1" }, { first:wait().id, second:wait().id })
+    end
+  end)
+
+  it("closes although a task ignores its cancel, and logs that task", function()
+    loop:spawn(function()
+      while true do
+        tributary.sleep(1)
+      end
+    end)
+    loop:close()
+    assert.matches("^error: a task had not ended.*loop_spec.lua", lines[1])
+    assert.equal(0, loop:step())
+  end)
+
+  it("runs a chain of any length, by on_done or by spawn", function()
+    local store, links = fixtures.store_of(fixtures.sqlite_host(":memory:")), 0
+    local function by_on_done()
+      links = links + 1
+      return links < 1000
+        and loop:spawn(store.read, store, fixtures.stream():at(1)):on_done(by_on_done)
+    end
+    local function by_spawn()
+      links = links + 1
+      return links < 2000 and loop:spawn(by_spawn)
+    end
+    by_on_done()
+    assert.same({ true, 1000 }, { loop:run(), links })
+    by_spawn()
+    assert.same({ true, 2000, {} }, { loop:run(), links, lines })
   end)
 end)

@@ -27,11 +27,10 @@ describe("inside nginx #once", function()
   local gateway = fixtures.gateway()
   local nginx
 
-  -- `init` and `content` are Lua, in which $cosmos and $tls stand for connection strings.
+  -- `init` and `content` are Lua, in which $cosmos stands for a connection string.
   local function start(parts)
     local strings = {
       cosmos = ("%q"):format(gateway.connection_string),
-      tls = ("%q"):format(gateway.connection_string_for(gateway.https)),
     }
     local function lua(code)
       return (("local app = require('app') " .. (code or "")):gsub("%$(%a+)", strings))
@@ -40,7 +39,7 @@ describe("inside nginx #once", function()
       main = ("worker_processes %d;"):format(parts.workers or 1),
       listen = "reuseport",
       http = ("%s init_by_lua_block { %s %s } init_worker_by_lua_block { %s }"):format(
-        parts.http or "",
+        parts.http or Nginx.directives_for(gateway),
         PRELUDE,
         lua(parts.init),
         lua(parts.init_worker)
@@ -140,7 +139,7 @@ describe("inside nginx #once", function()
     fixtures.container(gateway)
     start({
       workers = 4,
-      http = "lua_shared_dict sessions 1m;",
+      http = Nginx.directives_for(gateway) .. "lua_shared_dict sessions 1m;",
       init = "app.items = app.client($cosmos, { session_store = ngx.shared.sessions }):container('db', 'items')",
       content = [[
         local last = assert(app.items:read_item("a", "t") or { count = 0 })
@@ -177,7 +176,10 @@ describe("inside nginx #once", function()
     end,
   }) do
     it("a missing " .. directive .. " is named", function()
-      start({ http = http(), content = "ngx.print((select(2, app.client($tls):read_account())))" })
+      start({
+        http = http(),
+        content = "ngx.print((select(2, app.client($cosmos):read_account())))",
+      })
       assert.matches("`" .. directive .. "`", nginx:get("/"), 1, true)
     end)
   end
@@ -185,7 +187,7 @@ describe("inside nginx #once", function()
   it("libcurl has its own CA file for the init phases, and a proxy is refused", function()
     start({
       http = Nginx.directives_for(gateway),
-      init = ("app.shared = app.client($tls, { blocking_ca_file = %q }) assert(app.shared:read_account())"):format(
+      init = ("app.shared = app.client($cosmos, { blocking_ca_file = %q }) assert(app.shared:read_account())"):format(
         fixtures.CA_FILE
       ),
       content = [[

@@ -41,6 +41,8 @@ FUZZ_TARGET {
          steps++) {
         REQUIRE(steps < 1000 && !(operation.kind == TRB_PATCH_ITEM && outcome->maybe_applied));
         if (step.action == TRB_WAIT) now.monotonic += step.seconds + 1e-9;
+        else if (step.action == TRB_QUEUE)
+            now.monotonic += trb_exchange_take_turn(exchange, true, now.monotonic) + 1e-9;
         else if (trb_exchange_request(exchange, now))
             answer(trb_exchange_reply(exchange), trb_text_after(input, 1));
     }

@@ -300,8 +300,11 @@ describe("add_cosmos_snapshot_storage_provider", function()
           end)
         end,
       })
-      for _, name in ipairs({ "snapshot_container_operations", "snapshot_repository" }) do
-        host.services:get(name).read = watch(name, host.services:get(name).read)
+      for name, method in pairs({
+        snapshot_container_operations = "send",
+        snapshot_repository = "read",
+      }) do
+        host.services:get(name)[method] = watch(name, host.services:get(name)[method])
       end
       local store = fixtures.store_of(host)
       fixtures.fill(store, fixtures.stream(), 1, 1)

@@ -59,6 +59,7 @@ describe("the example", function()
         "^store: +cosmos%-db\n.*leaves 5 10 12\n$",
         shell.check("examples/run --local-cosmos")
       )
+      assert.matches("20 of 20", shell.check("examples/run --local-cosmos examples/frame_loop.lua"))
       shell.check(on(Gateway.connection_string_for(gateway.http), "examples/run"))
       assert.equal(3, #gateway:items("tributary-examples", "snapshots"))
       assert.equal(
@@ -72,7 +73,7 @@ describe("the example", function()
     local port, log = Nginx.free_port(), shell.file("")
     local process = shell.check(
       on(
-        gateway.connection_string,
+        Gateway.connection_string_for(gateway.http),
         ("examples/openresty/run %d >%s 2>&1 & echo $!"):format(port, log)
       )
     )

@@ -29,6 +29,28 @@ for _, provider in ipairs(fixtures.providers) do
       host:stop()
     end)
 
+    it("serves more calls than it has connections, round after round", function()
+      for round = 1, 4 do
+        local calls = {}
+        for number = 1, 100 do
+          calls[number] = function()
+            local own, data = fixtures.stream("e" .. number):at(round), round .. "/" .. number
+            assert.equal(assert(store:write(own, { data = data })), assert(store:read(own)).etag)
+            assert.equal(data, store:read(own).data)
+          end
+        end
+        assert(tributary.all(calls, { concurrency = 100 }))
+      end
+    end)
+
+    it("reads false while if_none_match is the etag", function()
+      local etag = assert(store:write(key, { data = "a" }))
+      assert.same({ false }, { store:read(key, { if_none_match = etag }) })
+      assert(store:write(key, { data = "b" }))
+      assert.equal("b", store:read(key, { if_none_match = etag }).data)
+      expect.absent(store:read(stream:at(1), { if_none_match = etag }))
+    end)
+
     it("names its format", function()
       assert.equal(provider.format, store.format)
       assert.is_true(store.supports_conditions)

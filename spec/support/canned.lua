@@ -1,4 +1,4 @@
--- nginx with canned Cosmos replies. In database "bench", the container "bytes-N" has one snapshot
+-- nginx with canned Cosmos replies, over TLS. In database "bench", the container "bytes-N" has one snapshot
 -- of N random bytes, and "escaped-N" the same with '/' written as "\/". Writes are read and
 -- dropped, those to "slow" after 50 ms.
 local Nginx = require("spec.support.nginx")
@@ -59,8 +59,11 @@ function canned.start(sizes)
       )
     end
   end
-  local nginx = Nginx.start({ server = SERVER:gsub("%$folder", folder) })
-  nginx.endpoint = "http://127.0.0.1:" .. nginx.port
+  local nginx = Nginx.start({
+    listen = "ssl http2",
+    server = Nginx.CERTIFICATE .. SERVER:gsub("%$folder", folder),
+  })
+  nginx.endpoint = "https://localhost:" .. nginx.port
   nginx.connection_string = require("spec.support.gateway").connection_string_for(nginx.endpoint)
   return nginx
 end

@@ -6,8 +6,6 @@ local tributary = require("tributary")
 
 local fixtures = {}
 
-local ngx, loop = package.loaded.ngx, package.loaded["spec.loop"]
-
 fixtures.has_integers = math.type ~= nil
 fixtures.QUICK_RETRIES = { base_delay = 0.001, max_delay = 0.004 }
 fixtures.CA_FILE = os.getenv("TMPDIR") .. "/trusted.pem"
@@ -19,12 +17,8 @@ function fixtures.merge(base, changes)
   return base
 end
 
--- Client options that trust the specs' certificate. Under nginx its configuration does.
 function fixtures.client_options(changes)
-  return fixtures.merge(
-    { ca_file = not ngx and fixtures.CA_FILE or nil, retry = fixtures.QUICK_RETRIES },
-    changes
-  )
+  return fixtures.merge({ retry = fixtures.QUICK_RETRIES }, changes)
 end
 
 function fixtures.unique_name()
@@ -115,12 +109,17 @@ fixtures.providers = {
     end,
   },
   {
-    name = "the local Cosmos server",
+    name = "the strict gateway behind nginx",
     format = "cosmos-db",
-    open = on_local_server("TRIBUTARY_SPEC_HTTP"),
+    open = function(gateway, compose)
+      return fixtures.cosmos_host(
+        gateway:behind_nginx(),
+        { snapshot = { query_batch_size = 7 }, compose = compose }
+      )
+    end,
   },
   {
-    name = "the local Cosmos server over TLS",
+    name = "the local Cosmos server",
     format = "cosmos-db",
     open = on_local_server("TRIBUTARY_SPEC_HTTPS"),
   },
@@ -181,6 +180,43 @@ function fixtures.in_turkish(fn, ...)
   return result
 end
 
+-- As much of an ngx.shared dictionary as the client uses. spec/driver/nginx_spec.lua has a real
+-- one.
+function fixtures.dictionary()
+  local entries, methods = {}, {}
+  function methods.get(_, name)
+    return entries[name]
+  end
+  function methods.set(_, name, value)
+    entries[name] = value
+    return true
+  end
+  function methods:add(name, value)
+    return entries[name] == nil and self:set(name, value)
+  end
+  methods.delete = methods.set
+  return methods
+end
+
+-- Waits, on the driver under test, until `condition` gives something, and gives that.
+function fixtures.eventually(condition, seconds)
+  local deadline = tributary.now() + (seconds or 30)
+  while true do
+    local value = condition()
+    if value then
+      return value
+    end
+    assert(tributary.now() < deadline, "it never came to be")
+    tributary.sleep(0.005)
+  end
+end
+
+-- The variables that set a process's clocks ahead by what `path` says, such as "+60".
+function fixtures.fake_clock(path)
+  local library = shell.check(shell.plain("ls /usr/lib/*/faketime/libfaketime.so.1")):match("%S+")
+  return "LD_PRELOAD=" .. library, "FAKETIME_TIMESTAMP_FILE=" .. path, "FAKETIME_NO_CACHE=1"
+end
+
 function fixtures.every_byte()
   local bytes = {}
   for value = 0, 255 do
@@ -197,24 +233,8 @@ function fixtures.random(seed)
   end
 end
 
--- Runs the functions side by side, on the driver under test or else on a loop, until all end.
 function fixtures.together(...)
-  local own = not ngx and not loop and tributary.loop()
-  local tasks = {}
-  for position, fn in ipairs({ ... }) do
-    tasks[position] = ngx and ngx.thread.spawn(fn) or (own or loop):spawn(fn)
-  end
-  assert(not own or own:run())
-  for _, task in ipairs(tasks) do
-    if ngx then
-      assert(ngx.thread.wait(task))
-    else
-      while not task:done() do
-        tributary.sleep(0.002)
-      end
-      task:result()
-    end
-  end
+  assert(tributary.all({ ... }))
 end
 
 return fixtures

@@ -7,7 +7,7 @@ local Nginx = {}
 Nginx.__index = Nginx
 
 local PASSED_ON =
-  "PATH TMPDIR LUA_PATH LUA_CPATH LD_PRELOAD ASAN_OPTIONS UBSAN_OPTIONS TRIBUTARY_SPEC_KEY TRIBUTARY_SPEC_LUA TRIBUTARY_SPEC_HTTP TRIBUTARY_SPEC_HTTPS TRIBUTARY_SPEC_JIT_CPATH TRIBUTARY_SPEC_FAULTS"
+  "PATH TMPDIR SSL_CERT_FILE FAKETIME_TIMESTAMP_FILE FAKETIME_NO_CACHE LUA_PATH LUA_CPATH LD_PRELOAD ASAN_OPTIONS UBSAN_OPTIONS TRIBUTARY_SPEC_KEY TRIBUTARY_SPEC_LUA TRIBUTARY_SPEC_HTTP TRIBUTARY_SPEC_HTTPS TRIBUTARY_SPEC_JIT_CPATH TRIBUTARY_SPEC_FAULTS"
 
 local CONFIGURATION = [[
 load_module /usr/lib/nginx/modules/ndk_http_module.so;
@@ -32,6 +32,11 @@ http {
 }
 ]]
 
+Nginx.CERTIFICATE = ("ssl_certificate $/trusted.pem; ssl_certificate_key $/trusted.key;"):gsub(
+  "%$",
+  os.getenv("TMPDIR")
+)
+
 function Nginx.free_port()
   local listener = assert(socket.bind("127.0.0.1", 0))
   local _, port = listener:getsockname()
@@ -47,7 +52,7 @@ function Nginx.directives_for(gateway)
   )
 end
 
--- `parts` has the text of main, http, listen and server.
+-- `parts` has the text of main, http, listen and server, and a `prefix` for the command.
 function Nginx.prepare(parts)
   local self = setmetatable({ prefix = shell.folder(), port = Nginx.free_port() }, Nginx)
   local values = {
@@ -61,6 +66,7 @@ function Nginx.prepare(parts)
   end)))
   -- nginx never frees its own configuration.
   self.command = "ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0:detect_odr_violation=0 "
+    .. (parts.prefix or "")
     .. shell.command("nginx", "-p", self.prefix, "-e", "error.log", "-c", "nginx.conf")
   return self
 end

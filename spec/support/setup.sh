@@ -7,7 +7,7 @@ build_packages="build-essential cmake pkg-config lua5.4 liblua5.4-dev libcurl4-o
 luajit_packages="luajit2|luajit libluajit2-5.1-dev|libluajit-5.1-dev"
 nginx_packages="nginx-light libnginx-mod-http-lua lua-resty-core"
 spec_packages="libcmocka-dev lua-busted lua-cqueues lua-dkjson lua-luaossl lua-luv lua-socket luarocks
-  locales openssl sqlite3 git zip unzip bsdutils"
+  locales openssl sqlite3 git zip unzip bsdutils libfaketime util-linux mount"
 PATH=$PATH:/usr/sbin
 
 say() { printf '%s\n' "$*" >&2; }
@@ -76,11 +76,15 @@ make_certificate() {
     -keyout "$scratch/$1.key" -out "$scratch/$1.pem"
 }
 
-# Starts the local Cosmos server, and sets $cosmos_http, and $cosmos_https if given a certificate.
+# Starts the local Cosmos server, sets $cosmos_http and $cosmos_https, and has libcurl trust it.
 start_local_cosmos() {
   need_node_modules
+  need_packages openssl
+  make_certificate trusted
+  export SSL_CERT_FILE=$scratch/trusted.pem
+  unset CURL_CA_BUNDLE
   mkfifo "$scratch/cosmos-ports"
-  node "$root/spec/support/cosmos/server.js" "$@" >"$scratch/cosmos-ports" &
+  node "$root/spec/support/cosmos/server.js" "$scratch"/trusted.{pem,key} >"$scratch/cosmos-ports" &
   servers+=($!)
   read -r cosmos_http cosmos_https <"$scratch/cosmos-ports"
 }
@@ -91,9 +95,8 @@ emulator_key=C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZ
 # prepare_specs VARIANT: the servers and the environment that spec/support expects.
 prepare_specs() {
   make_scratch
-  make_certificate trusted
   make_certificate stranger
-  start_local_cosmos "$scratch/trusted.pem" "$scratch/trusted.key"
+  start_local_cosmos
   [[ -d $build_root/locales/tr_TR ]] ||
     { mkdir -p "$build_root/locales" && localedef -i tr_TR -f ISO-8859-9 "$build_root/locales/tr_TR"; }
   export TRIBUTARY_SPEC_KEY=$emulator_key TRIBUTARY_SPEC_HTTP=$cosmos_http TRIBUTARY_SPEC_HTTPS=$cosmos_https

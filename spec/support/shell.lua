@@ -25,6 +25,25 @@ function shell.start(command)
   end
 end
 
+-- Starts one program, which `command` must exec. It has `read()` for a line, `signal(name)`, and
+-- `finish()`, which waits and gives the rest of its output.
+function shell.background(command)
+  local pipe = assert(io.popen("exec 2>&1; echo $$; " .. command))
+  local process = { id = pipe:read("*l") }
+  function process.read()
+    return pipe:read("*l")
+  end
+  function process.signal(_, name)
+    shell.check(shell.plain(("kill -%s %s"):format(name, process.id)))
+  end
+  function process.finish()
+    local output = pipe:read("*a")
+    pipe:close()
+    return output
+  end
+  return process
+end
+
 function shell.run(command)
   return shell.start(command)()
 end

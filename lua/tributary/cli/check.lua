@@ -19,6 +19,8 @@ local function report(verdict, subject, detail, remedy)
 end
 
 local STAGES = { "endpoint", "TLS", "credential", "clock" }
+local STAGE_OF_REASON =
+  { certificate = "TLS", driver = "TLS", sign_in = "credential", clock = "clock" }
 local REMEDIES = {
   endpoint = "Check AccountEndpoint, DNS, the proxy and the account's firewall.",
   TLS = "Install the system's CA certificates, or name the server's CA with --ca-file.",
@@ -29,10 +31,8 @@ local REMEDIES = {
 ---@param failure tributary.Failure
 ---@return string stage
 local function stage_of(failure)
-  if failure.status == 401 or failure.status == 403 then
-    return failure.message:find("clock", 1, true) and "clock" or "credential"
-  end
-  return (failure.code == "configuration" or failure.message:find("certificate", 1, true)) and "TLS"
+  return STAGE_OF_REASON[failure.reason]
+    or (failure.status == 401 or failure.status == 403) and "credential"
     or "endpoint"
 end
 

@@ -2,6 +2,8 @@
 local terminal = require("tributary.cli.terminal")
 local tributary = require("tributary")
 
+local BATCH_SIZE = 1000
+
 -- What can be wrong with one snapshot. Any other failure would be the same for the rest.
 local OWN_FAULTS =
   { argument = true, conflict = true, corrupt = true, precondition_failed = true, too_large = true }
@@ -73,27 +75,18 @@ return function(arguments, stores)
   job.to = stores:open(arguments.to, { connection_name = arguments.to_connection })
   local show_progress = progress_of(job, arguments.filter)
   local counts = { copied = 0, present = 0, replaced = 0, differing = 0, gone = 0, failed = 0 }
-  local loop, under_way, done = tributary.loop({ max_in_flight = arguments.concurrency }), {}, 0
+  local done, fatal = 0, nil
 
-  ---Waits for the oldest, so that failures are reported in order and raised outside the loop.
-  local function finish_one()
-    local oldest = table.remove(under_way, 1)
-    while not oldest.task:done() do
-      loop:step(1)
-    end
-    local outcome, failure = oldest.task:result()
+  ---@param key tributary.SnapshotKey
+  local function copy_and_report(key)
+    local outcome, failure = copy_one(job, key)
     if failure and not OWN_FAULTS[failure.code] then
-      error(
-        ("%s. %s were done: run the copy again to go on"):format(
-          failure.message,
-          terminal.plural(done, "snapshot")
-        ),
-        0
-      )
+      fatal = fatal or failure
+      return
     elseif failure or outcome == "differing" then
       terminal.complain(
         ("%s: %s"):format(
-          tostring(oldest.key),
+          tostring(key),
           failure and failure.message or "it differs at the target; --overwrite replaces it"
         )
       )
@@ -102,16 +95,28 @@ return function(arguments, stores)
     show_progress(done)
   end
 
-  for key in job.from:keys(arguments.filter, stores:options()):each() do
-    if #under_way == arguments.concurrency then
-      finish_one()
+  local keys = job.from:keys(arguments.filter, stores:options()):each()
+  repeat
+    local batch = {}
+    for key in keys do
+      batch[#batch + 1] = function()
+        return fatal or copy_and_report(key)
+      end
+      if #batch >= math.max(BATCH_SIZE, arguments.concurrency) then
+        break
+      end
     end
-    under_way[#under_way + 1] = { key = key, task = loop:spawn(copy_one, job, key) }
-  end
-  while under_way[1] do
-    finish_one()
-  end
-  loop:close()
+    tributary.all(batch, { concurrency = arguments.concurrency })
+    if fatal then
+      error(
+        ("%s. %s were done: run the copy again to go on"):format(
+          fatal.message,
+          terminal.plural(done, "snapshot")
+        ),
+        0
+      )
+    end
+  until #batch == 0
   terminal.clear_progress()
   terminal.say(
     ("%d copied, %d already there, %d replaced, %d differing, %d failed"):format(

@@ -1,7 +1,7 @@
 -- A client of one Cosmos DB account. It does no I/O until it is used, and can be shared freely.
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
-local Container = require("tributary.cosmos.container")
+local new_container = require("tributary.cosmos.container")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local Link = require("tributary.cosmos.link")
@@ -25,6 +25,7 @@ local tables = require("tributary.support.tables")
 ---@field blocking_ca_file? string
 ---@field proxy? string
 ---@field preferred_regions? string[]
+---@field resend? boolean
 ---@field retry? tributary.RetryPolicy
 ---@field session_store? table
 ---@field on_request? fun(report: table)
@@ -32,7 +33,7 @@ local tables = require("tributary.support.tables")
 
 ---@class tributary.Client
 ---@field endpoint string
----@field link tributary.Link
+---@field _link tributary.Link
 local Client = { __name = "tributary.cosmos_client" }
 Client.__index = Client
 
@@ -48,6 +49,7 @@ local OPTIONS = {
   blocking_ca_file = "string",
   proxy = "string",
   preferred_regions = "table",
+  resend = "boolean",
   retry = "table",
   session_store = "table",
   on_request = "function",
@@ -77,31 +79,6 @@ local function find_contradiction(options)
   end
 end
 
----@param connection_string string|tributary.ClientOptions
----@param options? tributary.ClientOptions
----@return tributary.Client? client, string? message, tributary.Failure? failure
-function Client.new(connection_string, options)
-  if type(connection_string) == "table" and options == nil then
-    options = check.options(connection_string, OPTIONS)
-  else
-    check.argument(connection_string, "string", "the connection string")
-    options =
-      tables.merge(check.options(options, OPTIONS), { connection_string = connection_string })
-  end
-  check.options(options.retry, RETRY_OPTIONS)
-  check.list(options.preferred_regions or {}, "string", "preferred_regions")
-  local contradiction = find_contradiction(options)
-  if contradiction then
-    return failures.new("configuration", contradiction)
-  end
-  local account, message, failure = core.account(options)
-  if not account then
-    return nil, message, failure
-  end
-  local link = Link.new(account, options)
-  return (setmetatable({ endpoint = link.origin, link = link }, Client))
-end
-
 ---@return string
 function Client:__tostring()
   return "tributary.cosmos_client: " .. self.endpoint
@@ -113,11 +90,11 @@ end
 function Client:container(database_id, id)
   check.argument(database_id, "string", "database_id")
   check.argument(id, "string", "id")
-  local native, message, failure = self.link.account:container(database_id, id)
+  local native, message, failure = self._link.account:container(database_id, id)
   if not native then
     return nil, message, failure
   end
-  return (Container.new(self.link, native, database_id, id))
+  return (new_container(self._link, native, database_id, id))
 end
 
 ---@param id string
@@ -126,10 +103,9 @@ end
 function Client:create_database_if_not_exists(id, options)
   check.argument(id, "string", "id")
   local call, given = Call.begin(options, DATABASE_OPTIONS)
-  return self.link:send(call, {
-    operation = "initialize",
-    database_id = id,
-    create_database = true,
+  return self._link:send(call, {
+    kind = "ensure_database",
+    id = id,
     throughput = given.throughput,
   })
 end
@@ -150,10 +126,9 @@ function Client:create_container_if_not_exists(database_id, id, partition_key_pa
   if container then
     message, failure = select(
       2,
-      self.link:send(call, {
-        operation = "initialize",
-        container = container.native,
-        create_container = true,
+      self._link:send(call, {
+        kind = "ensure_container",
+        container = container._native,
         partition_key_path = partition_key_path,
         default_ttl = given.default_ttl,
         throughput = given.throughput,
@@ -170,27 +145,44 @@ end
 ---@param options? tributary.CallOptions
 ---@return table? properties, string? message, tributary.Failure? failure
 function Client:read_account(options)
-  local properties, date, failure =
-    self.link:send(Call.begin(options), { operation = "read_account", reading = "item" })
-  if not properties then
-    return nil, date, failure
-  end
-  properties.server_date = date
-  return properties
+  return self._link:send(Call.begin(options), { kind = "read_account" })
 end
 
 ---Running totals: operations, failures, requests, retries, throttled, bytes_sent, bytes_received
 ---and request_charge.
 ---@return table<string, number>
 function Client:stats()
-  return self.link.account:stats()
+  return self._link.account:stats()
 end
 
----Wipes the credential and closes the blocking driver's connections. Later calls fail.
+---Wipes the credential and closes the idle connections. Later calls fail.
 function Client:close()
-  self.link:close()
+  self._link:close()
 end
 
 Client.__close = Client.close
 
-return Client
+---@param connection_string string|tributary.ClientOptions
+---@param options? tributary.ClientOptions
+---@return tributary.Client? client, string? message, tributary.Failure? failure
+return function(connection_string, options)
+  if type(connection_string) == "table" and options == nil then
+    options = check.options(connection_string, OPTIONS)
+  else
+    check.argument(connection_string, "string", "the connection string")
+    options =
+      tables.merge(check.options(options, OPTIONS), { connection_string = connection_string })
+  end
+  check.options(options.retry, RETRY_OPTIONS)
+  check.list(options.preferred_regions or {}, "string", "preferred_regions")
+  local contradiction = find_contradiction(options)
+  if contradiction then
+    return failures.new("configuration", contradiction)
+  end
+  local account, message, failure = core.account(options)
+  if not account then
+    return nil, message, failure
+  end
+  local link = Link.new(account, options)
+  return (setmetatable({ endpoint = link.origin, _link = link }, Client))
+end

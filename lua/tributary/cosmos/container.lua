@@ -3,24 +3,25 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
+local cycle = require("tributary.driver.cycle")
 local failures = require("tributary.support.failure")
 local patching = require("tributary.cosmos.patching")
 local query = require("tributary.cosmos.query")
 local tables = require("tributary.support.tables")
-local update = require("tributary.state.update")
 
 ---@alias tributary.PartitionKey string|number|boolean|lightuserdata
 
 ---@class tributary.Container
 ---@field database_id string
 ---@field id string
----@field link tributary.Link
----@field native tributary.core.Container
+---@field _link tributary.Link
+---@field _native tributary.core.Container
 local Container = { __name = "tributary.container" }
 Container.__index = Container
 
-local READ_OPTIONS = Call.options({ session_token = "string" })
-local GUARD_OPTIONS = Call.options({ if_match = "string" })
+local READ_OPTIONS = Call.options({ session_token = "string", if_none_match = "string" })
+local WRITE_OPTIONS = Call.options({ resend = "boolean" })
+local GUARD_OPTIONS = Call.options({ resend = "boolean", if_match = "string" })
 local PATCH_OPTIONS = Call.options({
   filter_predicate = "string",
   parameters = "table",
@@ -35,18 +36,6 @@ local QUERY_OPTIONS = Call.options({
   session_token = "string",
 })
 
----@param link tributary.Link
----@param native tributary.core.Container
----@param database_id string
----@param id string
----@return tributary.Container
-function Container.new(link, native, database_id, id)
-  return setmetatable(
-    { link = link, native = native, database_id = database_id, id = id },
-    Container
-  )
-end
-
 ---@param key any
 local function check_partition_key(key)
   local kind = type(key)
@@ -58,90 +47,66 @@ local function check_partition_key(key)
   end
 end
 
----@private
----@param operation string
+---@param container tributary.Container
 ---@param id string
 ---@param partition_key tributary.PartitionKey
 ---@param request table the rest of it
----@return tributary.core.Request
-function Container:request(operation, id, partition_key, request)
+---@return tributary.core.ItemRequest
+local function address(container, id, partition_key, request)
   check.argument(id, "string", "the item's id")
   check_partition_key(partition_key)
-  request.operation, request.container = operation, self.native
-  request.id, request.partition_key = id, partition_key
-  request.reading = operation ~= "delete_item" and "item" or nil
+  request.container, request.id, request.partition_key = container._native, id, partition_key
   return request
 end
 
----@private
+---@param container tributary.Container
 ---@param call tributary.Call
----@param id string
 ---@param partition_key tributary.PartitionKey
----@param session_token string?
----@return table? item, string? message, tributary.Failure? failure
-function Container:fetch(call, id, partition_key, session_token)
-  local item, message, failure = self.link:send(
-    call,
-    self:request("read_item", id, partition_key, { session_token = session_token })
-  )
-  if item == nil then
-    return nil, message, failure
-  end
-  return item or nil
-end
-
----@private
----@param call tributary.Call
----@param operation string
----@param item table
----@param partition_key tributary.PartitionKey
----@param if_match string?
----@return table|false|nil stored, string? message, tributary.Failure? failure
-function Container:store(call, operation, item, partition_key, if_match)
-  check.argument(item, "table", "item")
-  return self.link:send(
-    call,
-    self:request(operation, item.id, partition_key, { body = item, if_match = if_match })
-  )
-end
-
----For a write, an absent item is a failure like any other.
----@return table? item, string? message, tributary.Failure? failure
-local function written(item, message, failure)
-  if not item then
-    return nil, message, failure
-  end
-  return item
+---@param request table with the item as its body
+---@return table? stored, string? message, tributary.Failure? failure
+local function store(container, call, partition_key, request)
+  check.argument(request.body, "table", "item")
+  return container._link:send(call, address(container, request.body.id, partition_key, request))
 end
 
 ---@param id string
 ---@param partition_key tributary.PartitionKey
----@param options? { session_token?: string }|tributary.CallOptions
----@return table? item, string? message, tributary.Failure? failure
+---@param options? { session_token?: string, if_none_match?: string }|tributary.CallOptions
+---@return table|false|nil item false if `if_none_match` is still its etag
+---@return string? message, tributary.Failure? failure
 function Container:read_item(id, partition_key, options)
   local call, given = Call.begin(options, READ_OPTIONS)
-  return self:fetch(call, id, partition_key, given.session_token)
+  return self._link:send(
+    call,
+    address(self, id, partition_key, {
+      kind = "read_item",
+      session_token = given.session_token,
+      if_none_match = given.if_none_match,
+    })
+  )
 end
 
 ---@param item table
 ---@param partition_key tributary.PartitionKey
----@param options? tributary.CallOptions
+---@param options? tributary.WriteOptions
 ---@return table? stored, string? message, tributary.Failure? failure
 function Container:create_item(item, partition_key, options)
-  return written(self:store(Call.begin(options), "create_item", item, partition_key))
+  local call = Call.begin(options, WRITE_OPTIONS)
+  return store(self, call, partition_key, { kind = "create_item", body = item })
 end
 
 ---@param item table
 ---@param partition_key tributary.PartitionKey
----@param options? tributary.CallOptions
+---@param options? tributary.WriteOptions
 ---@return table? stored, string? message, tributary.Failure? failure
 function Container:upsert_item(item, partition_key, options)
-  return written(self:store(Call.begin(options), "upsert_item", item, partition_key))
+  local call = Call.begin(options, WRITE_OPTIONS)
+  return store(self, call, partition_key, { kind = "upsert_item", body = item })
 end
 
 ---@param item table
 ---@param partition_key tributary.PartitionKey
----@param options? { if_match?: string }|tributary.CallOptions the default is `item._etag`; "*" overwrites
+---@param options? { if_match?: string }|tributary.WriteOptions the default is `item._etag`; "*" overwrites
 ---@return table? stored, string? message, tributary.Failure? failure
 function Container:replace_item(item, partition_key, options)
   check.argument(item, "table", "item")
@@ -152,23 +117,24 @@ function Container:replace_item(item, partition_key, options)
       'replace_item needs the etag that was read, as item._etag or if_match; if_match = "*" overwrites'
     )
   end
-  return written(self:store(call, "replace_item", item, partition_key, if_match))
+  return store(
+    self,
+    call,
+    partition_key,
+    { kind = "replace_item", body = item, if_match = if_match }
+  )
 end
 
 ---@param id string
 ---@param partition_key tributary.PartitionKey
----@param options? { if_match?: string }|tributary.CallOptions
+---@param options? { if_match?: string }|tributary.WriteOptions
 ---@return integer? removed, string? message, tributary.Failure? failure
 function Container:delete_item(id, partition_key, options)
   local call, given = Call.begin(options, GUARD_OPTIONS)
-  local deleted, message, failure = self.link:send(
+  return self._link:send(
     call,
-    self:request("delete_item", id, partition_key, { if_match = given.if_match })
+    address(self, id, partition_key, { kind = "delete_item", if_match = given.if_match })
   )
-  if deleted == nil then
-    return nil, message, failure
-  end
-  return deleted and 1 or 0
 end
 
 ---Reads, calls `fn(item)`, and writes its result under the etag that was read. A lost race starts
@@ -176,30 +142,38 @@ end
 ---@param id string
 ---@param partition_key tributary.PartitionKey
 ---@param fn fun(item: table?): table|false|nil, string?
----@param options? { max_attempts?: integer }|tributary.CallOptions
+---@param options? { max_attempts?: integer, session_token?: string }|tributary.WriteOptions
 ---@return table|false|nil stored, string? message, tributary.Failure? failure
 function Container:update_item(id, partition_key, fn, options)
-  return update.run(fn, options, function(call)
-    local item, message, failure = self:fetch(call, id, partition_key)
-    if item and type(item._etag) ~= "string" then
+  check.argument(fn, "function", "fn")
+  local call, given = Call.begin(options, cycle.OPTIONS)
+  return cycle.run(call, given.max_attempts, function()
+    local read = { kind = "read_item", session_token = given.session_token }
+    local old, _, unread = self._link:send(call, address(self, id, partition_key, read))
+    local etag = old and old._etag
+    if unread then
+      return nil, unread.message, unread
+    elseif old and type(etag) ~= "string" then
       return failures.new(
         "unavailable",
         "the item came without its _etag, so it cannot be updated safely"
       )
     end
-    return item, item and item._etag or message, failure
-  end, function(call, item, etag)
+
+    local item, message, failure = cycle.decision(fn(old))
+    if not item then
+      return item, message, failure
+    end
     check.argument(item, "table", "the callback's result")
     if item.id ~= nil and item.id ~= id then
       return failures.new("argument", "the callback changed the item's id")
     end
-    return self:store(
-      call,
-      etag and "replace_item" or "create_item",
-      item.id and item or tables.merge(item, { id = id }),
-      partition_key,
-      etag
-    )
+    return cycle.written(store(self, call, partition_key, {
+      kind = etag and "replace_item" or "create_item",
+      body = item.id and item or tables.merge(item, { id = id }),
+      if_match = etag,
+      never_resend = not etag, -- someone may have consumed and deleted the first
+    }))
   end)
 end
 
@@ -221,15 +195,16 @@ function Container:patch_item(id, partition_key, operations, options)
     check.misuse("parameters were given without a filter_predicate")
   end
   return patching.send(
-    self.link,
+    self._link,
     call,
-    self:request("patch_item", id, partition_key, {
+    address(self, id, partition_key, {
+      kind = "patch_item",
       operations = operations,
       filter_predicate = given.filter_predicate,
       parameters = given.parameters and query.parameter_list(given.parameters),
       if_match = given.if_match,
       must_exist = given.must_exist,
-    })
+    }) --[[@as tributary.core.PatchRequest]]
   )
 end
 
@@ -265,9 +240,9 @@ function Container:query(sql, options)
       return nil, message, failure
     end)
   end
-  return Cursor.new(query.pages(self.link, call, {
-    operation = "query",
-    container = self.native,
+  return Cursor.new(query.answer(self._link, call, {
+    kind = "query",
+    container = self._native,
     partition_key = given.partition_key,
     body = core.json.decode(body),
     page_size = given.page_size,
@@ -279,18 +254,23 @@ end
 ---@param options? tributary.CallOptions
 ---@return table? properties, string? message, tributary.Failure? failure
 function Container:read_properties(options)
-  return written(
-    self.link:send(
-      Call.begin(options),
-      { operation = "read_container", container = self.native, reading = "item" }
-    )
-  )
+  return self._link:send(Call.begin(options), { kind = "read_container", container = self._native })
 end
 
 ---What another process passes as `session_token` to read this client's writes.
 ---@return string?
 function Container:session_token()
-  return (self.native:session_token())
+  return (self._native:session_token())
 end
 
-return Container
+---@param link tributary.Link
+---@param native tributary.core.Container
+---@param database_id string
+---@param id string
+---@return tributary.Container
+return function(link, native, database_id, id)
+  return setmetatable(
+    { _link = link, _native = native, database_id = database_id, id = id },
+    Container
+  )
+end

@@ -1,5 +1,8 @@
 -- A client's way to its account. Every request of the library runs through `send`.
+local Connection = require("tributary.driver.connection")
 local core = require("tributary.core")
+local current = require("tributary.driver.current")
+local Line = require("tributary.driver.line")
 local logger = require("tributary.support.logger")
 local sessions = require("tributary.cosmos.sessions")
 local tables = require("tributary.support.tables")
@@ -8,26 +11,19 @@ local Tokens = require("tributary.cosmos.tokens")
 ---@class tributary.Link
 ---@field account tributary.core.Account
 ---@field origin string
----@field transfer tributary.core.Transfer for the blocking driver
----@field curl tributary.core.Connection
----@field curl_only string? why cosockets cannot serve this client
 ---@field retry tributary.RetryPolicy
 ---@field logger tributary.Logger
+---@field private connection tributary.Connection
+---@field private lines table<any, tributary.Line>
+---@field private resend boolean
 ---@field private tokens tributary.Tokens?
 ---@field private session_store table?
 ---@field private on_request function?
 local Link = {}
 Link.__index = Link
 
----@param options tributary.ClientOptions
----@return string?
-local function curl_only(options)
-  if options.proxy then
-    return "nginx's cosockets cannot use the `proxy` option"
-  elseif options.ca_file then
-    return "nginx's cosockets cannot use `ca_file`: name the file in `lua_ssl_trusted_certificate`, and in `blocking_ca_file` for the init phases"
-  end
-end
+-- In a throttled line, background work is passed by calls that start up to this much later.
+local BACKGROUND_HANDICAP_SECONDS = 10
 
 ---@param account tributary.core.Account
 ---@param options tributary.ClientOptions
@@ -38,14 +34,13 @@ function Link.new(account, options)
   return setmetatable({
     account = account,
     origin = origin,
-    transfer = core.transfer(),
-    curl = {
-      verify_tls = options.verify_tls or (options.verify_tls == nil and not skip_verification),
-      ca_file = options.ca_file or options.blocking_ca_file,
-      proxy = options.proxy,
-    },
-    curl_only = curl_only(options),
-    retry = tables.merge(core.default_retry, options.retry),
+    connection = Connection.new(
+      origin,
+      tables.merge({ verify_tls = not skip_verification }, options)
+    ),
+    lines = {},
+    retry = tables.merge(options.retry),
+    resend = options.resend ~= false,
     logger = log,
     tokens = options.token_provider and Tokens.new(account, options.token_provider, origin, log),
     session_store = options.session_store,
@@ -55,67 +50,121 @@ end
 
 ---@private
 ---@param exchange tributary.core.Exchange
----@param driver tributary.Driver
 ---@param call tributary.Call
-function Link:drive(exchange, driver, call)
+function Link:attempt(exchange, call)
+  if self.connection:send(exchange, call) and call:remaining() == 0 then
+    exchange:interrupt("timeout", "the call ran out of time in the queue for a connection")
+  end
+end
+
+---One at a time, so that the first answer serves those behind it.
+---@private
+---@param exchange tributary.core.Exchange
+---@param call tributary.Call
+function Link:look_up(exchange, call)
+  Line.of(self.lines, "look_up", call):run(call, function()
+    if exchange:advance() == "look_up" and not call:is_cancelled() then
+      self:attempt(exchange, call)
+      exchange:advance()
+    end
+  end)
+end
+
+---Waits in a throttled line, where the calls that started first go first.
+---@private
+---@param exchange tributary.core.Exchange
+---@param call tributary.Call
+---@param name number
+function Link:queue(exchange, call, name)
+  local line, fiber = Line.of(self.lines, name, call), current.fiber
+  local handicap = fiber and fiber.background and BACKGROUND_HANDICAP_SECONDS or 0
+  local place = line:join(call.started + handicap)
+  local alone = line.first == line.last
+  while line:await(place, call) and not call:is_over() do
+    local pause = exchange:take_turn(alone and line.first == line.last)
+    if pause == 0 then
+      break
+    end
+    line.driver:wait(place.called, math.min(core.now() + pause, call.deadline), call)
+  end
+  line:leave(place)
+end
+
+---@private
+---@param exchange tributary.core.Exchange
+---@param call tributary.Call
+function Link:drive(exchange, call)
   while true do
     if call:is_cancelled() then
       exchange:interrupt("cancelled", "the call was cancelled")
     end
-    local action, seconds = exchange:advance()
+    local action, detail = exchange:advance()
     if action == "send" then
-      driver:send(exchange, self, call)
+      self:attempt(exchange, call)
     elseif action == "finish" then
       return
     elseif action == "wait" then
-      driver:sleep(seconds, call)
+      call:sleep(detail)
+    elseif action == "queue" then
+      self:queue(exchange, call, detail)
+    elseif action == "look_up" then
+      self:look_up(exchange, call)
     else
-      self.tokens:refresh(exchange, call)
+      self.tokens:provide(exchange, call)
     end
   end
 end
 
----An observer's error must not hide how a write ended, so it is only logged.
+---What a user's observer or session store raises must not hide how a write ended.
 ---@private
----@param report table
----@param ... any the results, which are passed on
-function Link:observe(report, ...)
-  local returned, problem = pcall(self.on_request, report)
+---@param name string
+---@param fn function
+---@param ... any
+function Link:shield(name, fn, ...)
+  local returned, problem = pcall(fn, ...)
   if not returned then
-    self.logger:error("on_request failed: " .. tostring(problem))
+    self.logger:error(name .. " failed: " .. tostring(problem))
   end
-  return ...
 end
 
----Runs one exchange. An absent item is a `not_found` failure whose first value is false.
 ---@param call tributary.Call
 ---@param request tributary.core.Request
 ---@param retry? tributary.RetryPolicy in place of the client's
----@return any result, any continuation_or_message, tributary.Failure? failure
+---@return any result, string? message, tributary.Failure? failure
 function Link:send(call, request, retry)
-  local driver = call:driver()
+  call:driver()
+  if call.resend == false or (call.resend == nil and not self.resend) then
+    request.never_resend = true
+  end
   local exchange, message, failure =
     core.exchange(self.account, request, retry or self.retry, call.deadline)
   if not exchange then
     return nil, message, failure
   end
+
   local shared = request.container and self.session_store
   if shared then
-    sessions.fetch(shared, self.origin, request.container)
+    self:shield("session_store", sessions.fetch, shared, self.origin, request.container)
   end
-  self:drive(exchange, driver, call)
+  if self.tokens then
+    self.tokens:renew_if_due(call)
+  end
+  self:drive(exchange, call)
   if shared then
-    sessions.publish(shared, self.origin, request.container)
+    self:shield("session_store", sessions.publish, shared, self.origin, request.container)
   end
-  if self.on_request then
-    return self:observe(exchange:report(), exchange:finish(request))
+  if not self.on_request then
+    return exchange:finish(request)
   end
-  return exchange:finish(request)
+  local report = exchange:report()
+  local results = tables.pack(exchange:finish(request))
+  self:shield("on_request", self.on_request, report)
+  return tables.unpack(results, 1, results.n)
 end
 
 function Link:close()
   self.account:close()
-  self.transfer:close()
+  self.connection:close()
 end
 
 return Link

@@ -24,7 +24,7 @@ end
 ---A 412 does not say which part of the condition failed, so the item is read to see.
 ---@param link tributary.Link
 ---@param call tributary.Call
----@param request tributary.core.Request
+---@param request tributary.core.PatchRequest
 ---@param guarded string[]
 ---@return string? paths
 local function find_missing(link, call, request, guarded)
@@ -32,11 +32,10 @@ local function find_missing(link, call, request, guarded)
     return guarded[1]
   end
   local item = link:send(call, {
-    operation = "read_item",
+    kind = "read_item",
     container = request.container,
     id = request.id,
     partition_key = request.partition_key,
-    reading = "item",
   })
   local missing = {}
   for _, path in ipairs(item and guarded or {}) do
@@ -47,7 +46,7 @@ end
 
 ---@param link tributary.Link
 ---@param call tributary.Call
----@param request tributary.core.Request
+---@param request tributary.core.PatchRequest
 ---@return table? item, string? message, tributary.Failure? failure
 function patching.send(link, call, request)
   local described, guarded = {}, {}

@@ -22,10 +22,10 @@ function query.parameter_list(parameters)
   return list
 end
 
----Gives each page as its request's `reading` asks. A page may be empty and not be the last.
+---Gives the result of each request. A page may be empty and not be the last.
 ---@param link tributary.Link
 ---@param call tributary.Call
----@param request tributary.core.Request
+---@param request tributary.core.QueryRequest
 ---@param retry? tributary.RetryPolicy
 ---@return fun(): table?, string?, tributary.Failure?
 function query.replies(link, call, request, retry)
@@ -34,31 +34,78 @@ function query.replies(link, call, request, retry)
     if ended then
       return nil
     end
-    local reply, continuation, failure = link:send(call:renew(), request, retry)
-    if not reply then
-      return nil, continuation, failure
+    local reply, message, failure = link:send(call:renew(), request, retry)
+    if reply then
+      ended, request.continuation = reply.continuation == nil, reply.continuation
     end
-    ended, request.continuation = continuation == nil, continuation
-    return reply
+    return reply, message, failure
   end
 end
 
----Gives the documents of each page.
+---Gives the values of each page.
 ---@param link tributary.Link
 ---@param call tributary.Call
----@param request tributary.core.Request
+---@param request tributary.core.QueryRequest
 ---@param retry? tributary.RetryPolicy
 ---@return tributary.Pager
 function query.pages(link, call, request, retry)
-  request.reading = "item"
   local next_reply = query.replies(link, call, request, retry)
   return function()
     local reply, message, failure = next_reply()
-    if reply and type(reply.Documents) ~= "table" then
-      return failures.new("unavailable", "the reply is not a page of query results")
-    end
-    return reply and reply.Documents, message, failure
+    return reply and reply.values, message, failure
   end
+end
+
+---@param next_page tributary.Pager
+---@return tributary.Pager
+local function without_repeats(next_page)
+  local seen = {}
+  return function()
+    local page, message, failure = next_page()
+    local fresh = {}
+    for _, value in ipairs(page or {}) do
+      local identity = type(value) == "number" and value or core.json.encode(value) or value
+      if not seen[identity] then
+        fresh[#fresh + 1], seen[identity] = value, true
+      end
+    end
+    return page and fresh, message, failure
+  end
+end
+
+---@param next_page tributary.Pager
+---@return tributary.Pager
+local function only_if_whole(next_page)
+  return function()
+    local whole
+    while true do
+      local page, message, failure = next_page()
+      if not page then
+        return not failure and whole or nil, message, failure
+      elseif whole and page[1] ~= nil then
+        return failures.new(
+          "bad_request",
+          "the service answered in several pages, and an aggregate, GROUP BY or limited DISTINCT holds only within each: narrow the query, or select the values and add them up in Lua",
+          { reason = "partial_results" }
+        )
+      end
+      whole = page[1] ~= nil and page or whole
+    end
+  end
+end
+
+---The pages of a user's query, such that together they are its answer.
+---@param link tributary.Link
+---@param call tributary.Call
+---@param request tributary.core.QueryRequest
+---@return tributary.Pager
+function query.answer(link, call, request)
+  local paging, pages = core.query_paging(request.body.query), query.pages(link, call, request)
+  if paging == "partial" then
+    request.page_size = -1
+    return only_if_whole(pages)
+  end
+  return paging == "repeat" and without_repeats(pages) or pages
 end
 
 return query

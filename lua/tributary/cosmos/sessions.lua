@@ -1,7 +1,9 @@
 -- Session tokens shared between processes, through something shaped like an ngx.shared dictionary.
+local tables = require("tributary.support.tables")
+
 local sessions = {}
 
--- Replicas catch up within seconds. An old token would only outlive a recreated container.
+-- Replicas catch up within seconds, so an old token is of no use.
 local TOKEN_SECONDS = 600
 -- The lock is held for microseconds and across no yield; it expires in case its worker dies.
 local LOCK_SECONDS = 0.1
@@ -15,13 +17,18 @@ local function entry_name(origin, container)
 end
 
 ---@param store table
+---@param name string
+---@return string?
+local function read(store, name)
+  local shared = store:get(name)
+  return type(shared) == "string" and shared or nil
+end
+
+---@param store table
 ---@param origin string
 ---@param container tributary.core.Container
 function sessions.fetch(store, origin, container)
-  local token = store:get(entry_name(origin, container))
-  if type(token) == "string" then
-    container:merge_session(token)
-  end
+  container:take_shared_session(read(store, entry_name(origin, container)) or "")
 end
 
 ---Merges under a lock, so that one worker's token never replaces another's newer one.
@@ -29,8 +36,10 @@ end
 ---@param origin string
 ---@param container tributary.core.Container
 function sessions.publish(store, origin, container)
-  local name, token = entry_name(origin, container), container:session_token()
-  if not token or token == store:get(name) then
+  local name = entry_name(origin, container)
+  local seen = read(store, name)
+  local merged = container:share_session(seen)
+  if merged == (seen or "") then
     return
   end
   local lock, locked = name .. "#lock", false
@@ -40,11 +49,15 @@ function sessions.publish(store, origin, container)
       break
     end
   end
-  sessions.fetch(store, origin, container)
-  store:set(name, container:session_token(), TOKEN_SECONDS)
-  if locked then
-    store:delete(lock)
-  end
+  tables.finally(
+    locked and function()
+      store:delete(lock)
+    end or nil,
+    pcall(function()
+      local latest = read(store, name)
+      store:set(name, latest == seen and merged or container:share_session(latest), TOKEN_SECONDS)
+    end)
+  )
 end
 
 return sessions

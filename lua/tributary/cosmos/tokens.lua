@@ -1,27 +1,25 @@
 -- Entra ID tokens from the user's provider. One call asks it, and the others wait for that answer.
+local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local Line = require("tributary.driver.line")
 
----@alias tributary.TokenProvider fun(scope: string, options: tributary.CallOptions): string?, number|string
-
----One question to the provider.
----@class tributary.TokenRequest
----@field deadline number the asker's; nginx can drop a request, and the others must not wait for ever
----@field answered boolean?
----@field problem string?
+---@alias tributary.TokenProvider fun(scope: string, options: tributary.CallOptions): string?, number|string, tributary.Failure?
 
 ---@class tributary.Tokens
 ---@field private account tributary.core.Account
 ---@field private provider tributary.TokenProvider
 ---@field private scope string
 ---@field private logger tributary.Logger
----@field private request tributary.TokenRequest?
----@field private quiet_until number
+---@field private lines table<any, tributary.Line>
+---@field private answers integer
+---@field private problem string? the last answer's
+---@field private renew_from number
 local Tokens = {}
 Tokens.__index = Tokens
 
-local POLL_SECONDS = 0.01
 local PAUSE_AFTER_FAILURE_SECONDS = 5
+
 -- No lifetime is this long, and no date this early.
 local SMALLEST_DATE = 1e9
 
@@ -31,11 +29,15 @@ local SMALLEST_DATE = 1e9
 ---@param logger tributary.Logger
 ---@return tributary.Tokens
 function Tokens.new(account, provider, origin, logger)
-  local scope = origin:gsub(":%d+$", "") .. "/.default"
-  return setmetatable(
-    { account = account, provider = provider, scope = scope, logger = logger, quiet_until = 0 },
-    Tokens
-  )
+  return setmetatable({
+    account = account,
+    provider = provider,
+    scope = origin:gsub(":%d+$", "") .. "/.default",
+    logger = logger,
+    lines = {},
+    answers = 0,
+    renew_from = 0,
+  }, Tokens)
 end
 
 ---@private
@@ -57,54 +59,51 @@ end
 
 ---@private
 ---@param call tributary.Call
----@return tributary.TokenRequest request, [any]|false raised
+---@return [any]? raised
 function Tokens:ask(call)
-  local request = { deadline = call.deadline }
-  self.request = request
   local returned, token, expiry = pcall(self.provider, self.scope, call:inner_options())
-  -- A provider that was cancelled with its caller has told the others nothing: one of them asks.
-  request.deadline = 0
-  request.problem = not returned and "it raised an error" or self:accept(token, expiry)
-  request.answered = not call:is_cancelled()
-  if request.problem then
-    self.quiet_until = core.now() + PAUSE_AFTER_FAILURE_SECONDS
+  self.problem = not returned and "it raised an error" or self:accept(token, expiry)
+  -- A provider that ended with its caller has told the others nothing: one of them asks.
+  self.answers = self.answers + (call:is_over() and 0 or 1)
+  return not returned and { token } or nil
+end
+
+---Starts a renewal beside the calls, while the token is still good.
+---@param call tributary.Call
+function Tokens:renew_if_due(call)
+  local usable, is_due = self.account:credential_state()
+  if not usable or not is_due or core.now() < self.renew_from then
+    return
   end
-  return request, not returned and { token }
+  local own = Call.begin({ blocking = call.blocking })
+  self.renew_from = own.deadline
+  call:driver():detach(function()
+    Line.of(self.lines, 1, own):run(own, function()
+      self:ask(own)
+    end)
+    self.renew_from = self.problem and core.now() + PAUSE_AFTER_FAILURE_SECONDS or 0
+    if self.problem then
+      self.logger:warn("token_provider failed, so the current token stays in use: " .. self.problem)
+    end
+  end)
 end
 
 ---Leaves the account with a usable token, or ends the exchange.
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
-function Tokens:refresh(exchange, call)
-  local usable = self.account:has_usable_token()
-  local request, raised = self.request, nil
-  local is_open = request ~= nil and core.now() < request.deadline
-  if usable and (is_open or core.now() < self.quiet_until) then
-    return
-  end
-  if is_open then
-    ---@cast request -nil
-    while core.now() < request.deadline do
-      if not call:sleep(math.min(POLL_SECONDS, call:remaining())) or call:remaining() == 0 then
-        return
-      end
+function Tokens:provide(exchange, call)
+  local answers, raised = self.answers, nil
+  Line.of(self.lines, 1, call):run(call, function()
+    if answers == self.answers and not self.account:credential_state() then
+      raised = self:ask(call)
     end
-    if not request.answered then
-      return self:refresh(exchange, call)
-    end
-  else
-    request, raised = self:ask(call)
-  end
+  end)
 
   -- Once a write may have been applied, the caller must hear that before anything else.
   if raised and exchange:report().attempts == 0 then
     error(raised[1], 0)
-  elseif request.problem and self.account:has_usable_token() then
-    self.logger:warn(
-      "token_provider failed, so the current token stays in use: " .. request.problem
-    )
-  elseif request.problem and not call:is_cancelled() then
-    exchange:interrupt("unauthorized", "token_provider gave no token: " .. request.problem)
+  elseif self.problem and not self.account:credential_state() and not call:is_over() then
+    exchange:interrupt("unauthorized", "token_provider gave no token: " .. self.problem)
   end
 end
 

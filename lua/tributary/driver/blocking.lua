@@ -3,31 +3,48 @@ local core = require("tributary.core")
 
 local blocking = {}
 
--- A token can be cancelled from a signal's hook, so a sleep looks up this often.
+-- Lua sees a signal, such as Ctrl-C, only between calls to C. One that arrives just before a wait
+-- does not end that wait.
 local LONGEST_NAP = 0.05
 
----@param seconds number
+---@param attempt tributary.core.Attempt
+---@param connection tributary.Connection
 ---@param call tributary.Call
-local function sleep(_, seconds, call)
-  core.sleep(call.cancel and math.min(seconds, LONGEST_NAP) or seconds)
+local function send(_, attempt, connection, call)
+  repeat
+    local ended = connection.multi:perform(attempt, connection.native, LONGEST_NAP)
+  until ended or call:is_cancelled()
 end
+
+---@param due number
+local function wait(_, _, due)
+  core.sleep(math.min(due - core.now(), LONGEST_NAP))
+end
+
+---Nothing runs beside a script, so it is over before this returns.
+---@param fn function
+local function spawn(_, fn)
+  fn()
+end
+
+local function join() end
 
 ---Keeps its connections for the next call.
 ---@type tributary.Driver
-blocking.keeping = {
-  sleep = sleep,
-  send = function(_, exchange, link)
-    link.transfer:perform(exchange, link.curl)
-  end,
-}
+blocking.keeping =
+  { blocks = true, send = send, wait = wait, spawn = spawn, join = join, detach = spawn }
 
 ---For a process that is about to fork: no connection is left for its children to inherit.
 ---@type tributary.Driver
 blocking.closing = {
-  sleep = sleep,
-  send = function(_, exchange, link)
-    link.transfer:perform(exchange, link.curl)
-    link.transfer:close()
+  blocks = true,
+  wait = wait,
+  spawn = spawn,
+  join = join,
+  detach = spawn,
+  send = function(self, attempt, connection, call)
+    send(self, attempt, connection, call)
+    connection:close()
   end,
 }
 

@@ -2,29 +2,39 @@
 local blocking = require("tributary.driver.blocking")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
+local current = require("tributary.driver.current")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
-local Task = require("tributary.driver.task")
 
 local nginx = package.loaded.ngx and require("tributary.driver.nginx")
 local now = core.now
 
----A driver moves bytes and sleeps. Both may end early, when the call is cancelled.
+---A driver sends attempts, waits, and runs functions side by side.
 ---@class tributary.Driver
----@field send fun(self: any, exchange: tributary.core.Exchange, link: tributary.Link, call: tributary.Call)
----@field sleep fun(self: any, seconds: number, call: tributary.Call)
----@field cancelled? boolean
+---@field send fun(self: any, attempt: tributary.core.Attempt, connection: tributary.Connection, call: tributary.Call): boolean? true if it never left the driver's queue
+---@field wait fun(self: any, event: tributary.Event?, due: number, call: tributary.Call) until a pulse, that time or a cancel; or less
+---@field spawn fun(self: any, fn: function): any runs `fn`, which raises nothing, as a part of the caller
+---@field join fun(self: any, spawned: any) waits for that, even after a cancel
+---@field detach fun(self: any, fn: function) runs `fn`, which raises nothing, apart from the caller
+---@field blocks? boolean
+---@field guard? fun(self: any, fn: function, clean_up: function, sign_of_life: tributary.Event): ... these two are for callers that can be killed
+---@field look_seconds? number
 
 ---@class tributary.CallOptions
 ---@field timeout? number seconds, retries and queueing included; the default is 30
 ---@field cancel? tributary.Cancellation
 ---@field blocking? boolean
 
+---@class tributary.WriteOptions: tributary.CallOptions
+---@field resend? boolean false: it is never sent again after a lost reply
+
 ---@class tributary.Call
 ---@field timeout number
+---@field started number
 ---@field deadline number
 ---@field cancel tributary.Cancellation?
 ---@field blocking boolean?
+---@field resend boolean?
 local Call = {}
 Call.__index = Call
 
@@ -44,13 +54,20 @@ local COMMON = Call.options()
 
 ---@param options any
 ---@param kinds? table<string, string> from Call.options
+---@param default_timeout? number
 ---@return tributary.Call call, table options
-function Call.begin(options, kinds)
+function Call.begin(options, kinds, default_timeout)
   options = check.options(options, kinds or COMMON)
-  local timeout = options.timeout or DEFAULT_TIMEOUT
+  local fiber = current.fiber
+  if fiber and fiber.cancelled then
+    fiber:give_way()
+  end
+  local timeout, started = options.timeout or default_timeout or DEFAULT_TIMEOUT, now()
   local call = {
     timeout = timeout,
-    deadline = now() + timeout,
+    started = started,
+    deadline = started + timeout,
+    resend = options.resend,
     cancel = options.cancel,
     blocking = options.blocking,
   }
@@ -80,16 +97,31 @@ end
 
 ---@return boolean
 function Call:is_cancelled()
-  local task = Task.running
-  return (self.cancel ~= nil and self.cancel.cancelled) or (task ~= nil and task.cancelled)
+  local fiber = current.fiber
+  return (self.cancel ~= nil and self.cancel.cancelled) or (fiber ~= nil and fiber.cancelled)
+end
+
+---@return boolean
+function Call:is_over()
+  return self:is_cancelled() or now() >= self.deadline
+end
+
+---The failure of a call that is over.
+---@param where string
+---@return nil, string message, tributary.Failure failure
+function Call:ending(where)
+  if self:is_cancelled() then
+    return failures.cancelled()
+  end
+  return failures.new("timeout", "the call ran out of time " .. where)
 end
 
 ---@return tributary.Driver? driver, string? obstacle
 function Call:find_driver()
-  local task = Task.running
-  if task and not self.blocking then
-    if task.thread == coroutine.running() and core.is_yieldable() then
-      return task.driver
+  local fiber = current.fiber
+  if fiber and not self.blocking then
+    if fiber:can_yield() then
+      return fiber.scheduler
     end
     return nil,
       "this place in a task cannot yield to its loop (a coroutine of its own, or a callback from C)"
@@ -109,17 +141,31 @@ function Call:driver()
   return driver --[[@as tributary.Driver]]
 end
 
+---Sleeps, even past the deadline.
 ---@param seconds number
 ---@return true? slept, string? message, tributary.Failure? failure
 function Call:sleep(seconds)
   local driver, wake_at = self:driver(), now() + seconds
   while not self:is_cancelled() do
-    driver:sleep(math.max(wake_at - now(), 0), self)
+    driver:wait(nil, wake_at, self)
     if now() >= wake_at then
       return true
     end
   end
   return failures.cancelled()
+end
+
+---@param event tributary.Event
+---@param where string for the message of a timeout
+---@return true? is_set, string? message, tributary.Failure? failure
+function Call:wait(event, where)
+  while not event.is_set do
+    if self:is_over() then
+      return self:ending(where)
+    end
+    self:driver():wait(event, self.deadline, self)
+  end
+  return true
 end
 
 return Call

@@ -2,22 +2,20 @@
 
 ---@class tributary.Cancellation
 ---@field cancelled boolean
----@field waits table<tributary.Wait, true> those that are woken at once
+---@field _waiters table<tributary.Waiter, true> weak, so that a token keeps no dropped loop alive
 local Cancellation = { __name = "tributary.cancellation" }
 Cancellation.__index = Cancellation
 
 local WEAK_KEYS = { __mode = "k" }
 
----@return tributary.Cancellation
-function Cancellation.new()
-  return setmetatable({ cancelled = false, waits = setmetatable({}, WEAK_KEYS) }, Cancellation)
-end
-
 function Cancellation:cancel()
   self.cancelled = true
-  for wait in pairs(self.waits) do
-    wait.scheduler:wake(wait)
+  for waiter in pairs(self._waiters) do
+    waiter:wake()
   end
 end
 
-return Cancellation
+---@return tributary.Cancellation
+return function()
+  return setmetatable({ cancelled = false, _waiters = setmetatable({}, WEAK_KEYS) }, Cancellation)
+end

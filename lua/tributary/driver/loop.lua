@@ -1,51 +1,22 @@
 -- Runs tasks side by side without blocking, a step at a time.
 local check = require("tributary.support.check")
 local core = require("tributary.core")
+local current = require("tributary.driver.current")
 local failures = require("tributary.support.failure")
 local logger = require("tributary.support.logger")
 local Scheduler = require("tributary.driver.scheduler")
-local Task = require("tributary.driver.task")
+local tasks = require("tributary.driver.task")
 
 ---@class tributary.Loop
----@field scheduler tributary.Scheduler
----@field logger tributary.Logger
----@field tasks table<tributary.Task, true>
----@field unfinished integer
----@field uncollected table<tributary.Uncollected, true>
----@field private closed boolean
+---@field _scheduler tributary.Scheduler
+---@field _logger tributary.Logger
+---@field _uncollected table<tributary.Uncollected, true>
 local Loop = { __name = "tributary.loop" }
 Loop.__index = Loop
 
 local DEFAULT_MAX_IN_FLIGHT = 64
-local CANCEL_POLL_SECONDS = 0.05
-local CLOSING_STEPS = 1000
+local CLOSING_STEPS = 200
 local STEP_OPTIONS = { budget = "seconds" }
-
----@param options? { max_in_flight?: integer, logger?: tributary.Logger }
----@return tributary.Loop
-function Loop.new(options)
-  options = check.options(options, { max_in_flight = "positive", logger = "table" })
-  return setmetatable({
-    scheduler = Scheduler.new(options.max_in_flight or DEFAULT_MAX_IN_FLIGHT),
-    logger = options.logger or logger.default,
-    tasks = {},
-    unfinished = 0,
-    uncollected = setmetatable({}, { __mode = "k" }),
-    closed = false,
-  }, Loop)
-end
-
----Like spawn, but a closed loop still takes the task, already cancelled.
----@param fn function
----@param ... any
----@return tributary.Task
-function Loop:launch(fn, ...)
-  local task = Task.new(self, fn)
-  task.cancelled = self.closed
-  self.tasks[task], self.unfinished = true, self.unfinished + 1
-  task:resume(...)
-  return task
-end
 
 ---Runs `fn(...)` at once, up to its first I/O.
 ---@param fn function
@@ -53,10 +24,10 @@ end
 ---@return tributary.Task
 function Loop:spawn(fn, ...)
   check.argument(fn, "function", "fn")
-  if self.closed then
+  if self._scheduler.closed then
     failures.raise("invalid_operation", "the loop is closed")
   end
-  return self:launch(fn, ...)
+  return tasks.start(self, fn, ...)
 end
 
 ---@param timeout? number the longest wait for something to do; the default is 0
@@ -64,14 +35,14 @@ end
 ---@return integer unfinished how many tasks have not ended
 function Loop:step(timeout, options)
   check.optional(timeout, "seconds", "timeout")
-  local budget = check.options(options, STEP_OPTIONS).budget
-  if Task.running then
+  local scheduler, budget = self._scheduler, check.options(options, STEP_OPTIONS).budget
+  if current.fiber then
     failures.raise("invalid_operation", "a loop cannot be driven from inside a task")
   end
-  if self.unfinished > 0 or timeout ~= math.huge then
-    self.scheduler:step(timeout or 0, budget or math.huge)
+  if timeout ~= math.huge or next(scheduler.fibers) then
+    scheduler:step(timeout or 0, budget or math.huge)
   end
-  return self.unfinished
+  return scheduler.unfinished
 end
 
 ---Steps until every task has ended. After a failure the tasks are still there.
@@ -79,41 +50,78 @@ end
 ---@return true? ended, string? message, tributary.Failure? failure
 function Loop:run(options)
   options = check.options(options, { timeout = "seconds", cancel = "tributary.cancellation" })
-  local deadline = core.now() + (options.timeout or math.huge)
-  local longest_wait = options.cancel and CANCEL_POLL_SECONDS or math.huge
+  local deadline, cancel = core.now() + (options.timeout or math.huge), options.cancel or {}
   while
-    self.unfinished > 0
-    and self:step(math.max(math.min(deadline - core.now(), longest_wait), 0)) > 0
+    self._scheduler.unfinished > 0
+    and self:step(cancel.cancelled and 0 or math.max(deadline - core.now(), 0)) > 0
   do
-    if options.cancel and options.cancel.cancelled then
+    if cancel.cancelled then
       return failures.cancelled()
     elseif core.now() >= deadline then
       return failures.new(
         "timeout",
-        ("%d of the loop's tasks have not ended"):format(self.unfinished)
+        ("%d of the loop's tasks have not ended"):format(self._scheduler.unfinished)
       )
     end
   end
   return true
 end
 
----Cancels the tasks, lets them see that, closes the connections and logs uncollected errors.
+---A descriptor that is readable whenever `step` has sockets to serve, or `timeout` has changed.
+---@return integer
+function Loop:pollfd()
+  self._scheduler.is_watched = true
+  return self._scheduler.multi:descriptor()
+    or failures.raise("invalid_operation", "this system gave no epoll descriptor") --[[@as integer]]
+end
+
+---@return "r"
+function Loop.events()
+  return "r"
+end
+
+---The seconds until `step` is due even if the descriptor stays quiet.
+---@return number?
+function Loop:timeout()
+  local due = math.min(self._scheduler:due(), self._scheduler.multi:due())
+  return due < math.huge and math.max(due - core.now(), 0) or nil
+end
+
+---Cancels the tasks, lets them see that, and closes the connections. It logs uncollected errors,
+---and tasks that would not end.
 function Loop:close()
-  self.closed = true
-  for task in pairs(self.tasks) do
-    task:cancel()
+  local scheduler = self._scheduler
+  scheduler.closed = true
+  for fiber in pairs(scheduler.fibers) do
+    fiber:cancel()
   end
   for _ = 1, CLOSING_STEPS do
-    if self:step() == 0 then
+    self:step()
+    if not next(scheduler.fibers) then
       break
     end
   end
-  self.scheduler.multi:close()
-  for uncollected in pairs(self.uncollected) do
-    Task.log_uncollected(uncollected)
+  scheduler:disconnect()
+  for fiber in pairs(scheduler.fibers) do
+    self._logger:error(
+      debug.traceback(fiber.thread, "a task had not ended when its loop was closed")
+    )
+  end
+  scheduler:abandon()
+  for uncollected in pairs(self._uncollected) do
+    tasks.log_uncollected(uncollected)
   end
 end
 
 Loop.__close = Loop.close
 
-return Loop
+---@param options? { max_in_flight?: integer, logger?: tributary.Logger }
+---@return tributary.Loop
+return function(options)
+  options = check.options(options, { max_in_flight = "positive", logger = "table" })
+  return setmetatable({
+    _scheduler = Scheduler.new(options.max_in_flight or DEFAULT_MAX_IN_FLIGHT),
+    _logger = options.logger or logger.default,
+    _uncollected = setmetatable({}, { __mode = "k" }),
+  }, Loop)
+end

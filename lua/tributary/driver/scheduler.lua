@@ -1,33 +1,46 @@
 -- The driver of a loop's tasks. Its work comes in small pieces, so that a step can stop on time.
 local core = require("tributary.core")
+local current = require("tributary.driver.current")
+local Fiber = require("tributary.driver.fiber")
 local Queue = require("tributary.support.queue")
-local Task = require("tributary.driver.task")
+local tables = require("tributary.support.tables")
 local Timers = require("tributary.driver.timers")
 
 local now = core.now
-
 local NO_LIMIT = math.huge
 
----One suspension of a task. It ends when it is due, or sooner if something wakes it.
----@class tributary.Wait
----@field scheduler tributary.Scheduler
----@field task tributary.Task
+-- Lua 5.4 nests about 100 coroutines, and then fails. A deeper fiber starts in the next piece.
+local DEEPEST_START = 24
+
+---One suspension of a fiber. It ends when it is due, or sooner if something wakes it.
+---@class tributary.Wait: tributary.Waiter
+---@field fiber tributary.Fiber
 ---@field due number
 ---@field slot integer? its place among the timers, until it is woken
----@field exchange tributary.core.Exchange?
----@field link tributary.Link?
+---@field attempt tributary.core.Attempt?
+---@field connection tributary.Connection?
 ---@field ticket integer? once its transfer has started
+local Wait = {}
+Wait.__index = Wait
 
 ---@class tributary.Scheduler: tributary.Driver
 ---@field multi tributary.core.Multi
+---@field fibers table<tributary.Fiber, true>
+---@field unfinished integer of those, the ones that are not in the background
+---@field connections table<tributary.Connection, true> that it has used
+---@field closed boolean?
+---@field is_watched boolean? a host waits on its descriptor
+---@field timers tributary.Timers
+---@field ready tributary.Queue of fibers
 ---@field private free_slots integer
----@field private timers tributary.Timers
----@field private ready tributary.Queue of tasks
+---@field private reserved_slots integer those that the background leaves free
 ---@field private unsent tributary.Queue of waits
+---@field private unsent_background tributary.Queue
 ---@field private flying table<integer, tributary.Wait>
 ---@field private last_ticket integer
 ---@field private turn integer
 ---@field private polled_at number
+---@field private stepping boolean?
 local Scheduler = {}
 Scheduler.__index = Scheduler
 
@@ -35,11 +48,16 @@ Scheduler.__index = Scheduler
 ---@return tributary.Scheduler
 function Scheduler.new(max_in_flight)
   return setmetatable({
-    multi = core.multi(max_in_flight),
+    multi = core.multi(),
+    fibers = {},
+    unfinished = 0,
+    connections = setmetatable({}, { __mode = "k" }),
     free_slots = max_in_flight,
+    reserved_slots = math.floor(max_in_flight / 4),
     timers = Timers.new(),
     ready = Queue.new(),
     unsent = Queue.new(),
+    unsent_background = Queue.new(),
     flying = {},
     last_ticket = 0,
     turn = 0,
@@ -47,76 +65,155 @@ function Scheduler.new(max_in_flight)
   }, Scheduler)
 end
 
----Makes `task` wait until `due`.
----@param task tributary.Task
+---Tells a host that is waiting on the descriptor that its timeout is out of date.
+function Scheduler:ring()
+  if self.is_watched and not self.stepping then
+    self.multi:ring()
+  end
+end
+
+---A closed scheduler still takes a fiber, already cancelled.
+---@param fn function
+---@param background? boolean
+---@return tributary.Fiber
+function Scheduler:admit(fn, background)
+  local fiber = Fiber.new(self, fn)
+  fiber.cancelled, fiber.background = self.closed or false, background
+  self.fibers[fiber], self.unfinished = true, self.unfinished + (background and 0 or 1)
+  return fiber
+end
+
+---@param fiber tributary.Fiber
+function Scheduler:forget(fiber)
+  self.fibers[fiber], self.unfinished = nil, self.unfinished - (fiber.background and 0 or 1)
+end
+
+---Runs a new fiber up to its first wait.
+---@param fiber tributary.Fiber
+---@param ... any
+function Scheduler:start(fiber, ...)
+  if current.depth < DEEPEST_START then
+    fiber:resume(...)
+  else
+    fiber.arguments = tables.pack(...)
+    self:park(fiber, 0):wake()
+  end
+end
+
+function Scheduler:detach(fn)
+  self:start(self:admit(fn))
+end
+
+function Scheduler:spawn(fn)
+  local parent = current.fiber --[[@as tributary.Fiber]]
+  local child = self:admit(fn, parent.background)
+  parent.children = parent.children or {}
+  parent.children[child], child.cancelled = true, child.cancelled or parent.cancelled
+  self:start(child)
+  return child
+end
+
+---Makes `fiber` wait until `due`.
+---@param fiber tributary.Fiber
 ---@param due number
----@param exchange? tributary.core.Exchange
----@param link? tributary.Link
 ---@return tributary.Wait
-function Scheduler:park(task, due, exchange, link)
-  local wait =
-    { scheduler = self, task = task, due = due, slot = 0, exchange = exchange, link = link }
+function Scheduler:park(fiber, due)
+  local wait = setmetatable({ fiber = fiber, due = due, slot = 0 }, Wait)
   self.timers:add(wait)
-  task.wait = wait
+  fiber.wait = wait
+  self:ring()
   return wait
 end
 
----@param wait tributary.Wait
-function Scheduler:wake(wait)
-  if wait.slot then
-    self.timers:remove(wait)
-    self.ready:push(wait.task)
+function Wait:wake()
+  if self.slot then
+    local scheduler = self.fiber.scheduler
+    scheduler.timers:remove(self)
+    scheduler.ready:push(self.fiber)
+    scheduler:ring()
   end
 end
 
 ---@param wait tributary.Wait
+---@param event tributary.Event?
 ---@param cancel tributary.Cancellation?
-local function suspend(wait, cancel)
+local function suspend(wait, event, cancel)
+  if event then
+    event:add(wait)
+  end
   if cancel then
-    cancel.waits[wait] = true
+    cancel._waiters[wait] = true
   end
   coroutine.yield()
+  if event then
+    event:remove(wait)
+  end
   if cancel then
-    cancel.waits[wait] = nil
+    cancel._waiters[wait] = nil
   end
 end
 
-function Scheduler:sleep(seconds, call)
-  suspend(self:park(Task.running, now() + seconds), call.cancel)
+function Scheduler:wait(event, due, call)
+  suspend(self:park(current.fiber, due), event, call.cancel)
 end
 
-function Scheduler:send(exchange, link, call)
-  local wait = self:park(Task.running, call.deadline, exchange, link)
-  self.unsent:push(wait)
-  suspend(wait, call.cancel)
+---@param child tributary.Fiber
+function Scheduler:join(child)
+  local parent = current.fiber --[[@as tributary.Fiber]]
+  while not child.outcome do
+    suspend(self:park(parent, NO_LIMIT), child:end_event())
+  end
+  parent.children[child] = nil
+end
+
+function Scheduler:send(attempt, connection, call)
+  local fiber = current.fiber --[[@as tributary.Fiber]]
+  if not self.connections[connection] then
+    self.connections[connection] = true
+    if connection.uses_tls then
+      connection.native:load_trust() -- here, it is part of `spawn` and not of a step
+    end
+  end
+  local wait, queue = self:park(fiber, call.deadline), self.unsent
+  if fiber.background then
+    queue = self.unsent_background
+  end
+  wait.attempt, wait.connection = attempt, connection
+  queue:push(wait)
+  suspend(wait, nil, call.cancel)
   if wait.ticket then
     self.flying[wait.ticket] = nil
     self.free_slots = self.free_slots + 1
   end
-  if now() >= call.deadline then
-    exchange:interrupt(
-      "timeout",
-      wait.ticket and "the call ran out of time" or "the call ran out of time in the loop's queue"
-    )
-  end
+  return not wait.ticket
 end
 
 ---@private
 function Scheduler:wake_finished()
   for ticket in self.multi.next_finished, self.multi do
-    self:wake(self.flying[ticket])
+    self.flying[ticket]:wake()
+  end
+end
+
+---@private
+---@return tributary.Queue? queue one whose first can start now
+function Scheduler:startable()
+  if self.free_slots > 0 and not self.unsent:is_empty() then
+    return self.unsent
+  elseif self.free_slots > self.reserved_slots and not self.unsent_background:is_empty() then
+    return self.unsent_background
   end
 end
 
 -- The four kinds of piece. Each does one, and says whether there was one to do.
 
 ---@private
-function Scheduler:resume_task()
-  local task = self.ready:pop()
-  if task then
-    task:resume()
+function Scheduler:resume_fiber()
+  local fiber = self.ready:pop()
+  if fiber then
+    fiber:resume()
   end
-  return task ~= nil
+  return fiber ~= nil
 end
 
 ---@private
@@ -130,13 +227,14 @@ end
 
 ---@private
 function Scheduler:start_transfer()
-  local wait = self.free_slots > 0 and self.unsent:pop()
+  local queue = self:startable()
+  local wait = queue and queue:pop()
   if wait and wait.slot then
     local ticket = self.last_ticket + 1
     self.last_ticket, self.free_slots = ticket, self.free_slots - 1
     self.flying[ticket], wait.ticket = wait, ticket
-    if not self.multi:start(wait.exchange, wait.link.curl, ticket) then
-      self:wake(wait)
+    if not self.multi:start(wait.attempt, wait.connection.native, ticket) then
+      wait:wake()
     end
     self:wake_finished()
   end
@@ -149,14 +247,24 @@ function Scheduler:fire_timer()
   local wait = self.timers[1]
   local is_due = wait and wait.due <= self.polled_at
   if is_due then
-    self:wake(wait)
+    wait:wake()
   end
   return is_due
 end
 
----@diagnostic disable-next-line: invisible
+---@diagnostic disable: invisible
 local PIECES =
-  { Scheduler.resume_task, Scheduler.serve_socket, Scheduler.start_transfer, Scheduler.fire_timer }
+  { Scheduler.resume_fiber, Scheduler.serve_socket, Scheduler.start_transfer, Scheduler.fire_timer }
+---@diagnostic enable: invisible
+
+---When there will be work, apart from what the sockets bring.
+---@return number
+function Scheduler:due()
+  if not self.ready:is_empty() or self:startable() then
+    return 0
+  end
+  return self.timers[1] and self.timers[1].due or NO_LIMIT
+end
 
 ---Waits up to `timeout` for work, then takes the kinds in turn until `budget` is spent. The turn
 ---carries over, so that no kind starves under a small budget.
@@ -164,21 +272,47 @@ local PIECES =
 ---@param budget number
 function Scheduler:step(timeout, budget)
   local started = now()
-  if not self.ready:is_empty() or (self.free_slots > 0 and not self.unsent:is_empty()) then
-    timeout = 0
-  elseif self.timers[1] then
-    timeout = math.min(timeout, self.timers[1].due - started)
-  end
+  timeout = math.min(timeout, self:due() - started)
   self.multi:poll(timeout)
-  self.polled_at = now()
+  self.polled_at, self.stepping = now(), true
 
   local stop_at, idle_turns = (timeout > 0 and self.polled_at or started) + budget, 0
   while idle_turns < #PIECES do
     self.turn = self.turn % #PIECES + 1
     idle_turns = PIECES[self.turn](self) and 0 or idle_turns + 1
     if idle_turns == 0 and budget < NO_LIMIT and now() >= stop_at then
-      return
+      break
     end
+  end
+  self.stepping = false
+end
+
+---Runs `fn` as a fiber, and steps until no other is left either. For a script that needs a loop
+---for one call.
+---@param fn function it raises nothing
+function Scheduler:run(fn)
+  self:detach(fn)
+  while self.unfinished > 0 do
+    self:step(NO_LIMIT, NO_LIMIT)
+  end
+end
+
+---Gives up on the fibers that are left.
+function Scheduler:abandon()
+  for fiber in pairs(self.fibers) do
+    if fiber.wait and fiber.wait.slot then
+      self.timers:remove(fiber.wait)
+    end
+    self:forget(fiber)
+  end
+  self.ready = Queue.new()
+end
+
+---Closes its sockets, and the idle ones of the connections that it has used.
+function Scheduler:disconnect()
+  self.multi:close()
+  for connection in pairs(self.connections) do
+    connection:close()
   end
 end
 

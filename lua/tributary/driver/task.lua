@@ -1,6 +1,7 @@
--- A function that runs on a loop, in a coroutine of its own.
+-- A fiber as users see it.
+local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
-local core = require("tributary.core")
+local current = require("tributary.driver.current")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 
@@ -11,20 +12,17 @@ local tables = require("tributary.support.tables")
 ---@field finalizer userdata?
 
 ---@class tributary.Task
----@field running tributary.Task the one whose code is running now; nil outside tasks
----@field loop tributary.Loop
----@field driver tributary.Scheduler
----@field thread thread
----@field cancelled boolean
----@field wait tributary.Wait?
----@field private outcome table? what coroutine.resume returned last
----@field private callbacks function[]?
----@field private uncollected tributary.Uncollected?
+---@field package _loop tributary.Loop
+---@field package _fiber tributary.Fiber
+---@field package _callbacks function[]?
+---@field package _uncollected tributary.Uncollected?
 local Task = { __name = "tributary.task" }
 Task.__index = Task
 
+local tasks = {}
+
 ---@param uncollected tributary.Uncollected
-function Task.log_uncollected(uncollected)
+function tasks.log_uncollected(uncollected)
   local text = uncollected.text
   uncollected.text = nil
   if text then
@@ -38,68 +36,52 @@ end
 local function log_when_dropped(uncollected)
   local newproxy = rawget(_G, "newproxy")
   if not newproxy then
-    return setmetatable(uncollected, { __gc = Task.log_uncollected })
+    return setmetatable(uncollected, { __gc = tasks.log_uncollected })
   end
   uncollected.finalizer = newproxy(true)
   getmetatable(uncollected.finalizer).__gc = function()
-    Task.log_uncollected(uncollected)
+    tasks.log_uncollected(uncollected)
   end
   return uncollected
 end
 
----@param loop tributary.Loop
----@param fn function
----@return tributary.Task
-function Task.new(loop, fn)
-  return setmetatable(
-    { loop = loop, driver = loop.scheduler, thread = coroutine.create(fn), cancelled = false },
-    Task
-  )
-end
-
----@private
----@param outcome table
-function Task:finish(outcome)
-  local loop = self.loop
-  self.outcome = outcome
-  loop.tasks[self], loop.unfinished = nil, loop.unfinished - 1
-  if not outcome[1] then
-    self.uncollected = log_when_dropped({
-      logger = loop.logger,
-      text = debug.traceback(self.thread, tostring(outcome[2])),
+---@param task tributary.Task
+local function finish(task)
+  local fiber, loop = task._fiber, task._loop
+  if not fiber.outcome[1] then
+    task._uncollected = log_when_dropped({
+      logger = loop._logger,
+      text = debug.traceback(fiber.thread, tostring(fiber.outcome[2])),
     })
-    loop.uncollected[self.uncollected] = true
+    loop._uncollected[task._uncollected] = true
     local close = rawget(coroutine, "close") -- runs Lua 5.4's pending to-be-closed variables
     if close then
-      close(self.thread)
+      close(fiber.thread)
     end
   end
-  for _, callback in ipairs(self.callbacks or {}) do
-    self:on_done(callback)
+  for _, callback in ipairs(task._callbacks or {}) do
+    task:on_done(callback)
   end
-  self.callbacks = nil
+  task._callbacks = nil
 end
 
----@private
-function Task:settle(outer, resumed, ...)
-  Task.running = outer
-  if coroutine.status(self.thread) == "dead" then
-    self:finish(tables.pack(resumed, ...))
-  elseif not self.wait then
-    self.driver:park(self, core.now()) -- a plain yield: it goes on in the next step
+---@param loop tributary.Loop
+---@param fn function
+---@param ... any
+---@return tributary.Task
+function tasks.start(loop, fn, ...)
+  local fiber = loop._scheduler:admit(fn)
+  local task = setmetatable({ _loop = loop, _fiber = fiber }, Task)
+  function fiber.on_end()
+    finish(task)
   end
-end
-
----@param ... any the function's arguments, the first time
-function Task:resume(...)
-  local outer = Task.running
-  Task.running, self.wait = self, nil
-  self:settle(outer, coroutine.resume(self.thread, ...))
+  loop._scheduler:start(fiber, ...)
+  return task
 end
 
 ---@return boolean
 function Task:done()
-  return self.outcome ~= nil
+  return self._fiber.outcome ~= nil
 end
 
 ---Calls `callback(task)` once the task has ended. It runs as a task too, so it may do I/O; an error
@@ -108,15 +90,15 @@ end
 ---@return tributary.Task
 function Task:on_done(callback)
   check.argument(callback, "function", "callback")
-  if not self.outcome then
-    self.callbacks = self.callbacks or {}
-    table.insert(self.callbacks, callback)
+  if not self:done() then
+    self._callbacks = self._callbacks or {}
+    table.insert(self._callbacks, callback)
     return self
   end
-  self.loop:launch(function()
+  self._loop._scheduler:detach(function()
     local returned, problem = pcall(callback, self)
     if not returned then
-      self.loop.logger:error("an on_done callback failed: " .. tostring(problem))
+      self._loop._logger:error("an on_done callback failed: " .. tostring(problem))
     end
   end)
   return self
@@ -124,23 +106,43 @@ end
 
 ---The call that the task is in, and every later one, returns `cancelled`. The task itself runs on.
 function Task:cancel()
-  self.cancelled = true
-  if self.wait then
-    self.driver:wake(self.wait)
-  end
+  self._fiber:cancel()
 end
 
 ---All that the function returned; or its error, raised again.
 ---@return any ...
 function Task:result()
-  local outcome = self.outcome
-    or failures.raise("invalid_operation", "the task has not ended: ask done(), or use on_done")
+  local outcome = self._fiber.outcome
+    or failures.raise("invalid_operation", "the task has not ended: use wait, done or on_done")
   ---@cast outcome table
   if not outcome[1] then
-    self.uncollected.text = nil
+    self._uncollected.text = nil
     error(outcome[2], 0)
   end
   return tables.unpack(outcome, 2, outcome.n)
 end
 
-return Task
+local WAIT_OPTIONS = { timeout = "seconds", cancel = "tributary.cancellation" }
+
+---Waits, and is then as `result`. In a plain script it steps the loop meanwhile. A timeout or a
+---cancel ends only the waiting.
+---@param options? { timeout?: number, cancel?: tributary.Cancellation } by default it has no limit
+---@return any ...
+function Task:wait(options)
+  local call, fiber = Call.begin(options, WAIT_OPTIONS, math.huge), self._fiber
+  if fiber == current.fiber then
+    failures.raise("invalid_operation", "a task cannot wait for itself")
+  end
+  while not fiber.outcome do
+    if call:is_over() then
+      return call:ending("while it waited for a task")
+    elseif call:driver().blocks then
+      self._loop:step(call:remaining())
+    else
+      call:driver():wait(fiber:end_event(), call.deadline, call)
+    end
+  end
+  return self:result()
+end
+
+return tasks

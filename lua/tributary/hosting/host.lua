@@ -1,6 +1,7 @@
 -- A built service graph, with hosted services to start and stop.
 local Call = require("tributary.driver.call")
 local failures = require("tributary.support.failure")
+local Line = require("tributary.driver.line")
 local Resolver = require("tributary.hosting.resolver")
 local Snapshots = require("tributary.state.snapshots")
 local States = require("tributary.state.states")
@@ -9,7 +10,8 @@ local States = require("tributary.state.states")
 ---@field services tributary.Resolver
 ---@field private registrations tributary.Registration[]
 ---@field private started table[] hosted services, in the order that they started
----@field private state "stopped"|"starting"|"running"
+---@field private running boolean
+---@field private lines table<any, tributary.Line>
 local Host = { __name = "tributary.host" }
 Host.__index = Host
 
@@ -24,7 +26,8 @@ function Host.new(services)
     services = Resolver.new(services),
     registrations = services.registrations,
     started = {},
-    state = "stopped",
+    running = false,
+    lines = {},
   }, Host)
 end
 
@@ -85,32 +88,37 @@ function Host:stop_hosted()
       self.services:get("logger"):error("a hosted service failed to stop: " .. tostring(problem))
     end
   end
-  self.state = "stopped"
+  self.running = false
 end
 
 ---Validates the options, then starts the hosted services in order. After a failure those that had
----started are stopped, and it can be tried again.
+---started are stopped, and it can be tried again. A second caller waits for the first.
 ---@param options? { create?: boolean }|tributary.CallOptions with `create = false` it only verifies
 ---@return true? started, string? message, tributary.Failure? failure
 function Host:start(options)
   local call, given = Call.begin(options, START_OPTIONS)
-  if self.state == "running" then
-    return true
-  elseif self.state == "starting" then
+  local other = self.lines.start
+  local line = Line.of(self.lines, "start", call)
+  if other and other ~= line then
     return failures.new("invalid_operation", "the host is already starting")
   end
-  self.state = "starting"
-  local returned, failure = pcall(self.start_hosted, self, call, given.create ~= false)
-  if returned and not failure then
-    self.state = "running"
-    return true
-  end
-  self:stop_hosted()
-  if not returned then
-    error(failure, 0)
-  end
-  ---@cast failure -nil
-  return nil, failure.message, failure
+  return line:run(call, function()
+    if self.running then
+      return true
+    end
+    self:stop_hosted() -- those of a starter that was killed
+    local returned, failure = pcall(self.start_hosted, self, call, given.create ~= false)
+    if returned and not failure then
+      self.running = true
+      return true
+    end
+    self:stop_hosted()
+    if not returned then
+      error(failure, 0)
+    end
+    ---@cast failure -nil
+    return nil, failure.message, failure
+  end)
 end
 
 ---Stops the hosted services, and closes what the graph made: never an instance that was supplied.

@@ -1,6 +1,6 @@
 -- The part of the service graph that both built-in providers share.
 local Call = require("tributary.driver.call")
-local Store = require("tributary.store.store")
+local new_store = require("tributary.store.store")
 
 local providers = {}
 
@@ -13,7 +13,7 @@ local START_OPTIONS = Call.options({ create = "boolean" })
 ---@param repository_name string
 function providers.register(services, repository_name)
   services:try_add_singleton(PROVIDER, function(resolver)
-    return Store.new(resolver:get(repository_name))
+    return new_store(resolver:get(repository_name))
   end)
   services:add_aliases(PROVIDER, "snapshot_storage_reader", "snapshot_storage_writer")
   services:add_hosted_service(function(resolver)

@@ -67,39 +67,41 @@ function Repository:find(call, stream, lowest, highest)
   return row
 end
 
-function Repository:read(call, key)
-  return self:find(call, key.stream, key.version, key.version)
+function Repository:read(call, key, terms)
+  local envelope, message, failure = self:find(call, key.stream, key.version, key.version)
+  if envelope and envelope.etag == terms.if_none_match then
+    return false
+  end
+  return envelope, message, failure
 end
 
-function Repository:latest(call, stream, at_most)
-  return self:find(call, stream, 0, at_most)
+function Repository:latest(call, stream, terms)
+  return self:find(call, stream, 0, terms.at_most)
 end
 
-function Repository:write(call, key, envelope, if_absent, if_match)
-  return self:run(call, "write", key, envelope, if_absent, if_match)
+function Repository:write(call, key, envelope, terms)
+  return self:run(call, "write", key, envelope, terms.if_absent, terms.if_match)
 end
 
-function Repository:delete(call, key, if_match)
-  return self:run(call, "delete", key.stream, { key.version }, if_match)
+function Repository:delete(call, key, terms)
+  return self:run(call, "delete", key.stream, { key.version }, terms.if_match)
 end
 
-function Repository:delete_versions(call, stream, versions)
-  if #versions == 0 then
+function Repository:delete_listed(call, stream, listing)
+  if #listing.versions == 0 then
     return 0
   end
-  local removed, _, failure = self:run(call:renew(), "delete", stream, versions)
-  return removed or 0, failure
+  return self:run(call:renew(), "delete", stream, listing.versions)
 end
 
-function Repository:versions(call, stream)
+function Repository:list(call, stream)
   local text, versions = tostring(stream), {}
   while true do
-    local found, run, failure =
-      self:run(call:renew(), "list", text, versions[#versions] or -1, true)
-    if not found then
-      return nil, run, failure
-    elseif #run == 0 then
-      return versions
+    local run, message, failure = self:run(call:renew(), "list", text, versions[#versions] or -1)
+    if not run then
+      return nil, message, failure
+    elseif run.stream ~= text or #run == 0 then
+      return { versions = versions }
     end
     for _, version in ipairs(run) do
       versions[#versions + 1] = version
@@ -138,12 +140,13 @@ function Repository:keys(call, filter)
   local after = prefix
   local after_version = -1 ---@type integer?
   return function()
-    local text, versions, failure = self:run(call:renew(), "list", after, after_version)
-    if not text then
-      return nil, versions, failure
-    elseif #versions == 0 or text:sub(1, #prefix) ~= prefix then
+    local versions, message, failure = self:run(call:renew(), "list", after, after_version)
+    if not versions then
+      return nil, message, failure
+    elseif #versions == 0 or versions.stream:sub(1, #prefix) ~= prefix then
       return nil
     end
+    local text = versions.stream
     local stream, keys = core.parse_stream_key(text), {}
     if not stream then
       return failures.new(

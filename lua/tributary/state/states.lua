@@ -1,10 +1,10 @@
 -- The one current state of each entity of a type, guarded by its etag. It is stored as version 0.
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
+local cycle = require("tributary.driver.cycle")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 local typed = require("tributary.state.typed")
-local update = require("tributary.state.update")
 
 ---@class tributary.Record
 ---@field entity_id string
@@ -18,7 +18,7 @@ local States = { __name = "tributary.states" }
 States.__index = States
 
 local LOAD_OPTIONS = Call.options({ default = "function", session_token = "string" })
-local UPDATE_OPTIONS = tables.merge(update.OPTIONS, { default = "function" })
+local UPDATE_OPTIONS = tables.merge(cycle.OPTIONS, { default = "function" })
 
 ---@param definition tributary.SnapshotType
 ---@param store tributary.Store
@@ -66,8 +66,14 @@ function States:write(call, record)
     typed.encode(self.definition, record.entity_id, 0, record.state)
   local etag
   if envelope then
-    local guard =
-      call:inner_options({ if_match = record.etag, if_absent = record.etag == nil or nil })
+    local guard = call:inner_options({
+      if_match = record.etag,
+      if_absent = record.etag == nil or nil,
+      resend = call.resend,
+    })
+    if not record.etag then
+      guard.resend = false
+    end
     etag, message, failure = typed.outcome(self.store:write(envelope.key, envelope, guard))
   end
   if failure then
@@ -108,17 +114,22 @@ end
 ---@param options? { max_attempts?: integer, default?: function }|tributary.CallOptions
 ---@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
 function States:update(entity_id, fn, options)
-  local default = check.options(options, UPDATE_OPTIONS).default
+  check.argument(fn, "function", "fn")
+  local call, given = Call.begin(options, UPDATE_OPTIONS)
   typed.require_feature(self.store, "supports_conditions")
-  return update.run(fn, options, function(call)
-    local record, message, failure = self:read(call, entity_id, default)
-    if not record then
-      return nil, message, failure
+  return cycle.run(call, given.max_attempts, function()
+    local record, _, unread = self:read(call, entity_id, given.default, given.session_token)
+    if unread then
+      return nil, unread.message, unread
     end
-    return record.state, record.etag
-  end, function(call, state, etag)
-    return self:write(call, { entity_id = entity_id, state = state, etag = etag })
-  end, UPDATE_OPTIONS)
+    local state, message, failure = cycle.decision(fn(record and record.state))
+    if not state then
+      return state, message, failure
+    end
+    return cycle.written(
+      self:write(call, { entity_id = entity_id, state = state, etag = record and record.etag })
+    )
+  end)
 end
 
 return States

@@ -8,30 +8,10 @@ local failures = require("tributary.support.failure")
 local new_envelope = require("tributary.store.envelope")
 local tables = require("tributary.support.tables")
 
----@class tributary.StreamFilter
----@field brook_name? string
----@field snapshot_storage_name? string
----@field entity_id? string
----@field reducers_hash? string
-
----Each function returns its result, or nil, a message and a failure. `versions` gives them
----ascending, with whatever `delete_versions` needs to know of them; that one returns how many it
----removed before its failure, if any.
----@class tributary.Repository
----@field format string
----@field read fun(self: any, call: tributary.Call, key: tributary.SnapshotKey, session_token: string?): tributary.Envelope?, string?, tributary.Failure?
----@field latest fun(self: any, call: tributary.Call, stream: tributary.StreamKey, at_most: integer?, session_token: string?): tributary.Envelope?, string?, tributary.Failure?
----@field write fun(self: any, call: tributary.Call, key: tributary.SnapshotKey, envelope: tributary.Envelope, if_absent: boolean?, if_match: string?): string?, string?, tributary.Failure?
----@field delete fun(self: any, call: tributary.Call, key: tributary.SnapshotKey, if_match: string?): integer?, string?, tributary.Failure?
----@field versions fun(self: any, call: tributary.Call, stream: tributary.StreamKey, session_token: string?): integer[]?, any, tributary.Failure?
----@field delete_versions fun(self: any, call: tributary.Call, stream: tributary.StreamKey, versions: integer[], listed: any): integer, tributary.Failure?
----@field keys fun(self: any, call: tributary.Call, filter: tributary.StreamFilter, session_token: string?): tributary.Pager
----@field session_token fun(self: any): string?
-
 ---@class tributary.Store
 ---@field format string
 ---@field supports_conditions boolean
----@field private repository tributary.Repository
+---@field package _repository tributary.Repository
 local Store = { __name = "tributary.store", supports_conditions = true }
 Store.__index = Store
 
@@ -43,16 +23,12 @@ local FILTER = {
   reducers_hash = "string",
 }
 local READ_OPTIONS = Call.options({ session_token = "string" })
+local KEY_OPTIONS = Call.options({ session_token = "string", if_none_match = "string" })
 local LATEST_OPTIONS = Call.options({ session_token = "string", at_most = "number" })
-local WRITE_OPTIONS = Call.options({ if_absent = "boolean", if_match = "string" })
-local DELETE_OPTIONS = Call.options({ if_match = "string" })
+local WRITE_OPTIONS =
+  Call.options({ if_absent = "boolean", if_match = "string", resend = "boolean" })
+local DELETE_OPTIONS = Call.options({ if_match = "string", resend = "boolean" })
 local PRUNE_OPTIONS = Call.options({ keep_last = "number", dry_run = "boolean" })
-
----@param repository tributary.Repository
----@return tributary.Store
-function Store.new(repository)
-  return setmetatable({ format = repository.format, repository = repository }, Store)
-end
 
 ---@param etag string?
 ---@return boolean
@@ -60,15 +36,19 @@ local function is_unusable(etag)
   return etag ~= nil and (core.is_blank(etag) or core.printable(etag) ~= etag)
 end
 
-local UNUSABLE_ETAG = "if_match is blank, or has a control character such as a line break"
+local UNUSABLE = " is blank, or has a control character such as a line break"
 
 ---@param key tributary.SnapshotKey
----@param options? { session_token?: string }|tributary.CallOptions
----@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
+---@param options? { session_token?: string, if_none_match?: string }|tributary.CallOptions
+---@return tributary.Envelope|false|nil envelope false if `if_none_match` is still its etag
+---@return string? message, tributary.Failure? failure
 function Store:read(key, options)
   check.argument(key, KEY, "key")
-  local call, given = Call.begin(options, READ_OPTIONS)
-  return self.repository:read(call, key, given.session_token)
+  local call, given = Call.begin(options, KEY_OPTIONS)
+  if is_unusable(given.if_none_match) then
+    return failures.new("argument", "if_none_match" .. UNUSABLE)
+  end
+  return self._repository:read(call, key, given)
 end
 
 ---@param stream tributary.StreamKey
@@ -81,13 +61,17 @@ function Store:latest(stream, options)
   if not bound then
     return nil, message, failure
   end
-  return self.repository:latest(call, stream, given.at_most and bound.version, given.session_token)
+  return self._repository:latest(
+    call,
+    stream,
+    { at_most = given.at_most and bound.version, session_token = given.session_token }
+  )
 end
 
 ---Overwrites, unless `if_absent` or `if_match` says otherwise.
 ---@param key tributary.SnapshotKey
 ---@param envelope tributary.Envelope
----@param options? { if_absent?: boolean, if_match?: string }|tributary.CallOptions
+---@param options? { if_absent?: boolean, if_match?: string }|tributary.WriteOptions
 ---@return string? etag, string? message, tributary.Failure? failure
 function Store:write(key, envelope, options)
   check.argument(key, KEY, "key")
@@ -99,21 +83,26 @@ function Store:write(key, envelope, options)
   if not checked then
     return nil, message, failure
   elseif is_unusable(given.if_match) then
-    return failures.new("argument", UNUSABLE_ETAG)
+    return failures.new("argument", "if_match" .. UNUSABLE)
   end
-  return self.repository:write(call, key, checked, given.if_absent, given.if_match)
+  return self._repository:write(
+    call,
+    key,
+    checked,
+    { if_absent = given.if_absent, if_match = given.if_match }
+  )
 end
 
 ---@param key tributary.SnapshotKey
----@param options? { if_match?: string }|tributary.CallOptions
+---@param options? { if_match?: string }|tributary.WriteOptions
 ---@return integer? removed, string? message, tributary.Failure? failure
 function Store:delete(key, options)
   check.argument(key, KEY, "key")
   local call, given = Call.begin(options, DELETE_OPTIONS)
   if is_unusable(given.if_match) then
-    return failures.new("argument", UNUSABLE_ETAG)
+    return failures.new("argument", "if_match" .. UNUSABLE)
   end
-  return self.repository:delete(call, key, given.if_match)
+  return self._repository:delete(call, key, { if_match = given.if_match })
 end
 
 ---@param stream tributary.StreamKey
@@ -122,30 +111,31 @@ end
 function Store:versions(stream, options)
   check.argument(stream, STREAM, "stream")
   local call, given = Call.begin(options, READ_OPTIONS)
-  local versions, message, failure = self.repository:versions(call, stream, given.session_token)
-  if not versions then
+  local listing, message, failure = self._repository:list(call, stream, given)
+  if not listing then
     return nil, message, failure
   end
-  return versions
+  return listing.versions
 end
 
 ---Lists first, so that a snapshot written meanwhile is never removed.
----@private
+---@param repository tributary.Repository
 ---@param call tributary.Call
 ---@param stream tributary.StreamKey
 ---@param choose fun(versions: integer[]): integer[]
 ---@param dry_run boolean?
 ---@return integer|integer[]|nil removed, string? message, tributary.Failure? failure
-function Store:remove(call, stream, choose, dry_run)
-  local versions, listed, failure = self.repository:versions(call, stream)
-  local removed = 0
-  if versions and dry_run then
-    return choose(versions)
-  elseif versions then
-    removed, failure = self.repository:delete_versions(call, stream, choose(versions), listed)
+local function remove(repository, call, stream, choose, dry_run)
+  local listing, _, failure = repository:list(call, stream, {})
+  local removed
+  if listing and dry_run then
+    return choose(listing.versions)
+  elseif listing then
+    listing.versions = choose(listing.versions)
+    removed, _, failure = repository:delete_listed(call, stream, listing)
   end
   if failure then
-    failure.removed = removed
+    failure.removed = failure.removed or 0
     return nil, failure.message, failure
   end
   return removed
@@ -157,7 +147,7 @@ end
 function Store:delete_all(stream, options)
   check.argument(stream, STREAM, "stream")
   ---@diagnostic disable-next-line: return-type-mismatch
-  return self:remove(Call.begin(options), stream, function(versions)
+  return remove(self._repository, Call.begin(options), stream, function(versions)
     return versions
   end)
 end
@@ -184,16 +174,16 @@ function Store:prune(stream, moduli, options)
       return failures.new("argument", ("the modulus %s is not a whole number"):format(modulus))
     end
   end
-  return self:remove(call, stream, function(versions)
+  return remove(self._repository, call, stream, function(versions)
     return core.select_for_pruning(versions, kept_moduli, keep_last)
   end, given.dry_run)
 end
 
----@private
+---@param repository tributary.Repository
 ---@param filter tributary.StreamFilter?
 ---@param options table?
 ---@return tributary.Pager
-function Store:key_pages(filter, options)
+local function key_pages(repository, filter, options)
   local parts = tables.merge(check.options(filter, FILTER))
   local call, given = Call.begin(options, READ_OPTIONS)
   local valid, message, failure = core.stream_key(
@@ -202,7 +192,7 @@ function Store:key_pages(filter, options)
     parts.entity_id or "",
     parts.reducers_hash or ""
   )
-  return valid and self.repository:keys(call, parts, given.session_token)
+  return valid and repository:keys(call, parts, given)
     or function()
       return nil, message, failure
     end
@@ -213,7 +203,7 @@ end
 ---@param options? { session_token?: string }|tributary.CallOptions
 ---@return tributary.Cursor
 function Store:keys(filter, options)
-  return Cursor.new(self:key_pages(filter, options))
+  return Cursor.new(key_pages(self._repository, filter, options))
 end
 
 ---The matching streams, each once, in no set order.
@@ -221,7 +211,7 @@ end
 ---@param options? { session_token?: string }|tributary.CallOptions
 ---@return tributary.Cursor
 function Store:streams(filter, options)
-  local next_keys, seen = self:key_pages(filter, options), {}
+  local next_keys, seen = key_pages(self._repository, filter, options), {}
   return Cursor.new(function()
     local keys, message, failure = next_keys()
     local streams = keys and {}
@@ -239,7 +229,11 @@ end
 ---What another process passes as `session_token` to read this store's writes. SQLite needs none.
 ---@return string?
 function Store:session_token()
-  return self.repository:session_token()
+  return self._repository:session_token()
 end
 
-return Store
+---@param repository tributary.Repository
+---@return tributary.Store
+return function(repository)
+  return setmetatable({ format = repository.format, _repository = repository }, Store)
+end

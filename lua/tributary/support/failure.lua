@@ -10,6 +10,7 @@ local logger = require("tributary.support.logger")
 ---@class tributary.Failure
 ---@field code string
 ---@field message string starts with the code
+---@field reason? string why, in one stable word
 ---@field status? integer
 ---@field substatus? integer
 ---@field activity_id? string
@@ -23,12 +24,15 @@ local failures = {}
 
 ---@param code string
 ---@param text string
----@param details? table fields to carry over, such as another failure's
+---@param details? table fields to carry over, such as another failure's; a reason goes with its code
 ---@return nil, string message, tributary.Failure failure
 function failures.new(code, text, details)
   local failure = setmetatable({}, core.Failure)
   for name, value in pairs(details or {}) do
     failure[name] = value
+  end
+  if failures.is(details) and details.code ~= code then
+    failure.reason = nil
   end
   failure.code = code
   failure.message = code .. ": " .. core.printable(text)

@@ -9,6 +9,21 @@ end
 
 tables.unpack = table.unpack or rawget(_G, "unpack")
 
+---Calls `clean_up`, and then ends as the protected call did whose results follow.
+---@param clean_up function?
+---@param returned boolean
+---@param ... any
+---@return any ...
+function tables.finally(clean_up, returned, ...)
+  if clean_up then
+    clean_up()
+  end
+  if not returned then
+    error((...), 0)
+  end
+  return ...
+end
+
 ---A new table with the entries of each, later ones winning. It takes nils.
 ---@param ... table?
 ---@return table

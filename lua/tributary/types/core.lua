@@ -18,44 +18,26 @@
 ---@field array fun(list?: table): table marks a table as an array, even when it is empty
 ---@field null lightuserdata
 
----One logical request. The core encodes all of it when the exchange is made.
----@class tributary.core.Request
----@field operation string a name from core/cosmos/operation.c, or "initialize"
----@field container? tributary.core.Container
----@field id? string
----@field partition_key? tributary.PartitionKey
----@field key? tributary.SnapshotKey in place of those two; `body` is then a tributary.Document
----@field body? table
----@field if_match? string
----@field session_token? string
----@field reading? "etag"|"item"|"deletions"|"snapshot"|"first_snapshot"|"snapshot_owner" the result
----@field page_size? integer these two are for a query
----@field continuation? string
----@field operations? tributary.PatchOperation[] these four are for a patch
----@field filter_predicate? string
----@field parameters? { name: string, value: any }[]
----@field must_exist? boolean
----@field versions? integer[] these two are for a batch
----@field etags? string[]
----@field database_id? string the rest is for "initialize"
----@field create_database? boolean
----@field create_container? boolean
----@field for_snapshots? boolean
----@field partition_key_path? string
----@field default_ttl? integer
----@field throughput? integer
+---One request and its reply. All but the first function are for a driver with its own socket.
+---@class tributary.core.Attempt
+---@field finish_sending fun(self): number?, boolean? if nothing came back: when it left, and whether the peer closed
+---@field open fun(self): string?, integer, boolean, number, number, number
+---@field take_bytes fun(self): string, string
+---@field feed fun(self, bytes: string?): boolean, boolean
+---@field fail fun(self, kind: string, problem: string)
 
----@class tributary.core.Exchange
----@field advance fun(self): "send"|"wait"|"authorize"|"finish", number
----@field interrupt fun(self, code: string, reason: string)
+---@class tributary.core.Exchange: tributary.core.Attempt
+---@field advance fun(self): "send"|"look_up"|"queue"|"wait"|"authorize"|"finish", number
+---@field take_turn fun(self, alone: boolean): number
+---@field interrupt fun(self, code: string, words: string)
 ---@field report fun(self): table
----@field finish fun(self, request: tributary.core.Request): any, any, tributary.Failure?
+---@field finish fun(self, request: tributary.core.Request): any, string?, tributary.Failure?
 
 ---@class tributary.core.Account
 ---@field describe fun(self): string, boolean
 ---@field container fun(self, database_id: string, id: string): tributary.core.Container?, string?, tributary.Failure?
 ---@field set_token fun(self, token: string, expires_at: integer): true?, string?, tributary.Failure?
----@field has_usable_token fun(self): boolean
+---@field credential_state fun(self): boolean, boolean usable, and due for renewal
 ---@field stats fun(self): table<string, number>
 ---@field close fun(self)
 
@@ -63,36 +45,28 @@
 ---@field name fun(self): string
 ---@field hash_version fun(self): integer
 ---@field session_token fun(self): string?
----@field merge_session fun(self, token: string)
+---@field take_shared_session fun(self, shared: string)
+---@field share_session fun(self, shared: string?): string
 
 ---@class tributary.core.Connection
----@field verify_tls boolean
----@field ca_file string?
----@field proxy string?
-
----@class tributary.core.Transfer
----@field perform fun(self, exchange: tributary.core.Exchange, connection: tributary.core.Connection)
----@field close fun(self)
+---@field load_trust fun(self)
+---@field retire fun(self)
 
 ---@class tributary.core.Multi
----@field start fun(self, exchange: tributary.core.Exchange, connection: tributary.core.Connection, ticket: integer): boolean
+---@field start fun(self, attempt: tributary.core.Attempt, connection: tributary.core.Connection, ticket: integer): boolean
+---@field perform fun(self, attempt: tributary.core.Attempt, connection: tributary.core.Connection, seconds: number): boolean
 ---@field poll fun(self, seconds: number)
 ---@field work fun(self): boolean
 ---@field next_finished fun(self): integer?
+---@field due fun(self): number
+---@field descriptor fun(self): integer?
+---@field ring fun(self)
 ---@field close fun(self)
-
----@class tributary.core.Wire
----@field open fun(exchange: tributary.core.Exchange): string?, integer, boolean, number, number
----@field take_bytes fun(exchange: tributary.core.Exchange): string, string
----@field feed fun(exchange: tributary.core.Exchange, bytes: string?): boolean, boolean
----@field fail fun(exchange: tributary.core.Exchange, kind: string, problem: string)
 
 ---@class tributary.core
 ---@field version string
 ---@field Failure table the metatable of failures
----@field default_retry tributary.RetryPolicy
 ---@field json tributary.Json
----@field wire tributary.core.Wire
 ---@field now fun(): number monotonic seconds
 ---@field sleep fun(seconds: number)
 ---@field backoff fun(retry: integer): number
@@ -115,8 +89,9 @@
 ---@field select_for_pruning fun(versions: integer[], moduli: integer[], keep_last: integer): integer[]
 ---@field account fun(options: tributary.ClientOptions): tributary.core.Account?, string?, tributary.Failure?
 ---@field exchange fun(account: tributary.core.Account, request: tributary.core.Request, retry: tributary.RetryPolicy, deadline: number): tributary.core.Exchange?, string?, tributary.Failure?
----@field transfer fun(): tributary.core.Transfer
----@field multi fun(connections: integer): tributary.core.Multi
+---@field query_paging fun(sql: string): "follow"|"repeat"|"partial"
+---@field connection fun(options: tributary.ConnectionOptions): tributary.core.Connection
+---@field multi fun(): tributary.core.Multi
 local core = {}
 
 return core

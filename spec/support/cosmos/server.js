@@ -1,4 +1,4 @@
-// node server.js [CERTIFICATE KEY]: the local Cosmos server on free loopback ports. It prints its
+// node server.js CERTIFICATE KEY: the local Cosmos server on free loopback ports. It prints its
 // endpoints. The package's own command listens on every interface and closes each connection.
 const { once } = require("node:events");
 const { readFileSync } = require("node:fs");
@@ -13,5 +13,5 @@ async function listen(server, origin) {
 const [cert, key] = process.argv.slice(2).map((path) => readFileSync(path));
 Promise.all([
   listen(createHttpServer({ keepAlive: true }), "http://127.0.0.1"),
-  cert && listen(createHttpsServer({ keepAlive: true, cert, key }), "https://localhost"),
+  listen(createHttpsServer({ keepAlive: true, cert, key }), "https://localhost"),
 ]).then((endpoints) => console.log(endpoints.join(" ")));

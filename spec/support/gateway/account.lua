@@ -1,5 +1,6 @@
 -- Databases and containers. Settings: `locations` (the body of an account read), `may_not_create`,
--- and `plain_404` for a gateway that gives no substatus for a missing container.
+-- `read_region` for one that takes no writes, and `plain_404` for a gateway that gives no substatus
+-- for a missing container.
 local Container = require("spec.support.gateway.container")
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
@@ -8,7 +9,7 @@ local Account = {}
 Account.__index = Account
 
 function Account.new(settings)
-  return setmetatable({ settings = settings, databases = {} }, Account)
+  return setmetatable({ settings = settings, databases = {}, made = 0 }, Account)
 end
 
 function Account:container(database, id)
@@ -17,6 +18,8 @@ end
 
 function Account:add_container(database, properties)
   self.databases[database] = self.databases[database] or {}
+  self.made = self.made + 1
+  properties._rid = ("d9Rz/%06d="):format(self.made)
   self.databases[database][properties.id] = Container.new(properties, self.settings)
 end
 
@@ -41,6 +44,12 @@ function Account:answer(request)
   local database, container = segments[2], self:container(segments[2], segments[4])
   if #segments == 0 then
     return { status = 200, body = self.settings.locations or { id = "gateway" } }
+  elseif
+    self.settings.read_region
+    and request.method ~= "GET"
+    and not request.headers["x-ms-documentdb-isquery"]
+  then
+    return http.refusal(403, "The requested operation cannot be performed at this region", 3)
   elseif (database and not self.databases[database]) or (segments[4] and not container) then
     local is_owner = segments[5] and not self.settings.plain_404
     return http.refusal(404, "Resource Not Found", is_owner and 1003 or nil)

@@ -58,12 +58,17 @@ end
 -- A refusal, or nil.
 function auth.refuse(request, settings)
   local headers = request.headers
-  if not is_recent(headers["x-ms-date"]) then
+  if not settings.any_date and not is_recent(headers["x-ms-date"]) then
     return http.refusal(403, "The authorization token is not valid at the current time.")
   elseif not is_authorized(request, settings) then
     return http.refusal(401, "The input authorization token can't serve the request.")
   elseif headers["x-ms-version"] ~= "2020-07-15" or headers.expect then
     return http.refusal(400, "x-ms-version is wrong, or there is an Expect header")
+  elseif headers["x-ms-cosmos-sdk-supportedcapabilities"] ~= "1" then
+    return http.refusal(
+      400,
+      "The account has partition merge, and this client does not support it."
+    )
   elseif request.path:find("[^%w%%/._~-]") then
     return http.refusal(400, "the path is not escaped")
   elseif (headers["x-ms-documentdb-partitionkey"] or ""):find("[^ -~]") then

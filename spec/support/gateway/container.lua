@@ -1,18 +1,26 @@
 -- One container's items. With the setting `stale_reads`, a read sees an item as it was before its
--- last change, unless its session token covers that change.
+-- last change, unless its session token covers that change. With `content_path` a success names the
+-- container's id, and with `tokenless_404` an absent item has no session token.
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
 local patch = require("spec.support.gateway.patch")
+local Ranges = require("spec.support.gateway.ranges")
 local sql = require("spec.support.gateway.sql")
 
 local Container = {}
 Container.__index = Container
 
 function Container.new(properties, settings)
-  return setmetatable(
-    { properties = properties, settings = settings, slots = {}, order = {}, results = {}, lsn = 0 },
-    Container
-  )
+  return setmetatable({
+    properties = properties,
+    settings = settings,
+    slots = {},
+    order = {},
+    partitions = {},
+    results = {},
+    lsn = 0,
+    ranges = Ranges.new(),
+  }, Container)
 end
 
 function Container:key_of(item)
@@ -31,6 +39,8 @@ function Container:slot(key, id)
   if not self.slots[name] then
     self.slots[name] = { partition = partition, lsn = 0 }
     table.insert(self.order, self.slots[name])
+    self.partitions[partition] = self.partitions[partition] or {}
+    table.insert(self.partitions[partition], self.slots[name])
   end
   return self.slots[name]
 end
@@ -48,11 +58,10 @@ function Container:put(item)
 end
 
 function Container:seen_by(request, slot)
-  local token = request and request.headers["x-ms-session-token"] or ""
   if
     request
     and self.settings.stale_reads
-    and tonumber(token:match("0:%-1#(%d+)") or 0) < slot.lsn
+    and self.ranges:asked(request, slot.partition) < slot.lsn
   then
     return slot.before
   end
@@ -61,10 +70,8 @@ end
 
 function Container:all(request, partition)
   local items = {}
-  for _, slot in ipairs(self.order) do
-    items[#items + 1] = (partition or slot.partition) == slot.partition
-        and self:seen_by(request, slot)
-      or nil
+  for _, slot in ipairs(not partition and self.order or self.partitions[partition] or {}) do
+    items[#items + 1] = self:seen_by(request, slot)
   end
   return items
 end
@@ -76,12 +83,20 @@ function Container:query(request, key, body)
     parameters[parameter.name] = parameter.value
   end
   local query = sql.parse(body.query, parameters)
-  assert(
-    key ~= nil or not (query.top or query.order),
-    "cross partition TOP and ORDER BY need a plan"
-  )
+  if key == nil and (query.top or query.order) then
+    return http.refusal(
+      400,
+      "This is a first chance exception, and you can safely ignore it.",
+      1004
+    )
+  end
+  local resumed = self.results[headers["x-ms-continuation"]]
+  if resumed and resumed.stage ~= self.ranges.stage then
+    resumed.stage = self.ranges.stage
+    return http.refusal(410, "The partition key range is gone.", 1002)
+  end
 
-  local page = self.results[headers["x-ms-continuation"]]
+  local page = resumed
     or {
       rows = sql.run(query, self:all(request, key ~= nil and self:partition(key) or nil)),
       from = 1,
@@ -91,7 +106,8 @@ function Container:query(request, key, body)
   local continuation = last < #page.rows and json.encode({ token = tostring(page), range = "+/=" })
     or nil
   if continuation then
-    self.results[continuation] = { rows = page.rows, from = last + 1, earlier = page }
+    self.results[continuation] =
+      { rows = page.rows, from = last + 1, earlier = page, stage = self.ranges.stage }
   end
   local rows = table.move(page.rows, page.from, last, 1, {})
   return {
@@ -149,7 +165,9 @@ end
 function Container:on_item(request, key, id, body)
   local slot = self:slot(key, id)
   local item = self:seen_by(request, slot)
-  if request.method == "GET" then
+  if request.method == "GET" and item and item._etag == request.headers["if-none-match"] then
+    return { status = 304, headers = { etag = item._etag } }
+  elseif request.method == "GET" then
     return item and { status = 200, headers = { etag = item._etag }, body = item }
       or http.refusal(404, "Entity with the specified id does not exist in the system.")
   end
@@ -183,10 +201,20 @@ function Container:route(request, id)
 end
 
 function Container:answer(request, id)
+  local partition = (request.headers["x-ms-documentdb-partitionkey"] or '[""]'):sub(2, -2)
+  local is_read = request.method == "GET" or request.headers["x-ms-documentdb-isquery"]
+  if is_read and self.ranges:asked(request, partition) > self.lsn then
+    return http.refusal(404, "The read session is not available for the input session token.", 1002)
+  end
   local understood, reply = pcall(self.route, self, request, id)
   reply = understood and reply or http.refusal(400, reply)
   reply.headers = reply.headers or {}
-  reply.headers["x-ms-session-token"] = "0:-1#" .. self.lsn
+  if reply.status ~= 404 or not self.settings.tokenless_404 then
+    reply.headers["x-ms-session-token"] = ("%d:-1#%d"):format(self.ranges:of(partition), self.lsn)
+  end
+  if reply.status < 300 and self.settings.content_path then
+    reply.headers["x-ms-content-path"] = self.properties._rid
+  end
   return reply
 end
 

@@ -5,6 +5,7 @@
 --   raw              send these bytes and close; with `endless`, keep sending those
 --   drop             close "before" or "after" doing the request
 --   cut              do the request, and close part-way through the reply
+--   trickle          take so many seconds over the reply
 --   chunked          send the reply in chunks
 local cqueues = require("cqueues")
 local http = require("spec.support.gateway.http")
@@ -77,6 +78,11 @@ function Faults:play(connection, request, answer)
   reply = rule.status and rule or reply
   reply.chunked = rule.chunked
   local bytes = http.render(reply)
+  for _ = 1, rule.trickle and 9 or 0 do
+    send(connection, bytes:sub(1, 30))
+    bytes = bytes:sub(31)
+    cqueues.sleep(rule.trickle / 9)
+  end
   if rule.cut then
     send(connection, bytes:sub(1, -4))
   end

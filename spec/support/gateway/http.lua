@@ -1,5 +1,6 @@
 -- HTTP/1.1 on a cqueues socket.
 local context = require("openssl.ssl.context")
+local cqueues = require("cqueues")
 local json = require("spec.support.gateway.json")
 local pkey = require("openssl.pkey")
 local x509 = require("openssl.x509")
@@ -25,7 +26,8 @@ function http.prepare(connection)
   end)
 end
 
-function http.read_request(connection)
+-- With `upload_seconds`, it takes that long over a body.
+function http.read_request(connection, upload_seconds)
   local method, path = (connection:read("*l") or ""):match("^(%u+) (%S+) HTTP/1%.1\r$")
   if not method then
     return nil
@@ -40,7 +42,14 @@ function http.read_request(connection)
     headers[name:lower()] = value
   end
   local size = tonumber(headers["content-length"] or 0)
-  local body = size > 0 and connection:read(size) or ""
+  local pieces, piece_size = {}, upload_seconds and 8192 or math.max(size, 1)
+  for left = size, 1, -piece_size do
+    pieces[#pieces + 1] = connection:read(math.min(left, piece_size))
+    if upload_seconds then
+      cqueues.sleep(upload_seconds * piece_size / size)
+    end
+  end
+  local body = table.concat(pieces)
   return #body == size and { method = method, path = path, headers = headers, body = body } or nil
 end
 
@@ -72,7 +81,7 @@ function http.render(reply)
     body = body:gsub("..?.?.?.?.?.?", function(piece)
       return ("%x\r\n%s\r\n"):format(#piece, piece)
     end) .. "0\r\n\r\n"
-  elseif reply.status ~= 204 then
+  elseif reply.status ~= 204 and reply.status ~= 304 then
     headers["Content-Length"] = #body
   end
   for name, value in pairs(headers) do

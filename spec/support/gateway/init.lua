@@ -1,5 +1,6 @@
 -- Starts the gateway of main.lua, and controls it.
 local dkjson = require("dkjson")
+local Nginx = require("spec.support.nginx")
 local shell = require("spec.support.shell")
 local socket = require("socket")
 
@@ -25,7 +26,7 @@ function Gateway.start(certificate)
     ports = ports,
     http = http,
     https = "https://localhost:" .. ports.https,
-    connection_string = Gateway.connection_string_for(http),
+    connection_string = Gateway.connection_string_for("https://localhost:" .. ports.https),
   }, Gateway)
 end
 
@@ -36,7 +37,26 @@ function Gateway:call(name, argument)
   return reply.result
 end
 
+-- The connection string of a TLS front that is not ours: nginx, offering HTTP/2.
+function Gateway:behind_nginx()
+  self.front = self.front
+    or Nginx.start({
+      listen = "ssl http2",
+      http = ("upstream gateway { server 127.0.0.1:%d; keepalive 256; }"):format(self.ports.http),
+      server = Nginx.CERTIFICATE .. [[
+      client_max_body_size 4m; client_body_buffer_size 4m; large_client_header_buffers 4 32k;
+      location / {
+        proxy_pass http://gateway; proxy_http_version 1.1; proxy_set_header Connection "";
+        proxy_next_upstream off; proxy_buffering off;
+      }]],
+    })
+  return Gateway.connection_string_for("https://localhost:" .. self.front.port)
+end
+
 function Gateway:stop()
+  if self.front then
+    self.front:stop()
+  end
   self.control:send('{"call":"quit"}\n')
   self.control:close()
   self.process:close()

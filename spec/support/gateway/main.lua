@@ -3,6 +3,7 @@
 -- control connection closes.
 local Account = require("spec.support.gateway.account")
 local auth = require("spec.support.gateway.auth")
+local budget = require("spec.support.gateway.budget")
 local cqueues = require("cqueues")
 local dns = require("spec.support.gateway.dns")
 local Faults = require("spec.support.gateway.faults")
@@ -13,12 +14,14 @@ local socket = require("cqueues.socket")
 local certificate = arg[1]
 local MAX_LOGGED_BODY, MAX_LOGGED_REQUESTS = 64 * 1024, 20000
 local account, faults, settings, log, open, most_open
+local connections, silent, swallowed = 0, { up_to = 0 }, 0
 
 -- What the control connection can ask for.
 local control = {}
 
 function control.reset()
   settings, log, open, most_open = {}, {}, 0, 0
+  swallowed = 0
   account, faults = Account.new(settings), Faults.new()
 end
 
@@ -51,6 +54,10 @@ function control.items(where)
   return account:container(where.database, where.container):all()
 end
 
+function control.item(where)
+  return account:container(where.database, where.container):slot(where.key, where.id).item
+end
+
 function control.put(where)
   account:container(where.database, where.container):put(where.item)
 end
@@ -59,20 +66,49 @@ function control.create_container(where)
   account:add_container(where.database, where.properties)
 end
 
-local function answer(request)
-  return auth.refuse(request, settings) or account:answer(request)
+function control.delete_container(where)
+  account.databases[where.database][where.container] = nil
 end
 
-local connections = 0
+function control.repartition(where)
+  account:container(where.database, where.container).ranges.stage = where.stage
+end
+
+-- As a NAT that has forgotten them: the connections that are open now never answer again, or with
+-- `reset` are closed when they are next used.
+function control.silence(how)
+  silent = { up_to = connections, reset = how and how.reset }
+end
+
+-- How many requests those have taken.
+function control.swallowed()
+  return swallowed
+end
+
+local function answer(request)
+  return auth.refuse(request, settings)
+    or budget(request, settings.budget)
+    or account:answer(request)
+end
 
 local function serve(connection, tls)
   connections = connections + 1
   local number, server_name = connections, nil
   if tls then
+    cqueues.sleep(settings.handshake_seconds or 0)
     assert(connection:starttls(tls))
     server_name = connection:checktls():getHostName()
   end
-  for request in http.read_request, connection do
+  local function next_request()
+    return connection:fill(1) and http.read_request(connection, settings.upload_seconds)
+  end
+  for request in next_request do
+    if not request then
+      return
+    elseif number <= silent.up_to then
+      swallowed = swallowed + 1
+      return silent.reset or connection:read("*a")
+    end
     local entry = {
       method = request.method,
       path = request.path,

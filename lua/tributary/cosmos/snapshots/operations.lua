@@ -27,8 +27,8 @@ local FILTER_FIELDS = {
 function Operations.new(container, retry, page_size)
   return setmetatable({
     container = container,
-    link = container.link,
-    native = container.native,
+    link = container._link,
+    native = container._native,
     retry = retry,
     page_size = page_size,
   }, Operations)
@@ -38,82 +38,45 @@ end
 ---@param create boolean
 ---@return true? ready, string? message, tributary.Failure? failure
 function Operations:initialize(call, create)
-  return self.link:send(call, {
-    operation = "initialize",
-    container = self.native,
-    for_snapshots = true,
-    create_database = create,
-    create_container = create,
-  }, self.retry)
+  return self:send(call, { kind = "ensure_snapshots", create = create })
 end
 
 ---@param call tributary.Call
----@param key tributary.SnapshotKey
----@param reading "snapshot"|"snapshot_owner"
----@param session_token string?
----@return table|false|nil document, string? message, tributary.Failure? failure
-function Operations:read(call, key, reading, session_token)
-  return self.link:send(call, {
-    operation = "read_item",
-    container = self.native,
-    key = key,
-    reading = reading,
-    session_token = session_token,
-  }, self.retry)
+---@param request table a snapshot request, without its container
+---@return any result, string? message, tributary.Failure? failure
+function Operations:send(call, request)
+  request.container = self.native
+  return self.link:send(call, request, self.retry)
 end
 
 ---@param call tributary.Call
----@param operation "create_item"|"upsert_item"|"replace_item"
+---@param kind "create_snapshot"|"upsert_snapshot"|"replace_snapshot"
 ---@param document tributary.Document
 ---@param if_match string?
----@return string|false|nil etag, string? message, tributary.Failure? failure
-function Operations:write(call, operation, document, if_match)
-  return self.link:send(call, {
-    operation = operation,
-    container = self.native,
-    key = document.key,
-    body = document,
-    if_match = if_match,
-    reading = "etag",
-  }, self.retry)
-end
-
----@param call tributary.Call
----@param key tributary.SnapshotKey
----@param if_match string?
----@return boolean? deleted, string? message, tributary.Failure? failure
-function Operations:delete(call, key, if_match)
-  return self.link:send(
+---@return string? etag, string? message, tributary.Failure? failure
+function Operations:write(call, kind, document, if_match)
+  return self:send(
     call,
-    { operation = "delete_item", container = self.native, key = key, if_match = if_match },
-    self.retry
+    { kind = kind, key = document.key, document = document, if_match = if_match }
   )
 end
 
 ---@param call tributary.Call
----@param stream tributary.StreamKey
----@param versions integer[] at most 100
----@param etags string[]?
----@return { [integer]: boolean, resent: boolean }? deleted, string? message, tributary.Failure? failure
-function Operations:delete_batch(call, stream, versions, etags)
-  return self.link:send(call, {
-    operation = "delete_batch",
-    container = self.native,
-    partition_key = tostring(stream),
-    versions = versions,
-    etags = etags,
-    reading = "deletions",
-  }, self.retry)
+---@param key tributary.SnapshotKey
+---@param if_match string?
+---@return integer? removed, string? message, tributary.Failure? failure
+function Operations:delete(call, key, if_match)
+  return self:send(call, { kind = "delete_snapshot", key = key, if_match = if_match })
 end
 
 ---@private
 ---@param sql string
 ---@param parameters table<string, any>
 ---@param session_token string?
----@return tributary.core.Request
+---@return tributary.core.QueryRequest
 function Operations:query(sql, parameters, session_token)
   return {
-    operation = "query",
+    kind = "query",
     container = self.native,
     partition_key = parameters["@stream"],
     body = { query = sql, parameters = query.parameter_list(parameters) },
@@ -135,7 +98,7 @@ function Operations:highest(call, stream, at_most, session_token)
     .. " ORDER BY c.version DESC"
   local request =
     self:query(sql, { ["@stream"] = tostring(stream), ["@at_most"] = at_most }, session_token)
-  request.reading = "first_snapshot"
+  request.kind = "query_snapshot"
   return query.replies(self.link, call, request, self.retry)
 end
 

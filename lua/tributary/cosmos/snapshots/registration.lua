@@ -1,6 +1,6 @@
 -- What add_cosmos_snapshot_storage_provider stages. Nothing here runs a factory or does I/O.
 local check = require("tributary.support.check")
-local Client = require("tributary.cosmos.client")
+local new_client = require("tributary.cosmos.client")
 local core = require("tributary.core")
 local diagnostics = require("tributary.hosting.diagnostics")
 local failures = require("tributary.support.failure")
@@ -65,7 +65,7 @@ local function add_owned_client(services, key, connection_string)
   services:configure("cosmos_client_options", function() end)
   services:add_keyed_singleton("cosmos_client", key, function(resolver)
     return or_throw(
-      Client.new(
+      new_client(
         connection_string,
         tables.merge({ logger = resolver:get("logger") }, resolver:get("cosmos_client_options"))
       )
@@ -108,7 +108,7 @@ local function add_storage(services)
     return or_throw(client:container(final.database_id, final.container_id))
   end)
   services:add_singleton("snapshot_retry_policy", function(resolver)
-    return tables.merge(container_of(resolver).link.retry)
+    return tables.merge(container_of(resolver)._link.retry)
   end)
   services:add_singleton("snapshot_container_operations", function(resolver)
     return Operations.new(

@@ -44,12 +44,15 @@ function Repository:initialize(call, create)
   return true
 end
 
-function Repository:read(call, key, session_token)
-  local document, message, failure = self.operations:read(call, key, "snapshot", session_token)
-  if document == nil then
-    return nil, message, failure
-  elseif not document or not document.data then
-    return nil
+function Repository:read(call, key, terms)
+  local document, message, failure = self.operations:send(call, {
+    kind = "read_snapshot",
+    key = key,
+    session_token = terms.session_token,
+    if_none_match = terms.if_none_match,
+  })
+  if not document then
+    return document, message, failure
   elseif document.version ~= key.version then
     return failures.new("corrupt", "the reply for " .. tostring(key) .. " holds another version")
   end
@@ -58,50 +61,50 @@ end
 
 ---@private
 ---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
-function Repository:latest_by_listing(call, stream, at_most, session_token)
-  local versions, _, unlisted = self:versions(call, stream, session_token)
-  if not versions then
+function Repository:latest_by_listing(call, stream, terms)
+  local listing, _, unlisted = self:list(call, stream, terms)
+  if not listing then
     return nil, unlisted and unlisted.message, unlisted
   end
-  for position = #versions, 1, -1 do
-    if not at_most or versions[position] <= at_most then
-      local key = stream:at(versions[position])
-      local envelope, message, failure = self:read(call:renew(), key, session_token)
+  for position = #listing.versions, 1, -1 do
+    local version = listing.versions[position]
+    if version <= (terms.at_most or version) then
+      local envelope, message, failure = self:read(call:renew(), stream:at(version), terms)
       if envelope or failure then
-        return envelope, message, failure
+        return envelope or nil, message, failure
       end
     end
   end
   return nil
 end
 
-function Repository:latest(call, stream, at_most, session_token)
-  local next_reply = self.operations:highest(call, stream, at_most, session_token)
+function Repository:latest(call, stream, terms)
+  local at_most = terms.at_most
+  local next_reply = self.operations:highest(call, stream, at_most, terms.session_token)
   while true do
-    local document, message, failure = next_reply()
-    if failure then
+    local reply, message, failure = next_reply()
+    local document = reply and reply.document
+    if not reply then
       return nil, message, failure
-    elseif not document then
-      return nil
     elseif
-      document.data
+      document
       and (document.version >= ROUNDED_FROM or document.version > (at_most or ROUNDED_FROM))
     then
-      return self:latest_by_listing(call, stream, at_most, session_token)
-    elseif document.data then
+      return self:latest_by_listing(call, stream, terms)
+    elseif document then
       return self.mappers.document_to_envelope(document, stream:at(document.version))
     end
   end
 end
 
-function Repository:write(call, key, envelope, if_absent, if_match)
-  local mappers = self.mappers
+function Repository:write(call, key, envelope, terms)
+  local mappers, if_match = self.mappers, terms.if_match
   local document = mappers.storage_model_to_document(
     mappers.write_model_to_storage_model({ key = key, envelope = envelope })
   )
   local etag, message, failure
-  if if_absent then
-    etag, message, failure = self.operations:write(call, "create_item", document)
+  if terms.if_absent then
+    etag, message, failure = self.operations:write(call, "create_snapshot", document)
   else
     local at_risk
     at_risk, message, failure = self.shared:affect(call, key)
@@ -111,13 +114,13 @@ function Repository:write(call, key, envelope, if_absent, if_match)
       -- An upsert would ignore If-Match for a deleted snapshot, and bring it back.
       etag, message, failure = self.operations:write(
         call,
-        if_match and "replace_item" or "upsert_item",
+        if_match and "replace_snapshot" or "upsert_snapshot",
         document,
         if_match
       )
     end
   end
-  if etag == false then
+  if failure and failure.code == "not_found" and failure.reason == "item" then
     return failures.new(
       "precondition_failed",
       "the etag is stale: the snapshot was deleted",
@@ -129,20 +132,12 @@ function Repository:write(call, key, envelope, if_absent, if_match)
   return etag
 end
 
-function Repository:delete(call, key, if_match)
-  local deleted
+function Repository:delete(call, key, terms)
   local at_risk, message, failure = self.shared:affect(call, key)
-  if not failure then
-    deleted, message, failure = (at_risk and self.shared or self.operations):delete(
-      call,
-      key,
-      if_match
-    )
-  end
-  if deleted == nil then
+  if failure then
     return nil, message, failure
   end
-  return deleted and 1 or 0
+  return (at_risk and self.shared or self.operations):delete(call, key, terms.if_match)
 end
 
 ---@param row any
@@ -151,10 +146,9 @@ local function version_of(row)
   return core.parse_version(type(row) == "table" and type(row.id) == "string" and row.id or "")
 end
 
----Also gives each version's etag.
-function Repository:versions(call, stream, session_token)
+function Repository:list(call, stream, terms)
   local rows, versions, etags =
-    Cursor.new(self.operations:list_stream(call, stream, session_token)), {}, {}
+    Cursor.new(self.operations:list_stream(call, stream, terms.session_token)), {}, {}
   while true do
     local row, message, failure = rows:next()
     local version
@@ -164,7 +158,7 @@ function Repository:versions(call, stream, session_token)
     if failure then
       return nil, message, failure
     elseif not version then
-      return core.sort_versions(versions), etags
+      return { versions = core.sort_versions(versions), etags = etags }
     end
     versions[#versions + 1], etags[version] =
       version, type(row._etag) == "string" and row._etag or "*"
@@ -178,7 +172,7 @@ end
 ---@param batch_was_resent boolean?
 ---@return integer? removed, tributary.Failure? failure
 function Repository:delete_singly(call, key, batch_was_resent)
-  local count, _, failure = self:delete(call:renew(), key)
+  local count, _, failure = self:delete(call:renew(), key, {})
   if failure and (failure.code ~= "outcome_unknown" or failure.status ~= 404) then
     return nil, failure
   end
@@ -193,7 +187,12 @@ end
 ---@param etags string[]?
 ---@return integer removed, tributary.Failure? failure
 function Repository:delete_batch(call, stream, versions, etags)
-  local deleted, _, refusal = self.operations:delete_batch(call:renew(), stream, versions, etags)
+  local deleted, _, refusal = self.operations:send(call:renew(), {
+    kind = "delete_snapshots",
+    partition_key = tostring(stream),
+    versions = versions,
+    etags = etags,
+  })
   if refusal and refusal.code ~= "bad_request" then
     return 0, refusal
   end
@@ -213,7 +212,8 @@ function Repository:delete_batch(call, stream, versions, etags)
   return removed
 end
 
-function Repository:delete_versions(call, stream, versions, etags)
+function Repository:delete_listed(call, stream, listing)
+  local versions, etags = listing.versions, listing.etags or {}
   local at_risk, _, failure = self.shared:affect(call:renew(), stream)
   local removed, first = 0, 1
   while versions[first] and not failure do
@@ -228,7 +228,11 @@ function Repository:delete_versions(call, stream, versions, etags)
     count, failure = self:delete_batch(call, stream, batch, guards)
     removed, first = removed + count, first + BATCH_SIZE
   end
-  return removed, failure
+  if failure then
+    failure.removed = removed
+    return nil, failure.message, failure
+  end
+  return removed
 end
 
 ---@param row any
@@ -251,8 +255,8 @@ local function key_of(row)
   return stream:at(version)
 end
 
-function Repository:keys(call, filter, session_token)
-  local next_rows = self.operations:list_container(call, filter, session_token)
+function Repository:keys(call, filter, terms)
+  local next_rows = self.operations:list_container(call, filter, terms.session_token)
   return function()
     local rows, message, failure = next_rows()
     for position, row in ipairs(rows or {}) do

@@ -1,8 +1,8 @@
 -- A container with hash version 1 looks at only the first 100 bytes of a partition key, so two
 -- streams can meet in one partition, where their ids clash. There, a change first reads whose
 -- document it would hit, and is then made under that document's etag.
+local cycle = require("tributary.driver.cycle")
 local failures = require("tributary.support.failure")
-local update = require("tributary.state.update")
 
 ---@class tributary.SharedPartitions
 ---@field private operations tributary.SnapshotOperations
@@ -23,7 +23,7 @@ end
 
 function SharedPartitions:warn_once()
   local container = self.operations.container
-  if not self.warned and container.native:hash_version() == 1 then
+  if not self.warned and container._native:hash_version() == 1 then
     self.warned = true
     self.logger:warn(
       ("the container '%s' hashes only the first 100 bytes of a partition key. Streams that share them cannot hold the same version, and changes cost one more read. `tributary copy` can move the snapshots to a new container"):format(
@@ -38,7 +38,7 @@ end
 ---@param key tributary.SnapshotKey|tributary.StreamKey
 ---@return boolean? at_risk, string? message, tributary.Failure? failure
 function SharedPartitions:affect(call, key)
-  local native = self.operations.container.native
+  local native = self.operations.container._native
   if native:hash_version() == 2 or #tostring(key.stream or key) < HASHED_BYTES then
     return false
   elseif native:hash_version() == 0 and not self.unreadable then
@@ -62,25 +62,24 @@ end
 ---@return any, string?, tributary.Failure?
 function SharedPartitions:change(call, key, if_match, change)
   local callers_etag = if_match ~= "*" and if_match or nil
-  for attempt = 1, math.huge do
-    local owner, message, failure = self.operations:read(call, key, "snapshot_owner")
-    if owner == nil then
+  return cycle.run(call, math.huge, function()
+    local owner, message, failure =
+      self.operations:send(call, { kind = "read_snapshot_owner", key = key })
+    if failure then
       return nil, message, failure
     end
     owner = owner or {}
-    local result
-    result, message, failure = change(owner, callers_etag or owner.etag)
-    if callers_etag or owner.foreign or not update.lost_race(result, failure) then
-      return result, message, failure
+    if callers_etag or owner.foreign or (if_match and not owner.etag) then
+      return change(owner, callers_etag or owner.etag)
     end
-    update.pause(call, math.min(attempt, 10))
-  end
+    return cycle.written(change(owner, owner.etag))
+  end)
 end
 
 ---@param call tributary.Call
 ---@param document tributary.Document
 ---@param if_match string?
----@return string|false|nil etag, string? message, tributary.Failure? failure
+---@return string? etag, string? message, tributary.Failure? failure
 function SharedPartitions:write(call, document, if_match)
   return self:change(call, document.key, if_match, function(owner, etag)
     if owner.foreign then
@@ -89,20 +88,25 @@ function SharedPartitions:write(call, document, if_match)
         "another stream, whose key starts with the same 100 bytes, holds this version: the container has hash version 1"
       )
     elseif if_match and not owner.etag then
-      return false
+      return failures.new("not_found", "the item does not exist", { reason = "item" })
     end
-    return self.operations:write(call, etag and "replace_item" or "create_item", document, etag)
+    return self.operations:write(
+      call,
+      etag and "replace_snapshot" or "create_snapshot",
+      document,
+      etag
+    )
   end)
 end
 
 ---@param call tributary.Call
 ---@param key tributary.SnapshotKey
 ---@param if_match string?
----@return boolean? deleted, string? message, tributary.Failure? failure
+---@return integer? removed, string? message, tributary.Failure? failure
 function SharedPartitions:delete(call, key, if_match)
   return self:change(call, key, if_match, function(owner, etag)
     if not owner.etag then
-      return false
+      return 0
     end
     return self.operations:delete(call, key, etag)
   end)

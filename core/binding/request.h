@@ -1,0 +1,58 @@
+/* The kinds of request that Lua can make. Each is a row: how its table becomes an operation, and
+ * how the reply becomes one result. lua/tributary/types/requests.lua lists their fields. */
+#ifndef TRB_BINDING_REQUEST_H
+#define TRB_BINDING_REQUEST_H
+
+#include "binding/values.h"
+#include "cosmos/initializer.h"
+
+/* What a row works on. */
+typedef struct {
+    lua_State *L;
+    int table; /* the request's absolute index */
+    trb_exchange *exchange;
+    trb_operation operation; /* starts with its kind, its container and the fields that all take */
+    trb_digits id;           /* room for the operation's item id */
+    trb_initializer **initializer;
+    trb_error *error;
+} trb_lua_request;
+
+typedef struct {
+    const char *name;
+    trb_operation_kind kind;
+    /* Completes the operation and writes its body; or else makes an initializer. Optional. */
+    trb_status (*write)(trb_lua_request *request);
+    /* Pushes the result. */
+    trb_status (*read)(trb_lua_request *request);
+    /* Pushes the result for an absent item. Without it, that is a failure. */
+    void (*absent)(lua_State *L);
+} trb_lua_row;
+
+/* Each list ends with a row that has no name. */
+extern const trb_lua_row trb_lua_item_rows[], trb_lua_layout_rows[], trb_lua_snapshot_rows[];
+
+/* Pushes a field of the request, and returns its absolute index; or 0, with nothing pushed. */
+int trb_lua_push_request_field(const trb_lua_request *request, const char *name);
+int64_t trb_lua_request_integer(const trb_lua_request *request, const char *name);
+
+static inline trb_text trb_lua_request_text(const trb_lua_request *request, const char *name) {
+    return trb_lua_text_field(request->L, request->table, name);
+}
+
+/* The JSON of the value at `index`, in a buffer that stays on the stack. */
+trb_status trb_lua_encode_aside(const trb_lua_request *request, int index, trb_text *json);
+
+/* Parts that rows of several files share. */
+trb_status trb_lua_write_partition_key(trb_lua_request *request);
+trb_status trb_lua_write_json_body(trb_lua_request *request);
+trb_status trb_lua_write_query(trb_lua_request *request);
+trb_status trb_lua_write_layout(trb_lua_request *request, trb_layout layout);
+trb_status trb_lua_read_json(trb_lua_request *request);
+trb_status trb_lua_read_true(trb_lua_request *request);
+trb_status trb_lua_read_one(trb_lua_request *request);
+void trb_lua_push_zero(lua_State *L);
+
+/* Whether the request's if_none_match is still the etag. Some servers send the item anyway. */
+bool trb_lua_is_unchanged(const trb_lua_request *request);
+
+#endif

@@ -1,0 +1,114 @@
+/* The code, reason and words of a response that ends a call. */
+#include <stdio.h>
+
+#include "cosmos/response.h"
+#include "json/lookup.h"
+
+enum { MAX_ERROR_BODY_BYTES = 64 * 1024, MAX_DETAIL_BYTES = 500 };
+
+typedef struct {
+    trb_status code;
+    const char *reason;
+    const char *meaning;
+} reading;
+
+static const struct {
+    int status, substatus; /* a substatus of 0 stands for any */
+    reading read;
+} readings[] = {
+    {400,
+     TRB_NEEDS_QUERY_PLAN,
+     {TRB_BAD_REQUEST, "cross_partition",
+      "across partitions a query can only filter and project: pass partition_key, or sort and add "
+      "up in Lua"}},
+    {401, 0, {TRB_UNAUTHORIZED, "credential", "the account key or token was not accepted"}},
+    {403,
+     TRB_NOT_THE_WRITE_REGION,
+     {TRB_FORBIDDEN, "region",
+      "this region does not take writes, and the account names no other that does"}},
+    {403,
+     TRB_REGION_GONE,
+     {TRB_FORBIDDEN, "region", "this region has been removed from the account"}},
+    {403, TRB_PARTITION_FULL, {TRB_FORBIDDEN, "partition_full", "the logical partition is full"}},
+    {403,
+     TRB_NOT_ALLOWED_BY_ROLE,
+     {TRB_FORBIDDEN, "control_plane",
+      "this identity may not create databases or containers: create them beforehand"}},
+    {403,
+     TRB_MAY_NOT_READ_METADATA,
+     {TRB_FORBIDDEN, "metadata_role", "this identity has no data role with readMetadata here"}},
+    {403,
+     TRB_MAY_NOT_USE_DATA,
+     {TRB_FORBIDDEN, "data_role", "this identity has no data role that allows this"}},
+    {403, 0, {TRB_FORBIDDEN, "access", "access was denied"}},
+    {408, 0, {TRB_TIMEOUT, "service", "the service timed out"}},
+    {409,
+     TRB_ID_CLASH,
+     {TRB_CONFLICT, "id_clash",
+      "an item under another partition key with the same hash has this id"}},
+    {409, 0, {TRB_CONFLICT, "exists", "it already exists"}},
+    {412, 0, {TRB_PRECONDITION_FAILED, NULL, "the etag is stale, or the condition is not met"}},
+    {413, 0, {TRB_TOO_LARGE, NULL, "the request is too large"}},
+    {429, 0, {TRB_THROTTLED, NULL, "the request rate is above the provisioned throughput"}},
+};
+
+static reading read_response(const trb_response *response, trb_text body) {
+    switch (response->verdict) {
+    case TRB_ABSENT: return (reading){TRB_NOT_FOUND, "item", "the item does not exist"};
+    case TRB_NO_PARENT:
+        return (reading){TRB_NOT_FOUND, "container", "the database or container does not exist"};
+    case TRB_LAGGING:
+        return (reading){
+            TRB_UNAVAILABLE, "session",
+            "no replica has reached the session token, which may be from another container"};
+    case TRB_CONTENDED:
+        return (reading){TRB_UNAVAILABLE, "busy", "the resource is busy with another change"};
+    default: break;
+    }
+    /* The service has no substatus for this one. */
+    if (response->status == 403 &&
+        trb_text_find_folded(body, TRB_TEXT("not valid at the current time")))
+        return (reading){TRB_FORBIDDEN, "clock",
+                         "the request's date was refused: this machine's clock is wrong, or a "
+                         "resource token has expired"};
+    for (size_t i = 0; i < TRB_COUNT(readings); i++)
+        if (readings[i].status == response->status &&
+            (readings[i].substatus == 0 || readings[i].substatus == response->substatus))
+            return readings[i].read;
+    if (response->verdict == TRB_REFUSED && response->status >= 400)
+        return (reading){TRB_BAD_REQUEST, NULL, "the request was refused"};
+    if (response->foreign)
+        return (reading){
+            TRB_UNAVAILABLE, "proxy",
+            "the reply is not Cosmos DB's whole JSON: it was cut short, or is a proxy's page"};
+    return (reading){TRB_UNAVAILABLE, "service", "the service failed"};
+}
+
+void trb_response_explain(const trb_response *response, const trb_reply *reply,
+                          const trb_request *request, trb_error *error) {
+    if (reply->state != TRB_REPLY_COMPLETE) {
+        trb_reply_explain(reply, request, error);
+        return;
+    }
+    trb_text body =
+        reply->body.size <= MAX_ERROR_BODY_BYTES ? trb_buffer_text(&reply->body) : TRB_TEXT("");
+    reading read = read_response(response, body);
+
+    trb_buffer storage = {0};
+    trb_text detail = TRB_TEXT("");
+    if (response->foreign && response->status >= 400)
+        detail = TRB_TEXT("the body is not JSON, so a proxy may have sent it");
+    /* The service's own words for a missing plan say that the error can be ignored. */
+    else if (response->verdict != TRB_ABSENT && response->substatus != TRB_NEEDS_QUERY_PLAN)
+        detail = trb_json_text(trb_json_member(body, "message"), &storage);
+
+    char substatus[16] = "";
+    if (response->substatus != 0)
+        (void)snprintf(substatus, sizeof substatus, "/%d", response->substatus);
+    trb_error_set(
+        error, read.code, "%s (HTTP %d%s, %s %.200s)%s%.*s", read.meaning, response->status,
+        substatus, request->method, request->url.data, detail.size > 0 ? ": " : "",
+        (int)(detail.size < MAX_DETAIL_BYTES ? detail.size : MAX_DETAIL_BYTES), detail.data);
+    error->reason = read.reason;
+    trb_buffer_free(&storage);
+}

@@ -1,0 +1,93 @@
+-- A function that runs on a loop, in a coroutine of its own. Users see one as a task.
+local core = require("tributary.core")
+local current = require("tributary.driver.current")
+local Event = require("tributary.driver.event")
+local tables = require("tributary.support.tables")
+
+---@class tributary.Fiber
+---@field scheduler tributary.Scheduler
+---@field thread thread
+---@field cancelled boolean
+---@field background boolean? it gives way to others, and nobody waits for it to end
+---@field wait tributary.Wait?
+---@field arguments table? until it has started, if that was put off
+---@field outcome table? what coroutine.resume returned last
+---@field ended tributary.Event?
+---@field on_end function?
+---@field children table<tributary.Fiber, true>? those that are cancelled with it
+---@field private refusals integer?
+local Fiber = {}
+Fiber.__index = Fiber
+
+local REFUSALS_IN_A_ROW = 16
+
+---@param scheduler tributary.Scheduler
+---@param fn function
+---@return tributary.Fiber
+function Fiber.new(scheduler, fn)
+  return setmetatable(
+    { scheduler = scheduler, thread = coroutine.create(fn), cancelled = false },
+    Fiber
+  )
+end
+
+---@param fiber tributary.Fiber
+---@param outer tributary.Fiber?
+local function settle(fiber, outer, resumed, ...)
+  current.fiber, current.depth = outer, current.depth - 1
+  if coroutine.status(fiber.thread) == "dead" then
+    fiber.outcome = tables.pack(resumed, ...)
+    fiber.scheduler:forget(fiber)
+    if fiber.ended then
+      fiber.ended:set()
+    end
+    if fiber.on_end then
+      fiber.on_end()
+    end
+  elseif not fiber.wait then
+    fiber.scheduler:park(fiber, core.now()) -- a plain yield: it goes on in the next step
+  end
+end
+
+---@param ... any the function's arguments, the first time
+function Fiber:resume(...)
+  local outer, arguments = current.fiber, self.arguments
+  if arguments then
+    self.arguments = nil
+    return self:resume(tables.unpack(arguments, 1, arguments.n))
+  end
+  current.fiber, current.depth, self.wait = self, current.depth + 1, nil
+  settle(self, outer, coroutine.resume(self.thread, ...))
+end
+
+---@return boolean
+function Fiber:can_yield()
+  return self.thread == coroutine.running() and core.is_yieldable()
+end
+
+---@return tributary.Event
+function Fiber:end_event()
+  self.ended = self.ended or Event.new()
+  self.ended.is_set = self.outcome ~= nil
+  return self.ended
+end
+
+function Fiber:cancel()
+  self.cancelled = true
+  if self.wait then
+    self.wait:wake()
+  end
+  for child in pairs(self.children or {}) do
+    child:cancel()
+  end
+end
+
+---A cancelled fiber's calls return at once, so one that ignores them would never yield again.
+function Fiber:give_way()
+  self.refusals = (self.refusals or 0) + 1
+  if self.refusals % REFUSALS_IN_A_ROW == 0 and self:can_yield() then
+    coroutine.yield()
+  end
+end
+
+return Fiber

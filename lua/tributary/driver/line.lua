@@ -1,0 +1,142 @@
+-- Callers that take turns. A line only saves work or keeps order, and nothing is safe because of
+-- it: a caller goes straight ahead where it cannot wait, or where the line is on another driver,
+-- which might not run while it waits.
+local core = require("tributary.core")
+local Event = require("tributary.driver.event")
+local tables = require("tributary.support.tables")
+
+local now = core.now
+
+---@class tributary.Place
+---@field called tributary.Event pulsed when it has come to the front
+---@field rank number
+---@field ahead tributary.Place?
+---@field behind tributary.Place?
+---@field has_left boolean?
+
+---@class tributary.Line
+---@field driver tributary.Driver
+---@field first tributary.Place?
+---@field last tributary.Place?
+---@field private owner table<any, tributary.Line>
+---@field private name any
+local Line = {}
+Line.__index = Line
+
+-- Those further back look less often whether the first has been killed.
+local LOOKS_APART = 5
+
+---The line of that name, which is in `lines` for as long as anyone is in it.
+---@param lines table<any, tributary.Line>
+---@param name any
+---@param call tributary.Call
+---@return tributary.Line
+function Line.of(lines, name, call)
+  local driver, line = call:find_driver(), lines[name]
+  if line and line.driver == driver and not line.driver.blocks then
+    return line
+  end
+  local owner = driver and not line and lines or {}
+  owner[name] = setmetatable({ driver = driver, owner = owner, name = name }, Line)
+  return owner[name]
+end
+
+---@param rank? number the lowest goes first; without one, the order is that of arrival
+---@return tributary.Place
+function Line:join(rank)
+  local first, last = self.first, self.last
+  local place, ahead = { called = Event.new(), rank = rank or 0 }, last
+  if first and last and place.rank - first.rank < last.rank - place.rank then
+    ahead = first.rank <= place.rank and first or nil
+    while ahead and ahead.behind and ahead.behind.rank <= place.rank do
+      ahead = ahead.behind
+    end
+  end
+  while ahead and ahead.rank > place.rank do
+    ahead = ahead.ahead
+  end
+  place.ahead, place.behind = ahead, ahead and ahead.behind or not ahead and first or nil
+  if ahead then
+    ahead.behind = place
+  else
+    self.first = place
+  end
+  if place.behind then
+    place.behind.ahead = place
+  else
+    self.last = place
+  end
+  return place
+end
+
+---@param place tributary.Place
+function Line:leave(place)
+  if place.has_left then
+    return
+  end
+  local ahead, behind = place.ahead, place.behind
+  place.has_left, place.ahead, place.behind = true, nil, nil
+  if behind then
+    behind.ahead = ahead
+  else
+    self.last = ahead
+  end
+  if ahead then
+    ahead.behind = behind
+  elseif behind then
+    self.first = behind
+    behind.called:pulse()
+  else
+    self.first, self.owner[self.name] = nil, nil
+  end
+end
+
+---Waits until `place` is first.
+---@param place tributary.Place
+---@param call tributary.Call
+---@return true? is_first, string? message, tributary.Failure? failure
+function Line:await(place, call)
+  while self.first ~= place do
+    local first = self.first --[[@as tributary.Place]]
+    if first.called:is_abandoned() then
+      self:leave(first)
+    elseif call:is_over() then
+      return call:ending("behind other calls")
+    else
+      local look = (self.driver.look_seconds or math.huge)
+        * (place.ahead == first and 1 or LOOKS_APART)
+      self.driver:wait(place.called, math.min(call.deadline, now() + look), call)
+    end
+  end
+  return true
+end
+
+---Calls `fn` as the first in line, and then leaves it, however that ends.
+---@param place tributary.Place
+---@param fn function
+---@return any ...
+function Line:hold(place, fn)
+  local function leave()
+    self:leave(place)
+  end
+  if self.driver and self.driver.guard then
+    return self.driver:guard(fn, leave, place.called)
+  end
+  return tables.finally(leave, pcall(fn))
+end
+
+---Calls `fn` when those who came earlier have finished.
+---@param call tributary.Call
+---@param fn function
+---@return any ... its results; or the failure of a call that ended while it waited
+function Line:run(call, fn)
+  local place = self:join()
+  local _, message, failure = self:await(place, call)
+  if failure then
+    self:leave(place)
+    return nil, message, failure
+  end
+  return self:hold(place, fn)
+end
+
+return Line

@@ -1,0 +1,65 @@
+-- The driver of nginx requests and timers, and where it can be used.
+local blocking = require("tributary.driver.blocking")
+local core = require("tributary.core")
+local cosockets = require("tributary.driver.nginx.cosockets")
+local threads = require("tributary.driver.nginx.threads")
+
+local ngx = package.loaded.ngx
+
+local nginx = {}
+
+local COSOCKET_PHASES = {
+  access = true,
+  content = true,
+  preread = true,
+  rewrite = true,
+  server_rewrite = true,
+  ssl_cert = true,
+  ssl_client_hello = true,
+  ssl_session_fetch = true,
+  timer = true,
+}
+
+---@type tributary.Driver
+local driver = {
+  look_seconds = threads.LOOK_SECONDS,
+  send = function(_, attempt, connection, call)
+    return cosockets.send(attempt, connection, call)
+  end,
+  wait = function(_, event, due, call)
+    threads.wait(event, due, call.cancel)
+  end,
+  spawn = function(_, fn)
+    return ngx.thread.spawn(fn)
+  end,
+  join = function(_, thread)
+    ngx.thread.wait(thread)
+  end,
+  detach = function(_, fn)
+    if not ngx.timer.at(0, fn) then
+      fn()
+    end
+  end,
+  guard = function(_, fn, clean_up, sign_of_life)
+    return threads.supervise(fn, { clean_up = clean_up, sign_of_life = sign_of_life })
+  end,
+}
+
+---@param may_block boolean?
+---@return tributary.Driver? driver, string? obstacle
+function nginx.find_driver(may_block)
+  local phase = ngx.get_phase()
+  if phase == "init" then
+    return blocking.closing
+  elseif may_block or phase == "init_worker" then
+    return blocking.keeping
+  elseif not COSOCKET_PHASES[phase] then
+    return nil,
+      "nginx has no cosockets in the " .. phase .. " phase, and blocking would stall the worker"
+  elseif not core.is_yieldable() then
+    return nil, "this place in a request cannot yield (a module's top level, or a callback from C)"
+  end
+  return driver
+end
+
+return nginx

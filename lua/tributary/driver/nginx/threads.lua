@@ -1,0 +1,100 @@
+-- Waiting in nginx's light threads, any of which can be killed at a yield without a word to anyone.
+local core = require("tributary.core")
+local Event = require("tributary.driver.event")
+local Semaphore = require("ngx.semaphore")
+local tables = require("tributary.support.tables")
+
+local ngx = package.loaded.ngx
+local now = core.now
+
+local threads = {}
+
+---A kill can only be found by looking. Those who depend on another thread look this often.
+threads.LOOK_SECONDS = 0.1
+
+local LONGEST_WAIT = 3600
+
+---@class tributary.nginx.Waiter: tributary.Waiter
+---@field semaphore table
+---@field posts integer
+local Waiter = {}
+Waiter.__index = Waiter
+
+function Waiter:wake()
+  if self.posts == 0 then
+    self.posts = 1
+    self.semaphore:post(1)
+  end
+end
+
+---A semaphore's count is its posts less its waiters, and nginx takes a killed thread off it.
+function Waiter:is_gone()
+  return self.semaphore:count() >= self.posts
+end
+
+---@param event tributary.Event?
+---@param due number
+---@param cancel tributary.Cancellation?
+function threads.wait(event, due, cancel)
+  ngx.update_time() -- nginx counts from the time that it last looked up
+  local seconds = math.min(math.max(due - now(), 0) + 0.001, LONGEST_WAIT)
+  if not event and not cancel then
+    ngx.sleep(seconds)
+    return
+  end
+  local waiter = setmetatable({ semaphore = assert(Semaphore.new()), posts = 0 }, Waiter)
+  if event then
+    event:add(waiter)
+  end
+  if cancel then
+    cancel._waiters[waiter] = true
+  end
+  waiter.semaphore:wait(seconds)
+  if event then
+    event:remove(waiter)
+  end
+  if cancel then
+    cancel._waiters[waiter] = nil
+  end
+end
+
+---@class tributary.nginx.Supervision
+---@field deadline? number
+---@field cancel? tributary.Cancellation
+---@field clean_up? function
+---@field sign_of_life? tributary.Event it is abandoned if the whole request is aborted
+
+---Runs `fn` in a thread that is stopped at the deadline, at a cancel, or when the caller is killed.
+---Only its parent can stop a thread, and a killed caller stops nothing, so a third is in between.
+---@param fn function
+---@param terms tributary.nginx.Supervision
+---@return any ... its results; nothing if it was stopped
+function threads.supervise(fn, terms)
+  local deadline, cancel = terms.deadline or math.huge, terms.cancel
+  local news, ended, outcome = terms.sign_of_life or Event.new(), Event.new(), nil
+  local supervisor = ngx.thread.spawn(function()
+    local worker = ngx.thread.spawn(function()
+      outcome = tables.pack(pcall(fn))
+      news:pulse()
+    end)
+    while
+      not (outcome or now() >= deadline or (cancel and cancel.cancelled) or ended:is_abandoned())
+    do
+      threads.wait(news, math.min(deadline, now() + threads.LOOK_SECONDS), cancel)
+    end
+    ngx.thread.kill(worker)
+    ended:set()
+    if terms.clean_up then
+      terms.clean_up()
+    end
+  end)
+  while not ended.is_set do
+    threads.wait(ended, math.huge)
+  end
+  ngx.thread.kill(supervisor)
+  if outcome then
+    return tables.finally(nil, tables.unpack(outcome, 1, outcome.n))
+  end
+end
+
+return threads

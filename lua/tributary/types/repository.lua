@@ -1,0 +1,82 @@
+---@meta
+-- What stands behind a store. The store checks arguments and holds the rules; a repository does the
+-- storing. A table with these functions can wrap another, or take its place. This file is never
+-- loaded.
+
+---@class tributary.StreamFilter
+---@field brook_name? string
+---@field snapshot_storage_name? string
+---@field entity_id? string
+---@field reducers_hash? string
+
+---What a caller asks beyond the key. A repository ignores what means nothing to it.
+---@class tributary.Terms
+---@field session_token? string for any read
+---@field if_none_match? string for `read`, which gives false while it is the etag
+---@field at_most? integer for `latest`
+---@field if_absent? boolean for `write`, which is otherwise `conflict`
+---@field if_match? string for `write` and `delete`, which are otherwise `precondition_failed`
+
+---@class tributary.Listing
+---@field versions integer[] ascending
+---@field etags? table<integer, string> by version
+
+---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
+---@class tributary.Repository
+---@field format string
+local Repository = {}
+
+---Makes sure that the container or file exists; with `create`, by making it.
+---@param call tributary.Call
+---@param create boolean
+---@return true? ready, string? message, tributary.Failure? failure
+function Repository:initialize(call, create) end
+
+---@param call tributary.Call
+---@param key tributary.SnapshotKey
+---@param terms tributary.Terms
+---@return tributary.Envelope|false|nil envelope, string? message, tributary.Failure? failure
+function Repository:read(call, key, terms) end
+
+---@param call tributary.Call
+---@param stream tributary.StreamKey
+---@param terms tributary.Terms
+---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
+function Repository:latest(call, stream, terms) end
+
+---@param call tributary.Call
+---@param key tributary.SnapshotKey
+---@param envelope tributary.Envelope
+---@param terms tributary.Terms
+---@return string? etag, string? message, tributary.Failure? failure
+function Repository:write(call, key, envelope, terms) end
+
+---@param call tributary.Call
+---@param key tributary.SnapshotKey
+---@param terms tributary.Terms
+---@return integer? removed, string? message, tributary.Failure? failure
+function Repository:delete(call, key, terms) end
+
+---@param call tributary.Call
+---@param stream tributary.StreamKey
+---@param terms tributary.Terms
+---@return tributary.Listing? listing, string? message, tributary.Failure? failure
+function Repository:list(call, stream, terms) end
+
+---Removes versions that `list` gave. A failure says how far it got, as `removed`.
+---@param call tributary.Call
+---@param stream tributary.StreamKey
+---@param listing tributary.Listing
+---@return integer? removed, string? message, tributary.Failure? failure
+function Repository:delete_listed(call, stream, listing) end
+
+---@param call tributary.Call
+---@param filter tributary.StreamFilter
+---@param terms tributary.Terms
+---@return tributary.Pager keys
+function Repository:keys(call, filter, terms) end
+
+---@return string?
+function Repository:session_token() end
+
+return Repository

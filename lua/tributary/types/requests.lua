@@ -1,0 +1,51 @@
+---@meta
+-- The requests that the core takes, a row each in core/binding/*_rows.c. This file is never loaded.
+
+---The core encodes all of a request when its exchange is made.
+---@class tributary.core.Request
+---@field kind string
+---@field container? tributary.core.Container
+---@field session_token? string these two are for a read
+---@field if_none_match? string
+---@field if_match? string these two are for a write
+---@field never_resend? boolean
+
+---read_item gives the item, nil or false; delete_item a count; the others the stored item.
+---@class tributary.core.ItemRequest: tributary.core.Request
+---@field id string
+---@field partition_key tributary.PartitionKey
+---@field body? table
+
+---@class tributary.core.PatchRequest: tributary.core.ItemRequest
+---@field operations tributary.PatchOperation[]
+---@field filter_predicate? string
+---@field parameters? { name: string, value: any }[]
+---@field must_exist? boolean
+
+---query gives `{ values, continuation }`, and query_snapshot `{ document, continuation }`.
+---@class tributary.core.QueryRequest: tributary.core.Request
+---@field partition_key? tributary.PartitionKey
+---@field body { query: string, parameters: table }
+---@field page_size? integer
+---@field continuation? string
+
+---read_snapshot gives the document, nil or false; read_snapshot_owner `{ etag, foreign }` or nil;
+---delete_snapshot a count; the others the new etag.
+---@class tributary.core.SnapshotRequest: tributary.core.Request
+---@field key tributary.SnapshotKey
+---@field document? tributary.Document
+
+---delete_snapshots gives a flag for each version, and `resent` if an earlier attempt may have
+---deleted them all.
+---@class tributary.core.DeletionsRequest: tributary.core.Request
+---@field partition_key string
+---@field versions integer[] at most 100
+---@field etags? string[]
+
+---ensure_database, ensure_container and ensure_snapshots give true.
+---@class tributary.core.LayoutRequest: tributary.core.Request
+---@field id? string of the database
+---@field throughput? integer
+---@field partition_key_path? string
+---@field default_ttl? integer
+---@field create? boolean

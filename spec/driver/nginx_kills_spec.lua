@@ -1,0 +1,145 @@
+-- Callers that nginx kills, and waits that its own timeouts do not cover.
+local fixtures = require("spec.support.fixtures")
+local Nginx = require("spec.support.nginx")
+local shell = require("spec.support.shell")
+local socket = require("socket")
+
+describe("inside nginx #once", function()
+  local gateway = fixtures.gateway()
+  local nginx
+
+  -- `/run` calls app.run. `/kill` does so in a thread, and kills that after a moment.
+  local function start(code, parts)
+    nginx = Nginx.start(fixtures.merge({
+      http = Nginx.directives_for(gateway),
+      server = ([[
+        lua_check_client_abort on;
+        location / { content_by_lua_block {
+          if not package.loaded.app then
+            local tributary, app, cosmos, endpoint = require("tributary"), {}, %q, %q
+            package.loaded.app = app
+            %s
+          end
+          local run = require("app").run
+          if ngx.var.uri == "/run" then return ngx.print(run()) end
+          local thread = ngx.thread.spawn(run)
+          ngx.sleep(0.3)
+          ngx.print(ngx.thread.kill(thread) and "killed")
+        } }]]):format(gateway.connection_string, gateway.https, code),
+    }, parts))
+  end
+
+  local ENDINGS = {
+    killed = function()
+      assert.equal("killed", nginx:get("/kill"))
+    end,
+    aborted = function()
+      local client = assert(socket.connect("127.0.0.1", nginx.port))
+      client:send("GET /run HTTP/1.0\r\n\r\n")
+      socket.sleep(0.3)
+      client:close()
+    end,
+  }
+
+  after_each(function()
+    nginx:stop()
+    assert.not_matches("%[alert%]", nginx:log())
+    assert.not_matches("%[crit%]", nginx:log())
+  end)
+
+  it("a killed call that has a cancel token leaves nothing behind", function()
+    start(
+      [[
+      local client = tributary.cosmos_client(cosmos)
+      function app.run() return client:read_account({ cancel = tributary.cancellation() }) end]]
+    )
+    gateway:script({ delay = 60, times = 9 })
+    ENDINGS.killed()
+    assert.equal(1, #gateway:requests())
+    assert.not_matches("timed out", nginx:log())
+  end)
+
+  for ending, finish in pairs(ENDINGS) do
+    it("another call fetches the token when the first is " .. ending, function()
+      gateway:configure({ tokens = { "type=aad&ver=1.0&sig=token-2" } })
+      start([[
+        local asked = 0
+        local client = tributary.cosmos_client({ endpoint = endpoint, token_provider = function()
+          asked = asked + 1
+          ngx.sleep(asked == 1 and 60 or 0.01)
+          return "token-" .. asked, 3600
+        end })
+        function app.run() return assert(client:read_account({ timeout = 5 })).id end]])
+      local client = assert(socket.connect("127.0.0.1", nginx.port))
+      finish()
+      client:send("GET /run HTTP/1.0\r\n\r\n")
+      assert.matches("gateway$", client:receive("*a"))
+    end)
+
+    it("another call starts the host when the first is " .. ending, function()
+      start(
+        [[
+        local events = {}
+        local host = tributary.silo_builder():use_mississippi(function(runtime)
+          runtime:configure_silo(function(staged)
+            staged.services:add_hosted_service(function()
+              return { start = function() events[#events + 1] = "start" end,
+                       stop = function() events[#events + 1] = "stop" end }
+            end)
+          end)
+          runtime:add_cosmos_snapshot_storage_provider(cosmos)
+        end):build()
+        function app.run() return assert(host:start({ timeout = 5 })) and table.concat(events, " ") end]]
+      )
+      gateway:script({ delay = 60 })
+      finish()
+      assert.equal("start stop start", nginx:get("/run"))
+    end)
+  end
+
+  it("a call keeps to its timeout while the resolver never answers", function()
+    local silent = socket.udp()
+    assert(silent:setsockname("127.0.0.1", 0))
+    start(
+      [[function app.run() return (select(2, tributary.cosmos_client(cosmos):read_account({ timeout = 1 }))) end]],
+      {
+        http = ("resolver 127.0.0.1:%d; resolver_timeout 600s;"):format(
+          select(2, silent:getsockname())
+        ),
+      }
+    )
+    assert.matches("^timeout: ", nginx:get("/run"))
+    silent:close()
+  end)
+
+  it("a certificate is rejected even in a handshake that never waits #builds", function()
+    start(
+      [[function app.run()
+        local _, _, failure = tributary.cosmos_client(cosmos):read_account()
+        return failure.reason .. " " .. failure.attempts
+      end]],
+      {
+        http = Nginx.directives_for(gateway):match("^[^;]*;"),
+        prefix = "LD_PRELOAD=$PWD/.build/spec-5.4/spec/libprompt_peer.so ",
+      }
+    )
+    assert.equal("certificate 1", nginx:get("/run"))
+  end)
+
+  it("a connection is retired before it can have been idle for four minutes #builds", function()
+    local clock = shell.file("+0")
+    gateway:configure({ any_date = true })
+    start(
+      [[function app.run() return assert(tributary.cosmos_client(cosmos):read_account()).id end]],
+      {
+        http = Nginx.directives_for(gateway) .. "lua_socket_keepalive_timeout 1h;",
+        prefix = shell.command("env", fixtures.fake_clock(clock)) .. " ",
+      }
+    )
+    nginx:get("/run")
+    shell.write(clock, "+201")
+    nginx:get("/run")
+    local requests = gateway:requests()
+    assert.not_equal(requests[1].connection, requests[2].connection)
+  end)
+end)
