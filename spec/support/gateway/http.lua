@@ -13,6 +13,7 @@ end
 
 function http.tls_context(certificate)
   local made = context.new("TLS", true)
+  made:setCurvesList("X25519:P-256")
   made:setCertificate(x509.new(contents(certificate .. ".pem")))
   made:setPrivateKey(pkey.new(contents(certificate .. ".key")))
   return made
