@@ -31,7 +31,7 @@ find_package(PkgConfig REQUIRED)
 # 7.80 has the hook that stops libcurl from resending a request by itself.
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libssl>=3 libcrypto>=3)
-pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c>=0.15)
+find_package(Threads REQUIRED)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
 if(NOT LUA_INCLUDE_DIR)
   pkg_search_module(LUA REQUIRED IMPORTED_TARGET ${lua_packages})
@@ -51,8 +51,8 @@ file(GLOB sources CONFIGURE_DEPENDS core/*/*.c)
 add_library(tributary STATIC ${sources})
 target_include_directories(tributary PUBLIC core)
 target_include_directories(tributary SYSTEM PUBLIC ${LUA_INCLUDE_DIR} ${LUA_INCLUDE_DIRS})
-target_link_libraries(tributary PUBLIC PkgConfig::CURL PkgConfig::CRYPTO PkgConfig::JSON_C
-                                       PkgConfig::SQLITE m)
+target_link_libraries(tributary PUBLIC PkgConfig::CURL PkgConfig::CRYPTO PkgConfig::SQLITE
+                                       Threads::Threads m)
 
 function(add_lua_module target entry_source folder)
   add_library(${target} MODULE ${entry_source})

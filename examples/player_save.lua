@@ -2,9 +2,12 @@
 -- examples/run examples/player_save.lua
 local tributary = require("tributary")
 
-local host = dofile((arg[0]:gsub("[^/]*$", "game_host.lua", 1)))
-assert(host:start())
-local players = host:states("GAME.WORLD.PLAYER.V1")
+local STORE = os.getenv("TRIBUTARY_CONNECTION_STRING") and "cosmos:tributary-examples/snapshots"
+  or "sqlite::memory:"
+local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false }
+
+local host = assert(require("tributary").open(STORE, { types = { PLAYER } }))
+local players = host:states(PLAYER.name)
 
 local function new_player()
   return { gold = 0, items = tributary.json.array() }

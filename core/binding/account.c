@@ -23,13 +23,15 @@ static int new_account(lua_State *L) {
     trb_error error;
     trb_text key = trb_lua_text_field(L, 1, "key");
     trb_text token = trb_lua_text_field(L, 1, "resource_token");
+    bool has_key = trb_lua_flag_field(L, 1, "key"); /* text, or a function */
     trb_account_options options = {
         .connection_string = trb_lua_text_field(L, 1, "connection_string"),
         .endpoint = trb_lua_text_field(L, 1, "endpoint"),
-        .credential = key.data     ? TRB_ACCOUNT_KEY
+        .credential = has_key      ? TRB_ACCOUNT_KEY
                       : token.data ? TRB_RESOURCE_TOKEN
                                    : TRB_ENTRA_TOKEN,
         .secret = key.data ? key : token,
+        .has_credential = has_key || token.data || trb_lua_flag_field(L, 1, "token_provider"),
         .allow_http = trb_lua_flag_field(L, 1, "allow_http"),
     };
     lua_getfield(L, 1, "preferred_regions");
@@ -54,15 +56,20 @@ static int close_account(lua_State *L) {
     return 0;
 }
 
-/* () -> the endpoint's origin, and whether the connection string turns verification off */
+/* () -> the endpoint's origin, whether the connection string turns verification off, and the kind
+ * of credential */
 static int describe(lua_State *L) {
     const trb_account *account = check_account(L);
     lua_pushstring(L, account->regions.given.origin);
     lua_pushboolean(L, account->skip_verification);
-    return 2;
+    static const char *const kinds[] = {[TRB_ACCOUNT_KEY] = "key",
+                                        [TRB_RESOURCE_TOKEN] = "resource_token",
+                                        [TRB_ENTRA_TOKEN] = "token_provider"};
+    lua_pushstring(L, kinds[account->credential.kind]);
+    return 3;
 }
 
-/* (token, expiry in Unix seconds) -> true */
+/* (token, expiry in Unix seconds, seconds until renewal or nil) -> true */
 static int set_token(lua_State *L) {
     trb_error error;
     trb_account *account = check_account(L);
@@ -70,7 +77,18 @@ static int set_token(lua_State *L) {
     int64_t expires_at = (int64_t)luaL_checkinteger(L, 3);
     if (!account->closed)
         TRB_LUA_TRY(trb_credential_set_token(&account->credential, token, expires_at,
-                                             trb_clock_now().wall, &error));
+                                             luaL_optinteger(L, 4, 0), trb_clock_now().wall,
+                                             &error));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+/* (key) -> true */
+static int set_key(lua_State *L) {
+    trb_error error;
+    trb_account *account = check_account(L);
+    if (!account->closed)
+        TRB_LUA_TRY(trb_credential_set_key(&account->credential, trb_lua_check_text(L, 2), &error));
     lua_pushboolean(L, true);
     return 1;
 }
@@ -150,14 +168,10 @@ static int hash_version(lua_State *L) {
 }
 
 void trb_lua_open_account(lua_State *L) {
-    static const luaL_Reg account_methods[] = {{"__gc", release},
-                                               {"close", close_account},
-                                               {"describe", describe},
-                                               {"set_token", set_token},
-                                               {"credential_state", credential_state},
-                                               {"stats", stats},
-                                               {"container", container},
-                                               {NULL, NULL}};
+    static const luaL_Reg account_methods[] = {
+        {"__gc", release},        {"close", close_account}, {"describe", describe},
+        {"set_token", set_token}, {"set_key", set_key},     {"credential_state", credential_state},
+        {"stats", stats},         {"container", container}, {NULL, NULL}};
     static const luaL_Reg container_methods[] = {{"__gc", release},
                                                  {"name", name},
                                                  {"session_token", session_token},

@@ -41,6 +41,8 @@ static int finish_sending(lua_State *L) {
     bool unanswered = attempt->request && reply->sent && reply->header_bytes == 0;
     lua_pushnumber(L, attempt->opened_at);
     lua_pushboolean(L, reply->state == TRB_REPLY_BROKEN);
+    if (attempt->flight)
+        trb_reply_fail(attempt->reply, TRB_REPLY_TIMED_OUT, "the attempt timed out");
     trb_lua_close_attempt(attempt);
     return unanswered ? 2 : 0;
 }

@@ -1,28 +1,24 @@
 /* The tributary.json table. */
-#include "binding/json.h"
-
-#include <stdio.h>
-
+#include "binding/json_decode.h"
+#include "binding/json_encode.h"
+#include "binding/json_types.h"
 #include "binding/module.h"
 
-trb_status trb_json_path_fail(const trb_json_path *path, trb_status code, const char *problem,
-                              trb_error *error) {
-    char text[400] = "$";
-    for (int i = 0; i < path->depth; i++) {
-        size_t used = strlen(text);
-        if (path->steps[i].name.data)
-            (void)snprintf(text + used, sizeof text - used, ".%.*s", TRB_SHOW(path->steps[i].name));
-        else (void)snprintf(text + used, sizeof text - used, "[%zu]", path->steps[i].position);
-    }
-    return TRB_FAIL(error, code, "%s, at %s", problem, text);
-}
+enum { MAX_JSON_BYTES = 64 * 1024 * 1024 };
 
-static int encode(lua_State *L) {
+static int encode_within(lua_State *L, size_t limit) {
     trb_error error;
     luaL_checkany(L, 1);
     trb_buffer *json = trb_lua_push_scratch(L);
-    TRB_LUA_TRY(trb_lua_encode_json(L, 1, SIZE_MAX, json, &error));
+    TRB_LUA_TRY(trb_lua_encode_json(L, 1, limit, json, &error));
     return trb_lua_return_buffer(L, json);
+}
+
+static int encode(lua_State *L) { return encode_within(L, MAX_JSON_BYTES); }
+
+/* (value, bytes) -> its JSON */
+static int encode_limited(lua_State *L) {
+    return encode_within(L, (size_t)luaL_checkinteger(L, 2));
 }
 
 static int decode(lua_State *L) {
@@ -77,4 +73,6 @@ void trb_lua_open_json(lua_State *L) {
     lua_pushlightuserdata(L, NULL); /* which is also lua-cjson's null, and ngx.null */
     lua_setfield(L, -2, "null");
     lua_setfield(L, -2, "json");
+    lua_pushcfunction(L, encode_limited);
+    lua_setfield(L, -2, "encode_limited");
 }

@@ -1,5 +1,8 @@
-#include "binding/json.h"
+#include "binding/json_decode.h"
+
+#include "binding/json_types.h"
 #include "json/number.h"
+#include "json/path.h"
 
 typedef struct {
     lua_State *L;

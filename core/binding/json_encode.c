@@ -1,9 +1,13 @@
+#include "binding/json_encode.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "binding/json.h"
+#include "binding/json_types.h"
+#include "binding/proxies.h"
 #include "support/utf8.h"
 #include "json/number.h"
+#include "json/path.h"
 #include "json/writer.h"
 
 typedef struct {
@@ -14,6 +18,7 @@ typedef struct {
     const void *tables[TRB_JSON_MAX_DEPTH];
     trb_json_path path;
     trb_error *error;
+    bool met_proxy;
 } encoder;
 
 /* Each of these adds the value on top of the stack, and leaves it there. */
@@ -21,6 +26,10 @@ static trb_status add_value(encoder *e);
 
 static trb_status refuse(const encoder *e, const char *problem) {
     return trb_json_path_fail(&e->path, TRB_ARGUMENT, problem, e->error);
+}
+
+static trb_status too_large(const encoder *e) {
+    return TRB_FAIL(e->error, TRB_TOO_LARGE, "the JSON is past the limit of %zu bytes", e->limit);
 }
 
 /* Whether the value on top is that marker of OpenResty's lua-cjson, if the host has loaded it. */
@@ -107,6 +116,11 @@ static trb_status add_table(encoder *e) {
         return refuse(e, "tables are nested deeper than 128 levels");
     e->tables[e->path.depth] = table;
     luaL_checkstack(L, 6, NULL);
+    trb_table_kind kind = trb_lua_table_kind(L);
+    e->met_proxy = kind == TRB_LISTED_PROXY;
+    if (kind != TRB_PLAIN_TABLE)
+        return refuse(
+            e, "a table shows its contents through __index, and has no __pairs to list them");
 
     size_t offset = e->names->size;
     int64_t elements = 0, highest = 0, position;
@@ -163,9 +177,7 @@ static trb_status add_other(encoder *e) {
 
 static trb_status add_value(encoder *e) {
     size_t coming = lua_type(e->L, -1) == LUA_TSTRING ? lua_rawlen(e->L, -1) : 0;
-    if (e->out->size + coming > e->limit)
-        return TRB_FAIL(e->error, TRB_TOO_LARGE, "the JSON is past the limit of %zu bytes",
-                        e->limit);
+    if (e->out->size + coming > e->limit) return too_large(e);
     TRB_TRY(trb_buffer_status(e->out, e->error));
     switch (lua_type(e->L, -1)) {
     case LUA_TBOOLEAN:
@@ -185,7 +197,16 @@ trb_status trb_lua_encode_json(lua_State *L, int index, size_t limit, trb_buffer
     encoder e = {
         .L = L, .out = out, .limit = limit, .names = trb_lua_push_scratch(L), .error = error};
     lua_pushvalue(L, index);
+    size_t start = out->size;
     trb_status status = add_value(&e);
+    if (status != TRB_OK && e.met_proxy) {
+        lua_settop(L, top + 1);
+        lua_pushvalue(L, index);
+        out->size = start;
+        e.path.depth = 0;
+        e.names->size = 0;
+        status = trb_lua_resolve_proxies(L, limit / 2) ? add_value(&e) : too_large(&e);
+    }
     trb_buffer_free(e.names);
     lua_settop(L, top);
     return status == TRB_OK ? trb_buffer_status(out, error) : status;

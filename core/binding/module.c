@@ -1,6 +1,9 @@
 /* tributary.core: the entry point, and the few things that Lua cannot ask the system itself. */
 #include "binding/module.h"
 
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+
 #include "binding/values.h"
 #include "cosmos/retry.h"
 #include "support/clock.h"
@@ -54,6 +57,28 @@ static int backoff(lua_State *L) {
     return 1;
 }
 
+/* () -> a factor from 0.5 to 1 */
+static int jitter(lua_State *L) {
+    lua_pushnumber(L, trb_backoff(&(trb_retry_policy){.base_delay = 1, .max_delay = 1}, 0,
+                                  trb_clock_monotonic()));
+    return 1;
+}
+
+/* () -> 12 characters that nobody else will draw, in a forked child either */
+static int random_id(lua_State *L) {
+    unsigned char bytes[9], text[sizeof bytes / 3 * 4 + 1];
+    if (RAND_bytes(bytes, sizeof bytes) != 1)
+        return luaL_error(L, "the system gave no random bytes");
+    lua_pushlstring(L, (char *)text, (size_t)EVP_EncodeBlock(text, bytes, sizeof bytes));
+    return 1;
+}
+
+/* (fn, ...) -> what it returns. Nothing can yield across this call. */
+static int without_yield(lua_State *L) {
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+    return lua_gettop(L);
+}
+
 int luaopen_tributary_core(lua_State *L) {
     static const luaL_Reg functions[] = {{"now", now},
                                          {"sleep", sleep_for},
@@ -63,6 +88,9 @@ int luaopen_tributary_core(lua_State *L) {
                                          {"is_whole", is_whole},
                                          {"printable", printable},
                                          {"backoff", backoff},
+                                         {"jitter", jitter},
+                                         {"random_id", random_id},
+                                         {"without_yield", without_yield},
                                          {NULL, NULL}};
     lua_newtable(L);
     luaL_setfuncs(L, functions, 0);
@@ -72,10 +100,13 @@ int luaopen_tributary_core(lua_State *L) {
 
     trb_lua_open_keys(L);
     trb_lua_open_model(L);
+    trb_lua_open_frame(L);
     trb_lua_open_json(L);
     trb_lua_open_settings(L);
     trb_lua_open_account(L);
     trb_lua_open_exchange(L);
     trb_lua_open_curl(L);
+    trb_lua_open_http(L);
+    trb_lua_open_child(L);
     return 1;
 }

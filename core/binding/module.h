@@ -5,8 +5,11 @@
 #include "binding/compat.h"
 
 void trb_lua_open_account(lua_State *L);
+void trb_lua_open_child(lua_State *L);
+void trb_lua_open_http(lua_State *L);
 void trb_lua_open_curl(lua_State *L);
 void trb_lua_open_exchange(lua_State *L);
+void trb_lua_open_frame(lua_State *L);
 void trb_lua_open_json(lua_State *L);
 void trb_lua_open_keys(lua_State *L);
 void trb_lua_open_model(lua_State *L);

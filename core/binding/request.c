@@ -1,6 +1,7 @@
 #include "binding/request.h"
 
-#include "binding/json.h"
+#include "binding/json_decode.h"
+#include "binding/json_encode.h"
 
 int trb_lua_push_request_field(const trb_lua_request *request, const char *name) {
     lua_State *L = request->L;

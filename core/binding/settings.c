@@ -4,10 +4,7 @@
 
 #include "binding/module.h"
 #include "binding/values.h"
-#include "support/utf8.h"
-#include "json/tree.h"
-
-#define TREE "tributary.settings_tree"
+#include "json/settings.h"
 
 extern char **environ;
 
@@ -25,33 +22,6 @@ static int environment(lua_State *L) {
         append(L, 1, value.data ? value : TRB_TEXT(""));
     }
     return 1;
-}
-
-/* Nested names are joined by ':', and every value is text, as in .NET. A null is empty. */
-static void flatten(lua_State *L, int list, json_object *node, trb_buffer *name) {
-    size_t parent = name->size;
-    if (json_object_is_type(node, json_type_object)) {
-        json_object_iter member;
-        json_object_object_foreachC (node, member) {
-            trb_buffer_add_char(name, ':');
-            trb_buffer_add_string(name, member.key);
-            flatten(L, list, member.val, name);
-            name->size = parent;
-        }
-    } else if (json_object_is_type(node, json_type_array)) {
-        for (size_t i = 0; i < json_object_array_length(node); i++) {
-            trb_buffer_add_char(name, ':');
-            trb_buffer_add_integer(name, (int64_t)i);
-            flatten(L, list, json_object_array_get_idx(node, i), name);
-            name->size = parent;
-        }
-    } else if (!name->failed) {
-        append(L, list, trb_text_after(trb_buffer_text(name), 1));
-        append(L, list,
-               json_object_is_type(node, json_type_string)
-                   ? trb_json_tree_text(node)
-                   : trb_text_of(node ? json_object_get_string(node) : ""));
-    }
 }
 
 /* Windows tools save UTF-8 or UTF-16, and say which with a byte-order mark. */
@@ -77,45 +47,29 @@ static trb_status to_utf8(trb_text *text, trb_buffer *storage, trb_error *error)
                : TRB_OK;
 }
 
-typedef struct {
-    json_object *root;
-} tree_box;
-
-static int release_tree(lua_State *L) {
-    tree_box *tree = luaL_checkudata(L, 1, TREE);
-    json_object_put(tree->root);
-    tree->root = NULL;
-    return 0;
-}
-
-static trb_status parse(trb_text text, trb_buffer *storage, json_object **tree, trb_error *error) {
-    TRB_TRY(to_utf8(&text, storage, error));
-    if (trb_text_has(text, '\0'))
-        return TRB_FAIL(
-            error, TRB_FORMAT,
-            "the file has NUL bytes, as UTF-16 does, and no byte-order mark: save it as UTF-8");
-    TRB_TRY(trb_json_tree_parse(text, tree, error));
-    return json_object_is_type(*tree, json_type_object)
-               ? TRB_OK
-               : TRB_FAIL(error, TRB_FORMAT, "line 1: the settings are not a JSON object");
+static void append_setting(void *context, trb_text name, trb_text value) {
+    append(context, 2, name);
+    append(context, 2, value);
 }
 
 static int parse_settings(lua_State *L) {
     trb_error error;
     trb_text text = trb_lua_check_text(L, 1);
-    tree_box *tree = trb_lua_push_object(L, sizeof *tree, TREE);
-    TRB_LUA_TRY(parse(text, trb_lua_push_scratch(L), &tree->root, &error));
-    trb_buffer *name = trb_lua_push_scratch(L);
+    lua_settop(L, 1);
     lua_newtable(L);
-    flatten(L, lua_gettop(L), tree->root, name);
-    TRB_LUA_TRY(trb_buffer_status(name, &error));
+    TRB_LUA_TRY(to_utf8(&text, trb_lua_push_scratch(L), &error));
+    if (trb_text_has(text, '\0'))
+        TRB_LUA_TRY(TRB_FAIL(
+            &error, TRB_FORMAT,
+            "the file has NUL bytes, as UTF-16 does, and no byte-order mark: save it as UTF-8"));
+    TRB_LUA_TRY(trb_settings_read(text, trb_lua_push_scratch(L), append_setting, L, &error));
+    trb_lua_free_scratch(L, 3);
+    lua_settop(L, 2);
     return 1;
 }
 
 void trb_lua_open_settings(lua_State *L) {
-    static const luaL_Reg tree_methods[] = {{"__gc", release_tree}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"environment", environment}, {"parse_settings", parse_settings}, {NULL, NULL}};
-    trb_lua_define_type(L, TREE, tree_methods);
     luaL_setfuncs(L, functions, 0);
 }

@@ -2,7 +2,7 @@
 #include "binding/keys.h"
 #include "binding/request.h"
 #include "cosmos/batch.h"
-#include "cosmos/document.h"
+#include "model/document.h"
 #include "support/base64.h"
 
 enum { ROOM_FOR_DOCUMENT_FIELDS = 1024 };

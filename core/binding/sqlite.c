@@ -1,6 +1,6 @@
 /* tributary.sqlite.core. Every method takes the seconds that it may wait for a lock first. */
 #include "binding/keys.h"
-#include "cosmos/document.h"
+#include "model/document.h"
 #include "sqlite/snapshots.h"
 #include "tributary.h"
 

@@ -19,12 +19,17 @@ static trb_status set_up_from_string(trb_account *account, trb_account_options o
                                      trb_error *error) {
     trb_connection_string parsed;
     trb_status status = trb_connection_string_parse(options.connection_string, &parsed, error);
-    if (status == TRB_OK) {
+    if (status == TRB_OK && parsed.key.data && options.has_credential)
+        status = TRB_FAIL(error, TRB_CONFIGURATION,
+                          "the connection string has its own key: give it, or another credential");
+    if (status == TRB_OK && parsed.key.data) {
         /* .NET also takes a resource token as the AccountKey. */
         bool is_token = trb_text_starts_folded(parsed.key, TRB_TEXT("type=resource&"));
         options.credential = is_token ? TRB_RESOURCE_TOKEN : TRB_ACCOUNT_KEY;
-        options.endpoint = parsed.endpoint;
         options.secret = parsed.key;
+    }
+    if (status == TRB_OK) {
+        options.endpoint = parsed.endpoint;
         account->skip_verification = parsed.skip_verification;
         status = set_up(account, &options, error);
     }

@@ -8,10 +8,11 @@
 #include "cosmos/regions.h"
 
 typedef struct {
-    trb_text connection_string; /* when given, it supplies the endpoint and the secret */
+    trb_text connection_string; /* when given, it supplies the endpoint, and may have the secret */
     trb_text endpoint;
     trb_credential_kind credential;
     trb_text secret;
+    bool has_credential; /* so the connection string must not */
     bool allow_http;
     const trb_text *preferred_regions;
     size_t preferred_region_count;

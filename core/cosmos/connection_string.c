@@ -47,6 +47,18 @@ static trb_status assign(trb_connection_string *parsed, trb_text name, trb_text 
     return TRB_OK;
 }
 
+/* docker's --env-file, among others, leaves the quotes of a .env file in the value. */
+static trb_text unquoted(trb_text text) {
+    bool is_quoted = text.size >= 2 && (text.data[0] == '"' || text.data[0] == '\'') &&
+                     text.data[text.size - 1] == text.data[0];
+    return is_quoted ? trb_text_trim((trb_text){text.data + 1, text.size - 2}) : text;
+}
+
+static bool is_bare_url(trb_text text) {
+    return !trb_text_has(text, '=') && (trb_text_starts_folded(text, TRB_TEXT("https://")) ||
+                                        trb_text_starts_folded(text, TRB_TEXT("http://")));
+}
+
 trb_status trb_connection_string_parse(trb_text text, trb_connection_string *parsed,
                                        trb_error *error) {
     *parsed = (trb_connection_string){0};
@@ -55,6 +67,14 @@ trb_status trb_connection_string_parse(trb_text text, trb_connection_string *par
     /* A string read from a file may bring the file's byte-order mark. */
     if (trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))) text = trb_text_after(text, 3);
 
+    text = unquoted(trb_text_trim(text));
+    if (trb_text_starts_folded(text, TRB_TEXT("@Microsoft.KeyVault(")))
+        return broken(error, "is a Key Vault reference that App Service has not resolved: see that "
+                             "the app's identity may read the secret");
+    if (is_bare_url(text)) {
+        parsed->endpoint = trb_text_cut(&text, ';');
+        return TRB_OK;
+    }
     while ((text = trb_text_trim(text)).size > 0) {
         if (text.data[0] == ';') {
             text = trb_text_after(text, 1);
@@ -68,7 +88,8 @@ trb_status trb_connection_string_parse(trb_text text, trb_connection_string *par
         TRB_TRY(assign(parsed, name, value, error));
     }
     if (parsed->endpoint.size == 0) return broken(error, "has no AccountEndpoint");
-    if (parsed->key.size == 0) return broken(error, "has no AccountKey");
+    if (parsed->key.data && parsed->key.size == 0)
+        return broken(error, "has no AccountKey: it is empty");
     return TRB_OK;
 }
 

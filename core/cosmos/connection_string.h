@@ -4,7 +4,7 @@
 
 #include "support/buffer.h"
 
-/* The values point into `storage`. */
+/* The values point into `storage` or the text. Without an AccountKey, `key` is not given. */
 typedef struct {
     trb_text endpoint;
     trb_text key;

@@ -48,9 +48,11 @@ static trb_status use_token(trb_credential *credential, trb_text token, trb_erro
 
 trb_status trb_credential_init(trb_credential *credential, trb_credential_kind kind,
                                trb_text secret, trb_error *error) {
-    *credential = (trb_credential){.kind = kind};
+    *credential =
+        (trb_credential){.kind = kind, .is_renewable = kind == TRB_ENTRA_TOKEN || !secret.data};
+    if (credential->is_renewable) return TRB_OK;
     if (kind == TRB_ACCOUNT_KEY) return use_key(credential, trb_text_trim(secret), error);
-    return kind == TRB_RESOURCE_TOKEN ? use_token(credential, secret, error) : TRB_OK;
+    return use_token(credential, secret, error);
 }
 
 void trb_credential_wipe(trb_credential *credential) {
@@ -64,7 +66,7 @@ void trb_credential_wipe(trb_credential *credential) {
 }
 
 trb_status trb_credential_set_token(trb_credential *credential, trb_text token, int64_t expires_at,
-                                    int64_t now, trb_error *error) {
+                                    int64_t refresh_in, int64_t now, trb_error *error) {
     if (expires_at <= now)
         return TRB_FAIL(error, TRB_UNAUTHORIZED,
                         "the token has already expired: its expiry is read as Unix seconds");
@@ -72,7 +74,18 @@ trb_status trb_credential_set_token(trb_credential *credential, trb_text token, 
     int64_t half_life = (expires_at - now) / 2;
     credential->refresh_at =
         expires_at - (half_life < EARLY_REFRESH_SECONDS ? half_life : EARLY_REFRESH_SECONDS);
+    if (refresh_in > 0 && refresh_in < credential->refresh_at - now)
+        credential->refresh_at = now + refresh_in;
     credential->expires_at = expires_at;
+    credential->generation++;
+    return TRB_OK;
+}
+
+trb_status trb_credential_set_key(trb_credential *credential, trb_text key, trb_error *error) {
+    trb_credential_wipe(credential);
+    credential->expires_at = 0;
+    TRB_TRY(use_key(credential, trb_text_trim(key), error));
+    credential->expires_at = INT64_MAX;
     credential->generation++;
     return TRB_OK;
 }
@@ -82,7 +95,7 @@ bool trb_credential_is_due(const trb_credential *credential, int64_t now) {
 }
 
 bool trb_credential_is_usable(const trb_credential *credential, int64_t now) {
-    return credential->kind != TRB_ENTRA_TOKEN || now < credential->expires_at;
+    return !credential->is_renewable || now < credential->expires_at;
 }
 
 void trb_credential_reject(trb_credential *credential, unsigned generation) {

@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     trb_credential_kind kind;
+    bool is_renewable; /* it is given its secret later, and again after a refusal */
     trb_buffer secret; /* the decoded key, or the token */
     EVP_MAC_CTX *hmac;
     trb_signature last[2]; /* of a GET, and of any other method */
@@ -37,19 +38,21 @@ typedef struct {
     trb_text date;
 } trb_signed_fields;
 
-/* An Entra credential starts without a secret. Call trb_credential_wipe whatever the result. */
+/* Without a secret it is renewable. Call trb_credential_wipe whatever the result. */
 trb_status trb_credential_init(trb_credential *credential, trb_credential_kind kind,
                                trb_text secret, trb_error *error);
 void trb_credential_wipe(trb_credential *credential);
 
+/* `refresh_in` is how many seconds its issuer wants it kept, or 0. */
 trb_status trb_credential_set_token(trb_credential *credential, trb_text token, int64_t expires_at,
-                                    int64_t now, trb_error *error);
+                                    int64_t refresh_in, int64_t now, trb_error *error);
+trb_status trb_credential_set_key(trb_credential *credential, trb_text key, trb_error *error);
 
 /* An Entra token is due some minutes before it stops being usable. Others are never due. */
 bool trb_credential_is_due(const trb_credential *credential, int64_t now);
 bool trb_credential_is_usable(const trb_credential *credential, int64_t now);
 
-/* Notes that the service refused the token of that generation. */
+/* Notes that the service refused the secret of that generation. */
 void trb_credential_reject(trb_credential *credential, unsigned generation);
 
 /* Adds the header's value. */

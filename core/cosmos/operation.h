@@ -4,8 +4,9 @@
 
 #include "cosmos/container.h"
 #include "cosmos/resource.h"
+#include "model/document.h"
 
-enum { TRB_MAX_DOCUMENT_BYTES = 2 * 1024 * 1024, TRB_MAX_PARTITION_KEY_BYTES = 2048 };
+enum { TRB_MAX_PARTITION_KEY_BYTES = 2048 };
 
 typedef enum {
     TRB_READ_ACCOUNT,

@@ -9,19 +9,6 @@ enum {
     SUSPICIOUS_LAGS = 2, /* the second is the write region's */
 };
 
-void trb_exchange_finish(trb_exchange *exchange) {
-    trb_outcome *outcome = &exchange->outcome;
-    exchange->phase = FINISHED;
-    if (outcome->error.code == TRB_OK || !exchange->outcome.maybe_applied) return;
-    outcome->absent = false;
-    const char *cause = trb_status_names[outcome->error.code];
-    trb_error_set(
-        &outcome->error, TRB_OUTCOME_UNKNOWN,
-        "the write may have been applied, since an attempt got no verdict; it ended as %s: %s",
-        cause, outcome->error.message);
-    outcome->error.reason = cause;
-}
-
 /* Schedules another attempt, or ends with the last one's failure if time or tries have run out. */
 static void retry_after(trb_exchange *exchange, double delay, bool allowed, double now) {
     if (exchange->interruption.code != TRB_OK) return;
@@ -99,7 +86,7 @@ static void on_lag(trb_exchange *exchange, double now) {
 
 static void on_bad_token(trb_exchange *exchange, double now) {
     trb_credential *credential = &exchange->account->credential;
-    bool replaceable = credential->kind == TRB_ENTRA_TOKEN && !exchange->token_replaced;
+    bool replaceable = credential->is_renewable && !exchange->token_replaced;
     if (replaceable) trb_credential_reject(credential, exchange->token_generation);
     exchange->token_replaced = true;
     retry_after(exchange, 0, replaceable, now);

@@ -1,6 +1,5 @@
 /* A strict pull reader for stored JSON. It allocates nothing, and hands out strings and numbers as
- * slices of the input. json-c cannot do this job: it clamps integers past 64 bits, cuts keys at a
- * NUL, replaces lone surrogates, and copies a payload byte by byte. */
+ * slices of the input, so that no digit or byte is lost and no payload is copied. */
 #ifndef TRB_JSON_READER_H
 #define TRB_JSON_READER_H
 

@@ -1,9 +1,11 @@
 #include "sqlite/file.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "sqlite/access.h"
 #include "support/clock.h"
 
 /* "TRIB" */
@@ -26,6 +28,8 @@ static const char schema[] =
                                                               FORMAT_VERSION);
 
 struct trb_sqlite {
+    trb_sqlite *next; /* among the open files */
+    bool in_memory;
     sqlite3 *connection;
     pid_t process;
     struct {
@@ -34,6 +38,12 @@ struct trb_sqlite {
     } statements[MAX_STATEMENTS];
     char path[];
 };
+
+/* SQLite keeps one record of its locks for each file and process, and a fork copies that record but
+ * not the locks. While any inherited connection is open, a new one would trust it, and write to a
+ * log that another process then deletes. So every open file of the process is listed here. */
+static trb_sqlite *open_files;
+static pthread_mutex_t open_files_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static trb_status meaning_of(const trb_sqlite *store, int result) {
     switch (result & 0xFF) {
@@ -56,7 +66,11 @@ trb_status trb_sqlite_judge(const trb_sqlite *store, int result, trb_error *erro
     trb_status code = meaning_of(store, result);
     const char *problem = code == TRB_NOT_FOUND ? "the file or its folder does not exist"
                                                 : sqlite3_errmsg(store->connection);
-    return TRB_FAIL(error, code, "%s: %s", store->path, problem);
+    bool refused = code == TRB_FORBIDDEN || (result & 0xFF) == SQLITE_CANTOPEN;
+    if (refused && trb_sqlite_explain_access(store->path, code, error)) return code;
+    trb_error_set(error, code, "%s: %s", store->path, problem);
+    error->reason = code == TRB_TIMEOUT ? "locked" : code == TRB_NOT_FOUND ? "container" : NULL;
+    return code;
 }
 
 trb_status trb_sqlite_prepare(trb_sqlite *store, const char *sql, sqlite3_stmt **statement,
@@ -154,6 +168,26 @@ static trb_status set_up(trb_sqlite *store, bool create, double timeout, trb_err
                   : TRB_FAIL(error, TRB_NOT_FOUND, "%s: the file holds no store yet", store->path);
 }
 
+static void disconnect(trb_sqlite *store) {
+    /* A child holds none of its parent's locks, so it must leave the log alone. */
+    if (store->connection && trb_sqlite_is_inherited(store)) checkpoint_on_close(store, false);
+    for (size_t slot = 0; slot < MAX_STATEMENTS; slot++) {
+        sqlite3_finalize(store->statements[slot].prepared);
+        store->statements[slot].prepared = NULL;
+    }
+    sqlite3_close(store->connection);
+    store->connection = NULL;
+}
+
+static void enlist(trb_sqlite *store) {
+    pthread_mutex_lock(&open_files_lock);
+    for (trb_sqlite *other = open_files; other; other = other->next)
+        if (trb_sqlite_is_inherited(other)) disconnect(other);
+    store->next = open_files;
+    open_files = store;
+    pthread_mutex_unlock(&open_files_lock);
+}
+
 trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sqlite **store,
                            trb_error *error) {
     size_t path_size = strlen(path) + 1;
@@ -161,21 +195,27 @@ trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sq
     if (!made) return TRB_OUT_OF_MEMORY(error);
     memcpy(made->path, path, path_size);
     made->process = getpid();
+    made->in_memory = strcmp(path, ":memory:") == 0;
+    enlist(made);
     trb_status status = set_up(made, create, timeout, error);
     if (status == TRB_OK) *store = made;
     else trb_sqlite_close(made);
     return status;
 }
 
-bool trb_sqlite_is_inherited(const trb_sqlite *store) { return store->process != getpid(); }
+bool trb_sqlite_is_inherited(const trb_sqlite *store) {
+    return !store->in_memory && store->process != getpid();
+}
 
 void trb_sqlite_close(trb_sqlite *store) {
     if (!store) return;
-    /* A child holds none of its parent's locks, so it must leave the log alone. */
-    if (trb_sqlite_is_inherited(store)) checkpoint_on_close(store, false);
-    for (size_t slot = 0; slot < MAX_STATEMENTS; slot++)
-        sqlite3_finalize(store->statements[slot].prepared);
-    sqlite3_close(store->connection);
+    pthread_mutex_lock(&open_files_lock);
+    trb_sqlite **link = &open_files;
+    while (*link != store) link = &(*link)->next;
+    *link = store->next;
+    if (trb_sqlite_is_inherited(store)) disconnect(store);
+    pthread_mutex_unlock(&open_files_lock);
+    disconnect(store);
     free(store);
 }
 

@@ -15,7 +15,7 @@ trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sq
                            trb_error *error);
 void trb_sqlite_close(trb_sqlite *store);
 
-/* True in a forked child, where the store may only be closed. */
+/* True in a forked child, where the store may only be closed. One in memory is the child's own. */
 bool trb_sqlite_is_inherited(const trb_sqlite *store);
 
 void trb_sqlite_set_timeout(trb_sqlite *store, double timeout);

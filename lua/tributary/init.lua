@@ -2,13 +2,15 @@
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
-local snapshot_options = require("tributary.cosmos.snapshots.options")
+local snapshot_options = require("tributary.hosting.providers.cosmos_options")
 local sources = require("tributary.hosting.sources")
 local tables = require("tributary.support.tables")
 
 local tributary = {
   _VERSION = core.version,
 
+  open = require("tributary.hosting.open"),
+  rig = require("tributary.hosting.rig"),
   silo_builder = require("tributary.hosting.silo").new,
   configuration = require("tributary.hosting.configuration").new,
   json_file = sources.json_file,
@@ -18,6 +20,7 @@ local tributary = {
     snapshot_options.defaults(),
     { cosmos_container_service_key = snapshot_options.CONTAINER_SERVICE_KEY }
   ),
+  failure = require("tributary.support.failure").make,
   logger = require("tributary.support.logger").new,
 
   stream_key = core.stream_key,
@@ -30,6 +33,7 @@ local tributary = {
   contracts = require("tributary.store.contracts"),
 
   cosmos_client = require("tributary.cosmos.client"),
+  credentials = require("tributary.credentials").public,
   patch = require("tributary.cosmos.patch"),
   json = core.json,
 

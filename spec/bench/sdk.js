@@ -1,6 +1,6 @@
 // The official SDK's side of requests.lua: the same work as client.lua, base64 included.
 const { randomBytes } = require("node:crypto");
-const connect = require("../support/cosmos/connect");
+const connect = require("../support/sdk/connect");
 
 async function main(inFlight, connectionString, containerId, stream, operation, size, count) {
   const client = connect(connectionString);

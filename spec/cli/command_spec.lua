@@ -268,6 +268,11 @@ describe("the tributary command", function()
       end
     end)
 
+    it("the credential, by its reason and not by its words", function()
+      gateway:script({ status = 401, body = { message = "timeclock has a bad certificate" } })
+      assert.matches("FAIL  credential", fails(1, "check", COSMOS))
+    end)
+
     it("the clock", function()
       gateway:script({ status = 403, body = { message = "not valid at the current time" } })
       assert.matches("FAIL  clock.*NTP", fails(1, "check", COSMOS))

@@ -85,7 +85,7 @@ TEST(returns_to_a_region_after_a_minute_and_reads_the_account_after_five) {
 TEST(asks_for_a_token_five_minutes_before_it_expires) {
     trb_error error;
     open_account((trb_account_options){.credential = TRB_ENTRA_TOKEN});
-    assert_ok(trb_credential_set_token(&account->credential, TRB_TEXT("t"), now.wall + 3600,
+    assert_ok(trb_credential_set_token(&account->credential, TRB_TEXT("t"), now.wall + 3600, 0,
                                        now.wall, &error));
     begin_read(3299);
     assert_false(trb_credential_is_due(&account->credential, now.wall));

@@ -1,6 +1,6 @@
 /* The vector code, with the portable code as its oracle. */
-#include "cosmos/document.h"
 #include "harness.h"
+#include "model/document.h"
 #include "support/base64.h"
 
 enum { LONGEST = 700, SEVERAL_CHUNKS = 20000 };

@@ -16,6 +16,7 @@ describe("a client's credential #drivers", function()
   it("comes from a connection string however it was typed", function()
     for _, form in ipairs({
       "AccountKey=%2;AccountEndpoint=%1",
+      '"AccountEndpoint=%1;AccountKey=%2;"\n',
       "accountendpoint=%1/;accountkey=%2\n",
       " AccountEndpoint = '%1' ; Extra=1;; AccountKey=\"%2\";\r\n",
       "\239\187\191AccountEndpoint=%1;AccountKey=%2;",
@@ -31,6 +32,7 @@ describe("a client's credential #drivers", function()
       ["no AccountEndpoint"] = "AccountKey=%s",
       ["not of the form"] = "AccountEndpoint=https://a.example/AccountKey=%s;AccountKey=AAAA",
       ["not base64"] = "AccountEndpoint=https://a.example/;AccountKey=%s!",
+      ["Key Vault reference"] = "@Microsoft.KeyVault(VaultName=v;SecretName=%s)",
       ["not closed"] = "AccountEndpoint=https://a.example/;AccountKey='%s",
       ["allow_http"] = "AccountEndpoint=http://a.example/;AccountKey=%s",
     }) do

@@ -39,12 +39,12 @@ describe("against a budget #drivers", function()
   end)
 
   it("so do writes to one partition key", function()
-    gateway:configure({ budget = { requests = 50, seconds = 0.1 } })
-    local order, message = burst(800, function()
+    gateway:configure({ budget = { requests = 80, seconds = 0.1 } })
+    local order, message = burst(2000, function()
       return "t"
     end)
-    assert.same({ 800 }, { #order, message })
-    assert.is_true(client:stats().requests <= 1200, client:stats().requests .. " requests")
+    assert.same({ 2000 }, { #order, message })
+    assert.is_true(client:stats().requests <= 3000, client:stats().requests .. " requests")
   end)
 
   it("a hot key that is throttled alone holds up no other", function()

@@ -51,7 +51,22 @@ describe("connections #drivers", function()
     assert.equal(1, #gateway:requests())
   end)
 
+  it("keep to the timeout while a server reads a large body slowly", function()
+    gateway:configure({ upload_seconds = 20 })
+    local item = { id = "b", tenant = "t", text = ("x"):rep(1900000) }
+    expect.failure("outcome_unknown", "timeout", items:upsert_item(item, "t", { timeout = 1 }))
+    assert.same({}, gateway:requests())
+  end)
+end)
+
+describe("new connections #drivers", function()
+  local gateway = fixtures.gateway()
+
   it("serve later calls after some were cancelled in their handshake", function()
+    local client = tributary.cosmos_client(gateway.connection_string)
+    local function read(options)
+      return client:read_account(options)
+    end
     gateway:configure({ handshake_seconds = 0.3 })
     local cancel = tributary.cancellation()
     local function cancelled()
@@ -64,13 +79,6 @@ describe("connections #drivers", function()
     for _ = 1, 3 do
       assert(tributary.all({ read, read }))
     end
-  end)
-
-  it("keep to the timeout while a server reads a large body slowly", function()
-    gateway:configure({ upload_seconds = 20 })
-    local item = { id = "b", tenant = "t", text = ("x"):rep(1900000) }
-    expect.failure("outcome_unknown", "timeout", items:upsert_item(item, "t", { timeout = 1 }))
-    assert.same({}, gateway:requests())
   end)
 end)
 

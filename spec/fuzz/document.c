@@ -1,6 +1,6 @@
 /* The input is read as a document, as a page, and as a payload, where the portable code must agree.
  */
-#include "cosmos/document.h"
+#include "model/document.h"
 #include "fuzz.h"
 #include "support/base64.h"
 #include "json/reader.h"

@@ -292,7 +292,7 @@ describe("add_cosmos_snapshot_storage_provider", function()
         compose = function(runtime)
           runtime:configure_silo(function(staged)
             for _, name in ipairs(mappers) do
-              local factory = staged.services:find("snapshot_mapper", name).factory
+              local factory = staged.services:_find("snapshot_mapper", name).factory
               staged.services:add_keyed_singleton("snapshot_mapper", name, function(resolver)
                 return watch(name, factory(resolver))
               end)

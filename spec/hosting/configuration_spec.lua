@@ -83,6 +83,47 @@ describe("configuration", function()
     end)
   end
 
+  it("means what it means to .NET", function()
+    for text, expected in pairs({
+      ['{/* a **/"A":1,/* b */"B":2}'] = { A = "1", B = "2" },
+      ['{// a\r"A":1,\r"B":2}'] = { A = "1", B = "2" },
+      ['{"S":{"A":1},"S":{"B":2}}'] = { ["S:A"] = "1", ["S:B"] = "2" },
+      ['{"A":99999999999999999999,"B":1.50,"b":1.50}'] = { A = "99999999999999999999", B = "1.50" },
+      ['{"A\\u0000B":"\\ud83d\\ude00\\/"}'] = { ["A\0B"] = "😀/" },
+      ["{'A':'it\\'s \"x\"','B':True,\"C\":\"a\tb\"}"] = {
+        A = 'it\'s "x"',
+        B = "true",
+        C = "a\tb",
+      },
+    }) do
+      for name, value in pairs(expected) do
+        assert.equal(value, assert(from_file(text)):get(name))
+      end
+    end
+  end)
+
+  it("is refused by name where it is ambiguous", function()
+    expect.failure("configuration", "'a' is given twice", from_file('{"A":1,"a":2}'))
+    expect.failure("configuration", "'S:A' is given twice", from_file('{"S:A":1,"S":{"A":2}}'))
+    expect.failure(
+      "configuration",
+      "also given as 'A'",
+      tributary.configuration({ A = 1, a = 2 }):get("a")
+    )
+    expect.failure(
+      "configuration",
+      "32 MiB",
+      from_file(('{"%s":[%s]}'):format(("n"):rep(1e6), ("1,"):rep(1e6)))
+    )
+  end)
+
+  it("has App Service's connection strings beside it in the environment", function()
+    local script = shell.script([[
+      local settings = require("tributary").configuration(require("tributary").environment())
+      io.write(settings:connection_string("cosmos"), settings:connection_string("other"))]])
+    assert.equal("ab", shell.check("CUSTOMCONNSTR_cosmos=a docdbconnstr_Other=b " .. script))
+  end)
+
   it("names the file and the line of what does not parse, and none of its text", function()
     local failure = expect.failure(
       "configuration",

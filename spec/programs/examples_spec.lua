@@ -22,7 +22,16 @@ describe("the example", function()
     custom_provider = { "memory: pruned 2, kept 4 items" },
     chat_limit = { "update: 5 of 12 accepted, counter 5\npatch: 5 of 12 accepted, counter 5" },
     player_save = { "shop: +70 gold, and a sword\nrefused: precondition_failed", sqlite = true },
-    frame_loop = { "20 of 20 players have their last frame saved", sqlite = true },
+    frame_loop = { "^every player was saved and released\n$", sqlite = true },
+    handover = {
+      "^first server: ada was handed_over\nsecond server: ada arrives with 125 gold\n$",
+      sqlite = true,
+    },
+    luv_host = { "^autosaved: idle\n$", sqlite = true },
+    market = {
+      "gift: +ada has 40 gold and 1 swords, bo has 100 gold and 1 swords\ntrade: +ada has 85 gold and 0 swords, bo has 55 gold and 2 swords",
+      sqlite = true,
+    },
   }) do
     local command = "SPRING_SnapshotStorage__QueryBatchSize=10 "
       .. shell.command(shell.lua, "examples/" .. name .. ".lua")
@@ -36,16 +45,33 @@ describe("the example", function()
   end
 
   it("frame_loop saves every player although replies are lost", function()
-    gateway:script(
-      { method = "POST", path = "docs$", drop = "after", times = 3 },
-      { method = "PUT", drop = "after", times = 3 }
-    )
-    assert.matches(
-      "20 of 20",
-      shell.check(
-        on(gateway.connection_string, shell.command(shell.lua, "examples/frame_loop.lua"))
-      )
-    )
+    gateway:chaos({ seed = 2, rate = 0.3, rules = { { path = "docs", drop = "after" } } })
+    shell.check(on(gateway.connection_string, shell.command(shell.lua, "examples/frame_loop.lua")))
+    local frame, items =
+      require("tributary.core").frame, gateway:items("tributary-examples", "snapshots")
+    for _, item in ipairs(items) do
+      local stored = frame.read((require("mime").unb64(item.data)))
+      assert.matches('^{"frames":%d+}$', stored.state.bytes)
+      assert.not_matches("lease", stored.header)
+    end
+    assert.equal(20, #items)
+  end)
+
+  it("set of the release 8cb0ea4 runs unchanged", function()
+    local folder = shell.folder()
+    shell.check(shell.plain("git archive 8cb0ea4 examples | tar -x -C " .. folder))
+    for name, expected in pairs({
+      quick_start = "leaves 5 10 12",
+      shared_client = "balance 10",
+      configuration = "started on",
+      custom_provider = "pruned 2",
+      chat_limit = "patch: 5 of 12",
+      player_save = "refused: precondition_failed",
+      frame_loop = "20 of 20",
+    }) do
+      local command = shell.command(shell.lua, ("%s/examples/%s.lua"):format(folder, name))
+      assert.matches(expected, shell.check(on(gateway.connection_string, command)))
+    end
   end)
 
   it(
@@ -59,7 +85,10 @@ describe("the example", function()
         "^store: +cosmos%-db\n.*leaves 5 10 12\n$",
         shell.check("examples/run --local-cosmos")
       )
-      assert.matches("20 of 20", shell.check("examples/run --local-cosmos examples/frame_loop.lua"))
+      assert.matches(
+        "every player",
+        shell.check("examples/run --local-cosmos examples/frame_loop.lua")
+      )
       shell.check(on(Gateway.connection_string_for(gateway.http), "examples/run"))
       assert.equal(3, #gateway:items("tributary-examples", "snapshots"))
       assert.equal(

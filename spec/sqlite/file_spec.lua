@@ -143,6 +143,73 @@ describe("the SQLite file", function()
     assert(store:write(stream:at(2), { data = "" }))
   end)
 
+  it("lets a loop go on while another process holds the write lock", function()
+    create()
+    local store, loop = fixtures.store_of(fixtures.sqlite_host(path)), require("tributary").loop()
+    local holder = io.popen(shell.plain(shell.command("sqlite3", path)), "w")
+    holder:write(("BEGIN IMMEDIATE;\n.shell touch %s.locked\n"):format(path))
+    holder:flush()
+    shell.check(shell.plain(("until [ -e %s.locked ]; do sleep 0.01; done"):format(path)))
+    local task = loop:spawn(store.write, store, stream:at(2), { data = "" })
+    for _ = 1, 5 do
+      assert.equal(1, loop:step(0.01))
+    end
+    holder:close()
+    assert.is_string(task:wait())
+  end)
+
+  it("names its owner, the user and the remedy when that user may not write it #builds", function()
+    create()
+    -- The library is loaded first, since the checkout may be closed to that user.
+    local output = shell.check(
+      ("chmod 755 $TMPDIR %s; chmod a-w %s; "):format(path:match("(.*)/"), path)
+        .. shell.script(
+          [[
+      local tributary, uv = require("tributary"), require("luv")
+      require("tributary.sqlite.repository")
+      assert(uv.getuid() ~= 0 or not uv.setuid(65534))
+      local host, message = tributary.open("sqlite:" .. ...)
+      local key = tributary.stream_key("B", "N", "E", "H"):at(2)
+      io.write(message or select(2, host.services:get("snapshot_storage_provider"):write(key, { data = "" })))]],
+          path
+        )
+    )
+    assert.matches("snapshots.db belongs to %S+, and this process runs as %S+, .*chown", output)
+  end)
+
+  -- Only LuaJIT can call fork.
+  if not fixtures.has_integers then
+    it("loses no write of a child whose parent had it open twice, and closes it", function()
+      shell.check("ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 " .. shell.script(
+        [[
+        local ffi, tributary, path = require("ffi"), require("tributary"), ...
+        ffi.cdef("int fork(void); int wait(int *status); void _exit(int);")
+        local first, second = tributary.open("sqlite:" .. path), tributary.open("sqlite:" .. path)
+        local function write(version)
+          local key = tributary.stream_key("B", "N", "E", "H"):at(version)
+          assert(first.services:get("snapshot_storage_provider"):write(key, { data = "" }))
+        end
+        local function meet(said, awaited)
+          io.open(path .. said, "w"):close()
+          repeat tributary.sleep(0.005) until io.open(path .. awaited)
+        end
+        write(1)
+        if ffi.C.fork() == 0 then
+          write(2)
+          meet(".written", ".stopped")
+          write(3)
+          ffi.C._exit(0)
+        end
+        meet(".forked", ".written")
+        assert(first:stop() and second:stop())
+        meet(".stopped", ".stopped")
+        ffi.C.wait(nil)]],
+        path
+      ))
+      assert.same({ 1, 2, 3 }, fixtures.store_of(fixtures.sqlite_host(path)):versions(stream))
+    end)
+  end
+
   it("lists a stream of more versions than one page holds", function()
     create()
     sql(

@@ -45,14 +45,48 @@ for _, server in ipairs({ "the strict gateway", "the local Cosmos server" }) do
       it("get exactly 100 in by conditional patch", function()
         assert.same({ 100, 100 }, { race("patch") })
       end)
-
-      it("lose updates by blind overwrites", function()
-        local accepted, counter = race("overwrite")
-        assert.is_true(accepted > counter)
-      end)
     end
   )
 end
+
+describe("two callers that have both read before either writes #drivers", function()
+  local gateway = fixtures.gateway()
+
+  local function race(post)
+    local sessions, readers = fixtures.container(gateway), 0
+    assert(sessions:create_item({ id = "chat", tenant = "t", count = 0 }, "t"))
+    local function add_one(session)
+      readers = readers + 1
+      fixtures.eventually(function()
+        return readers >= 2
+      end)
+      return fixtures.merge(session, { count = session.count + 1 })
+    end
+    local function caller()
+      return post(sessions, add_one)
+    end
+    fixtures.together(caller, caller)
+    return sessions:read_item("chat", "t").count
+  end
+
+  it("lose an update by blind overwrites", function()
+    assert.equal(
+      1,
+      race(function(sessions, add_one)
+        return sessions:upsert_item(add_one(sessions:read_item("chat", "t")), "t")
+      end)
+    )
+  end)
+
+  it("lose none by update_item", function()
+    assert.equal(
+      2,
+      race(function(sessions, add_one)
+        return sessions:update_item("chat", "t", add_one)
+      end)
+    )
+  end)
+end)
 
 describe("eight processes that start on one new SQLite file", function()
   it("lose none of 400 updates", function()

@@ -1,6 +1,6 @@
 -- nginx with canned Cosmos replies, over TLS. In database "bench", the container "bytes-N" has one snapshot
 -- of N random bytes, and "escaped-N" the same with '/' written as "\/". Writes are read and
--- dropped, those to "slow" after 50 ms.
+-- dropped.
 local Nginx = require("spec.support.nginx")
 local shell = require("spec.support.shell")
 
@@ -28,14 +28,6 @@ local SERVER = [[
 
   location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
   location ~ /colls/([^/]+)$ { return 200 '{"id":"$1","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["/snapshotPartitionKey"],"kind":"Hash","version":2}}'; }
-  location ~ /colls/slow/docs {
-    content_by_lua_block {
-      ngx.req.clear_header("If-Match") -- or nginx itself answers 412
-      ngx.req.read_body()
-      ngx.sleep(0.05)
-      ngx.header.content_length = 0
-    }
-  }
   location ~ /docs$ {
     content_by_lua_block {
       ngx.req.read_body()

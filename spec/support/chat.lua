@@ -1,4 +1,4 @@
--- Three ways to post to a chat session that takes 100 messages. Each says whether it was accepted.
+-- Two ways to post to a chat session that takes 100 messages. Each says whether it was accepted.
 local tributary = require("tributary")
 
 local chat = {}
@@ -23,14 +23,6 @@ function chat.patch(sessions)
   )
   assert(session or failure.code == "precondition_failed", message)
   return session ~= nil
-end
-
--- The mistake that the other two are there to prevent.
-function chat.overwrite(sessions)
-  local session = assert(sessions:read_item("chat", "t"))
-  session.count = session.count + 1
-  tributary.sleep(0.002)
-  return session.count <= LIMIT and assert(sessions:upsert_item(session, "t")) ~= nil
 end
 
 return chat

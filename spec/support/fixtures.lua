@@ -225,13 +225,7 @@ function fixtures.every_byte()
   return table.concat(bytes)
 end
 
--- Gives whole numbers from 1 to n. The same seed gives the same ones on every Lua.
-function fixtures.random(seed)
-  return function(n)
-    seed = seed * 48271 % 2147483647
-    return math.floor(seed % n) + 1
-  end
-end
+fixtures.random = require("spec.support.random")
 
 function fixtures.together(...)
   assert(tributary.all({ ... }))

@@ -102,11 +102,12 @@ function Nginx:log()
   return shell.read(self.prefix .. "/error.log")
 end
 
-function Nginx:stop()
+function Nginx:stop(signal)
   shell.check(
     shell.plain(
-      ("cd %s; until [ -s nginx.pid ]; do sleep 0.01; done; kill $(cat nginx.pid); while [ -e nginx.pid ]; do sleep 0.01; done"):format(
-        shell.quote(self.prefix)
+      ("cd %s; until [ -s nginx.pid ]; do sleep 0.01; done; kill -%s $(cat nginx.pid); while [ -e nginx.pid ]; do sleep 0.01; done"):format(
+        shell.quote(self.prefix),
+        signal or "TERM"
       )
     )
   )

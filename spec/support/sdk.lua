@@ -9,7 +9,7 @@ local function run(...)
   return shell.check(
     shell.plain(
       ("NODE_EXTRA_CA_CERTS=%s NO_PROXY=localhost,127.0.0.1 "):format(shell.quote(fixtures.CA_FILE))
-        .. shell.command("node", "spec/support/cosmos/sdk.js", ...)
+        .. shell.command("node", "spec/support/sdk/sdk.js", ...)
     )
   )
 end

@@ -36,6 +36,37 @@ local function stage_of(failure)
     or "endpoint"
 end
 
+local ROLES = {
+  Reader = "00000000-0000-0000-0000-000000000001",
+  Contributor = "00000000-0000-0000-0000-000000000002",
+}
+local LACKS_A_ROLE = { metadata_role = true, data_role = true }
+
+---@param client tributary.Client
+---@param role "Reader"|"Contributor"
+---@return string
+local function role_remedy(client, role)
+  return ("Assign it Cosmos DB Built-in Data %s: az cosmosdb sql role assignment create -g GROUP -a ACCOUNT --scope / --role-definition-id %s --principal-id %s"):format(
+    role,
+    ROLES[role],
+    client:identity().object_id or "OBJECT_ID"
+  ) .. (role == "Reader" and ". To write too, it needs Data Contributor (...0002)." or "")
+end
+
+---@param client tributary.Client
+---@return string? description nil for a key or a resource token
+local function identity_of(client)
+  local identity = client:identity()
+  local parts = { identity.credential }
+  for _, field in ipairs({ "name", "client_id", "object_id" }) do
+    parts[#parts + 1] = identity[field] and field:gsub("_", " ") .. " " .. identity[field]
+  end
+  return identity.credential ~= "key"
+      and identity.credential ~= "resource_token"
+      and table.concat(parts, ", ")
+    or nil
+end
+
 ---Seconds that this machine is ahead of an HTTP date.
 ---@param date string?
 ---@return number?
@@ -68,15 +99,24 @@ local function check_account(client, options)
   local skew = account and skew_from(account.server_date)
   local failed_at = failure and stage_of(failure)
     or math.abs(skew or 0) > MAX_SKEW_SECONDS and "clock"
+  local identity = identity_of(client)
   local details = {
     endpoint = client.endpoint,
     TLS = client.endpoint:find("^https") and "connected"
       or "not used, since the endpoint is plain http://",
-    credential = account and "accepted" or "not judged",
+    credential = identity or account and "accepted" or "not judged",
     clock = skew and ("%d s from the server's"):format(math.abs(skew)) or "the server gave no date",
   }
   for _, stage in ipairs(STAGES) do
-    if stage == failed_at then
+    if stage == failed_at and stage == "credential" and identity then
+      return report(
+        "FAIL",
+        stage,
+        identity .. ": " .. message,
+        LACKS_A_ROLE[(failure or {}).reason] and role_remedy(client, "Reader")
+          or "See that this identity exists, in the account's tenant, and that its settings are current."
+      )
+    elseif stage == failed_at then
       return report("FAIL", stage, message or details[stage], REMEDIES[stage])
     end
     report("ok", stage, details[stage])
@@ -84,12 +124,47 @@ local function check_account(client, options)
   return true
 end
 
+---Neither request can change anything: no item has that id, and none has that etag.
+---@param client tributary.Client
 ---@param container tributary.Container
 ---@param options table
 ---@return boolean
-local function check_container(container, options)
-  local properties, message = container:read_properties(options)
-  if not properties then
+local function check_roles(client, container, options)
+  local _, _, unread = container:read_item("check", "check", options)
+  if unread then
+    return report(
+      "FAIL",
+      "role",
+      unread.message,
+      LACKS_A_ROLE[unread.reason] and role_remedy(client, "Reader") or nil
+    )
+  end
+  local _, _, unwritten =
+    container:delete_item("check", "check", { timeout = options.timeout, if_match = '"none"' })
+  if unwritten and LACKS_A_ROLE[unwritten.reason] then
+    return report(
+      "warn",
+      "role",
+      "it may read, and may not write",
+      role_remedy(client, "Contributor")
+    )
+  end
+  return report(
+    unwritten and "warn" or "ok",
+    "role",
+    unwritten and unwritten.message or "it may read and write"
+  )
+end
+
+---@param client tributary.Client
+---@param container tributary.Container
+---@param options table
+---@return boolean
+local function check_container(client, container, options)
+  local properties, message, failure = container:read_properties(options)
+  if failure and LACKS_A_ROLE[failure.reason] then
+    return report("FAIL", "role", failure.message, role_remedy(client, "Reader"))
+  elseif not properties then
     return report(
       "FAIL",
       "container",
@@ -137,5 +212,7 @@ return function(arguments, stores)
   end
   local client = stores:client()
   local container = terminal.must(client:container(address.database_id, address.container_id))
-  return check_account(client, stores:options()) and check_container(container, stores:options())
+  return check_account(client, stores:options())
+    and check_container(client, container, stores:options())
+    and (not identity_of(client) or check_roles(client, container, stores:options()))
 end

@@ -5,6 +5,7 @@ local new_container = require("tributary.cosmos.container")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local Link = require("tributary.cosmos.link")
+local sign_in = require("tributary.cosmos.sign_in")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.RetryPolicy
@@ -16,7 +17,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.ClientOptions
 ---@field connection_string? string
 ---@field endpoint? string
----@field key? string
+---@field key? string|fun(options: tributary.CallOptions): string?, string?
 ---@field resource_token? string
 ---@field token_provider? tributary.TokenProvider
 ---@field verify_tls? boolean
@@ -25,6 +26,7 @@ local tables = require("tributary.support.tables")
 ---@field blocking_ca_file? string
 ---@field proxy? string
 ---@field preferred_regions? string[]
+---@field read_only? boolean
 ---@field resend? boolean
 ---@field retry? tributary.RetryPolicy
 ---@field session_store? table
@@ -40,7 +42,7 @@ Client.__index = Client
 local OPTIONS = {
   connection_string = "string",
   endpoint = "string",
-  key = "string",
+  key = "any",
   resource_token = "string",
   token_provider = "function",
   verify_tls = "boolean",
@@ -49,6 +51,7 @@ local OPTIONS = {
   blocking_ca_file = "string",
   proxy = "string",
   preferred_regions = "table",
+  read_only = "boolean",
   resend = "boolean",
   retry = "table",
   session_store = "table",
@@ -71,8 +74,8 @@ local function find_contradiction(options)
     + (options.resource_token and 1 or 0)
     + (options.token_provider and 1 or 0)
   if options.connection_string then
-    return (options.endpoint or credentials > 0)
-        and "a connection string has its own endpoint and key: give it, or endpoint and a credential"
+    return (options.endpoint or credentials > 1)
+        and "a connection string has its own endpoint, and takes one credential at most"
       or nil
   elseif not options.endpoint or credentials ~= 1 then
     return "a client needs a connection string, or endpoint and exactly one of key, token_provider and resource_token"
@@ -148,6 +151,16 @@ function Client:read_account(options)
   return self._link:send(Call.begin(options), { kind = "read_account" })
 end
 
+---Who the client signs in as: `credential`, and once it has had a token, whatever that tells of
+---`client_id`, `object_id` and `name`.
+---@return table<string, string>
+function Client:identity()
+  local secrets = self._link.secrets
+  return tables.merge(
+    secrets and secrets:identity() or { credential = select(3, self._link.account:describe()) }
+  )
+end
+
 ---Running totals: operations, failures, requests, retries, throttled, bytes_sent, bytes_received
 ---and request_charge.
 ---@return table<string, number>
@@ -173,6 +186,9 @@ return function(connection_string, options)
     options =
       tables.merge(check.options(options, OPTIONS), { connection_string = connection_string })
   end
+  if type(options.key) ~= "function" then
+    check.optional(options.key, "string", "key")
+  end
   check.options(options.retry, RETRY_OPTIONS)
   check.list(options.preferred_regions or {}, "string", "preferred_regions")
   local contradiction = find_contradiction(options)
@@ -183,6 +199,11 @@ return function(connection_string, options)
   if not account then
     return nil, message, failure
   end
-  local link = Link.new(account, options)
+  local origin, _, credential = account:describe()
+  local complete, _, refusal = sign_in.complete(options, origin, credential == "token_provider")
+  if not complete then
+    return failures.pass(refusal)
+  end
+  local link = Link.new(account, complete)
   return (setmetatable({ endpoint = link.origin, _link = link }, Client))
 end

@@ -2,11 +2,12 @@
 local Connection = require("tributary.driver.connection")
 local core = require("tributary.core")
 local current = require("tributary.driver.current")
+local failures = require("tributary.support.failure")
 local Line = require("tributary.driver.line")
 local logger = require("tributary.support.logger")
+local Secrets = require("tributary.cosmos.secrets")
 local sessions = require("tributary.cosmos.sessions")
 local tables = require("tributary.support.tables")
-local Tokens = require("tributary.cosmos.tokens")
 
 ---@class tributary.Link
 ---@field account tributary.core.Account
@@ -15,8 +16,9 @@ local Tokens = require("tributary.cosmos.tokens")
 ---@field logger tributary.Logger
 ---@field private connection tributary.Connection
 ---@field private lines table<any, tributary.Line>
+---@field read_only boolean?
 ---@field private resend boolean
----@field private tokens tributary.Tokens?
+---@field secrets tributary.Secrets?
 ---@field private session_store table?
 ---@field private on_request function?
 local Link = {}
@@ -24,6 +26,17 @@ Link.__index = Link
 
 -- In a throttled line, background work is passed by calls that start up to this much later.
 local BACKGROUND_HANDICAP_SECONDS = 10
+
+---@param request table
+---@return boolean
+local function is_write(request)
+  local kind = request.kind
+  return not (
+    kind:find("^read_")
+    or kind:find("^query")
+    or (kind == "ensure_snapshots" and not request.create)
+  )
+end
 
 ---@param account tributary.core.Account
 ---@param options tributary.ClientOptions
@@ -40,9 +53,10 @@ function Link.new(account, options)
     ),
     lines = {},
     retry = tables.merge(options.retry),
+    read_only = options.read_only,
     resend = options.resend ~= false,
     logger = log,
-    tokens = options.token_provider and Tokens.new(account, options.token_provider, origin, log),
+    secrets = Secrets.new(account, options, origin, log),
     session_store = options.session_store,
     on_request = options.on_request,
   }, Link)
@@ -110,7 +124,7 @@ function Link:drive(exchange, call)
     elseif action == "look_up" then
       self:look_up(exchange, call)
     else
-      self.tokens:provide(exchange, call)
+      self.secrets:provide(exchange, call)
     end
   end
 end
@@ -133,7 +147,9 @@ end
 ---@return any result, string? message, tributary.Failure? failure
 function Link:send(call, request, retry)
   call:driver()
-  if call.resend == false or (call.resend == nil and not self.resend) then
+  if self.read_only and is_write(request) then
+    return failures.read_only()
+  elseif call.resend == false or (call.resend == nil and not self.resend) then
     request.never_resend = true
   end
   local exchange, message, failure =
@@ -146,10 +162,10 @@ function Link:send(call, request, retry)
   if shared then
     self:shield("session_store", sessions.fetch, shared, self.origin, request.container)
   end
-  if self.tokens then
-    self.tokens:renew_if_due(call)
-  end
   self:drive(exchange, call)
+  if self.secrets then
+    self.secrets:renew_if_due(call)
+  end
   if shared then
     self:shield("session_store", sessions.publish, shared, self.origin, request.container)
   end

@@ -8,7 +8,7 @@ local Scheduler = require("tributary.driver.scheduler")
 local all = {}
 
 local DEFAULT_CONCURRENCY = 64
-local MOST_IN_FLIGHT = 256 -- on a script's loop
+local MOST_IN_FLIGHT = 128 -- on a script's loop
 
 ---@param driver tributary.Driver
 ---@param count integer

@@ -15,8 +15,11 @@ local now = core.now
 ---@field wait fun(self: any, event: tributary.Event?, due: number, call: tributary.Call) until a pulse, that time or a cancel; or less
 ---@field spawn fun(self: any, fn: function): any runs `fn`, which raises nothing, as a part of the caller
 ---@field join fun(self: any, spawned: any) waits for that, even after a cancel
----@field detach fun(self: any, fn: function) runs `fn`, which raises nothing, apart from the caller
+---@field detach fun(self: any, fn: function, background: boolean?) runs `fn`, which raises nothing, apart from the caller
+---@field closed? boolean
+---@field is_exiting? fun(): boolean
 ---@field blocks? boolean
+---@field is_brief? boolean it is a loop that lasts for one call of a script
 ---@field guard? fun(self: any, fn: function, clean_up: function, sign_of_life: tributary.Event): ... these two are for callers that can be killed
 ---@field look_seconds? number
 
@@ -72,6 +75,15 @@ function Call.begin(options, kinds, default_timeout)
     blocking = options.blocking,
   }
   return setmetatable(call, Call), options
+end
+
+---Runs `fn`, which raises nothing, apart from the caller if that is possible here; and else at once.
+---@param fn function
+function Call.detach(fn)
+  local driver = current.fiber and current.fiber.scheduler
+    or Call.begin():find_driver()
+    or blocking.keeping
+  driver:detach(fn)
 end
 
 ---Paged work gets its whole timeout for each page.

@@ -18,6 +18,7 @@ local now = core.now
 ---@field driver tributary.Driver
 ---@field first tributary.Place?
 ---@field last tributary.Place?
+---@field gathering any for those in it to share
 ---@field private owner table<any, tributary.Line>
 ---@field private name any
 local Line = {}
@@ -39,6 +40,15 @@ function Line.of(lines, name, call)
   local owner = driver and not line and lines or {}
   owner[name] = setmetatable({ driver = driver, owner = owner, name = name }, Line)
   return owner[name]
+end
+
+---Whether anyone who is still alive is at the front of that line.
+---@param lines table<any, tributary.Line>
+---@param name any
+---@return boolean
+function Line.is_taken(lines, name)
+  local first = lines[name] and lines[name].first
+  return first ~= nil and not first.called:is_abandoned() and not (lines[name].driver or {}).closed
 end
 
 ---@param rank? number the lowest goes first; without one, the order is that of arrival
@@ -116,6 +126,7 @@ end
 ---@param fn function
 ---@return any ...
 function Line:hold(place, fn)
+  place.rank = -math.huge
   local function leave()
     self:leave(place)
   end
@@ -123,6 +134,22 @@ function Line:hold(place, fn)
     return self.driver:guard(fn, leave, place.called)
   end
   return tables.finally(leave, pcall(fn))
+end
+
+---Calls `act` at that rank's turn, if it is still needed by then.
+---@param call tributary.Call
+---@param rank number
+---@param is_needed fun(): any
+---@param act fun(): tributary.Failure?
+---@return tributary.Failure? failure its own; or that of a call which ended while it waited
+function Line:turn(call, rank, is_needed, act)
+  local place = self:join(rank)
+  local _, _, failure = self:await(place, call)
+  if failure or not is_needed() then
+    self:leave(place)
+    return failure
+  end
+  return self:hold(place, act)
 end
 
 ---Calls `fn` when those who came earlier have finished.

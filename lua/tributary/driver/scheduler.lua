@@ -13,10 +13,8 @@ local NO_LIMIT = math.huge
 local DEEPEST_START = 24
 
 ---One suspension of a fiber. It ends when it is due, or sooner if something wakes it.
----@class tributary.Wait: tributary.Waiter
+---@class tributary.Wait: tributary.Waiter, tributary.Timed
 ---@field fiber tributary.Fiber
----@field due number
----@field slot integer? its place among the timers, until it is woken
 ---@field attempt tributary.core.Attempt?
 ---@field connection tributary.Connection?
 ---@field ticket integer? once its transfer has started
@@ -28,7 +26,6 @@ Wait.__index = Wait
 ---@field fibers table<tributary.Fiber, true>
 ---@field unfinished integer of those, the ones that are not in the background
 ---@field connections table<tributary.Connection, true> that it has used
----@field closed boolean?
 ---@field is_watched boolean? a host waits on its descriptor
 ---@field timers tributary.Timers
 ---@field ready tributary.Queue of fibers
@@ -100,8 +97,12 @@ function Scheduler:start(fiber, ...)
   end
 end
 
-function Scheduler:detach(fn)
-  self:start(self:admit(fn))
+function Scheduler:detach(fn, background)
+  if background then
+    self:park(self:admit(fn, true), 0):wake()
+  else
+    self:start(self:admit(fn))
+  end
 end
 
 function Scheduler:spawn(fn)
@@ -288,9 +289,10 @@ function Scheduler:step(timeout, budget)
 end
 
 ---Runs `fn` as a fiber, and steps until no other is left either. For a script that needs a loop
----for one call.
+---for one call, and in which nothing can run in the background afterwards.
 ---@param fn function it raises nothing
 function Scheduler:run(fn)
+  self.is_brief = true
   self:detach(fn)
   while self.unfinished > 0 do
     self:step(NO_LIMIT, NO_LIMIT)

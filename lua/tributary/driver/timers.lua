@@ -2,8 +2,12 @@
 
 local floor = math.floor
 
+---@class tributary.Timed
+---@field due number
+---@field slot integer? its place, while it is in the heap
+
 ---@class tributary.Timers
----@field [integer] tributary.Wait
+---@field [integer] tributary.Timed
 local Timers = {}
 Timers.__index = Timers
 
@@ -13,8 +17,7 @@ function Timers.new()
 end
 
 ---Moves `wait` up or down from `slot`, to where it belongs.
----@private
----@param wait tributary.Wait
+---@param wait tributary.Timed
 ---@param slot integer
 function Timers:settle(wait, slot)
   local parent = floor(slot / 2)
@@ -36,12 +39,12 @@ function Timers:settle(wait, slot)
   self[slot], wait.slot = wait, slot
 end
 
----@param wait tributary.Wait
+---@param wait tributary.Timed
 function Timers:add(wait)
   self:settle(wait, #self + 1)
 end
 
----@param wait tributary.Wait
+---@param wait tributary.Timed
 function Timers:remove(wait)
   local last = self[#self]
   self[#self] = nil

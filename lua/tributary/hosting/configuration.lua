@@ -2,18 +2,18 @@
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local fold = require("tributary.support.text").fold
 local sources = require("tributary.hosting.sources")
-
-local fold = sources.fold
+local tables = require("tributary.support.tables")
 
 ---@class tributary.Configuration
----@field settings tributary.Setting[] later ones win
+---@field _settings tributary.Setting[] later ones win
 local Configuration = { __name = "tributary.configuration" }
 Configuration.__index = Configuration
 
 ---@param ... table tables, files and the environment; later ones win
 ---@return tributary.Configuration? configuration, string? message, tributary.Failure? failure
-function Configuration.new(...)
+local function new(...)
   local all = {}
   for position = 1, select("#", ...) do
     local settings, message, failure = sources.read((select(position, ...)))
@@ -24,7 +24,7 @@ function Configuration.new(...)
       all[#all + 1] = setting
     end
   end
-  return (setmetatable({ settings = all }, Configuration))
+  return (setmetatable({ _settings = all }, Configuration))
 end
 
 ---@param setting tributary.Setting
@@ -44,16 +44,19 @@ local NOT_UTF8 = "is not UTF-8 text: save its source as UTF-8"
 function Configuration:get(name)
   check.argument(name, "string", "name")
   local wanted = fold(name)
-  for position = #self.settings, 1, -1 do
-    local setting = self.settings[position]
-    if fold(setting.name) == wanted then
-      if not core.is_utf8(setting.value) then
-        return refuse(setting, NOT_UTF8)
-      end
-      return setting.value
+  local found = tables.filter(self._settings, function(setting)
+    return fold(setting.name) == wanted
+  end)
+  local last = found[#found]
+  for _, setting in ipairs(found) do
+    if setting.origin == last.origin and setting.value ~= last.value then
+      return refuse(last, ("is also given as '%s', with another value"):format(setting.name))
     end
   end
-  return nil
+  if last and not core.is_utf8(last.value) then
+    return refuse(last, NOT_UTF8)
+  end
+  return last and last.value
 end
 
 ---What lies under `name`, which may be nothing.
@@ -62,13 +65,13 @@ end
 function Configuration:section(name)
   check.argument(name, "string", "name")
   local prefix, settings = fold(name) .. ":", {}
-  for _, setting in ipairs(self.settings) do
+  for _, setting in ipairs(self._settings) do
     if fold(setting.name:sub(1, #prefix)) == prefix then
       settings[#settings + 1] =
         { name = setting.name:sub(#prefix + 1), value = setting.value, origin = setting.origin }
     end
   end
-  return setmetatable({ settings = settings }, Configuration)
+  return setmetatable({ _settings = settings }, Configuration)
 end
 
 ---@param name string
@@ -107,12 +110,12 @@ end
 ---@param target table
 ---@param kinds table<string, "string"|"number">
 ---@return string[] ignored the names that are no option
-function Configuration:bind(target, kinds)
+function Configuration:_bind(target, kinds)
   local options, chosen, ignored, seen = {}, {}, {}, {}
   for option in pairs(kinds) do
     options[option_form(option)] = option
   end
-  for _, setting in ipairs(self.settings) do
+  for _, setting in ipairs(self._settings) do
     local name = setting.name:match("^[^:]*")
     local form = option_form(name)
     local earlier = chosen[form]
@@ -141,4 +144,4 @@ function Configuration:bind(target, kinds)
   return ignored
 end
 
-return Configuration
+return { new = new }

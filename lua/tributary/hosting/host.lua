@@ -1,48 +1,39 @@
 -- A built service graph, with hosted services to start and stop.
 local Call = require("tributary.driver.call")
+local Catalog = require("tributary.state.catalog")
+local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
 local Line = require("tributary.driver.line")
 local Resolver = require("tributary.hosting.resolver")
-local Snapshots = require("tributary.state.snapshots")
-local States = require("tributary.state.states")
+local transactions = require("tributary.lease.transactions")
 
 ---@class tributary.Host
 ---@field services tributary.Resolver
----@field private registrations tributary.Registration[]
----@field private started table[] hosted services, in the order that they started
----@field private running boolean
----@field private lines table<any, tributary.Line>
+---@field package _registrations tributary.Registration[]
+---@field package _started table[] hosted services, in the order that they started
+---@field package _running boolean
+---@field package _lines table<any, tributary.Line>
+---@field package _catalog tributary.Catalog?
 local Host = { __name = "tributary.host" }
 Host.__index = Host
 
 local START_OPTIONS = Call.options({ create = "boolean" })
+
 -- What a factory raises for settings that are wrong, and `start` returns.
 local BAD_SETTINGS = { options_validation = true, configuration = true, argument = true }
 
----@param services tributary.Services
----@return tributary.Host
-function Host.new(services)
-  return setmetatable({
-    services = Resolver.new(services),
-    registrations = services.registrations,
-    started = {},
-    running = false,
-    lines = {},
-  }, Host)
-end
-
 ---All are made before any starts, so that wrong options are found first.
----@private
----@return table[]? hosted, tributary.Failure? failure
-function Host:make_hosted()
+---@param host tributary.Host
+---@return table[]? hosted, string? message, tributary.Failure? failure
+local function make_hosted(host)
   local hosted = {}
-  for _, registration in ipairs(self.registrations) do
+  for _, registration in ipairs(host._registrations) do
     if registration.kind == "hosted" then
-      local made, service = pcall(self.services.resolve, self.services, registration)
+      local made, service = pcall(host.services._resolve, host.services, registration)
       if made then
         hosted[#hosted + 1] = service
       elseif failures.is(service) and BAD_SETTINGS[service.code] then
-        return nil, service
+        return failures.pass(service)
       else
         error(service, 0)
       end
@@ -51,44 +42,59 @@ function Host:make_hosted()
   return hosted
 end
 
----@private
+---@param verb string
+---@param done any what a hosted service returned
+---@return tributary.Failure?
+local function failure_of(verb, done, message, failure)
+  if done == false or (done == nil and message ~= nil) then
+    return (
+      select(
+        3,
+        failures.adopt("invalid_operation", message or "a hosted service did not " .. verb, failure)
+      )
+    )
+  end
+end
+
+---@param host tributary.Host
 ---@param call tributary.Call
 ---@param create boolean
 ---@return tributary.Failure?
-function Host:start_hosted(call, create)
-  local hosted, unmade = self:make_hosted()
+local function start_hosted(host, call, create)
+  local hosted, _, unmade = make_hosted(host)
   for _, service in ipairs(hosted or {}) do
-    if call:is_cancelled() then
-      return (select(3, failures.cancelled()))
+    local failure = call:is_cancelled() and select(3, failures.cancelled())
+      or failure_of("start", service:start(call:inner_options({ create = create })))
+    if failure then
+      return failure
     end
-    local started, message, failure = service:start(call:inner_options({ create = create }))
-    if started == false or (started == nil and message ~= nil) then
-      return (
-        select(
-          3,
-          failures.adopt("invalid_operation", message or "a hosted service did not start", failure)
-        )
-      )
-    end
-    table.insert(self.started, service)
+    table.insert(host._started, service)
   end
   return unmade
 end
 
----Stops in reverse. One that raises is logged, and does not keep the others running.
----@private
-function Host:stop_hosted()
-  while self.started[1] do
-    local service = table.remove(self.started)
-    local returned, problem = true, nil
+---Stops in reverse. One that fails or raises is logged, and does not keep the others running.
+---@param host tributary.Host
+---@param call tributary.Call
+---@return tributary.Failure? first
+local function stop_hosted(host, call)
+  local first
+  while host._started[1] do
+    local service, failure = table.remove(host._started), nil
     if service.stop then
-      returned, problem = pcall(service.stop, service)
+      local returned, done, message, cause = pcall(service.stop, service, call:inner_options())
+      failure = returned and failure_of("stop", done, message, cause)
+        or not returned and select(3, failures.adopt("invalid_operation", done))
     end
-    if not returned then
-      self.services:get("logger"):error("a hosted service failed to stop: " .. tostring(problem))
+    if failure then
+      host.services
+        :get("logger")
+        :error("a hosted service failed to stop: " .. failures.text(failure))
     end
+    first = first or failure or nil
   end
-  self.running = false
+  host._running = false
+  return first
 end
 
 ---Validates the options, then starts the hosted services in order. After a failure those that had
@@ -97,56 +103,111 @@ end
 ---@return true? started, string? message, tributary.Failure? failure
 function Host:start(options)
   local call, given = Call.begin(options, START_OPTIONS)
-  local other = self.lines.start
-  local line = Line.of(self.lines, "start", call)
+  local other, line = self._lines.start, Line.of(self._lines, "start", call)
   if other and other ~= line then
     return failures.new("invalid_operation", "the host is already starting")
   end
   return line:run(call, function()
-    if self.running then
+    if self._running then
       return true
     end
-    self:stop_hosted() -- those of a starter that was killed
-    local returned, failure = pcall(self.start_hosted, self, call, given.create ~= false)
+    stop_hosted(self, call) -- those of a starter that was killed
+    local returned, failure = pcall(start_hosted, self, call, given.create ~= false)
     if returned and not failure then
-      self.running = true
+      self._running = true
       return true
     end
-    self:stop_hosted()
+    stop_hosted(self, Call.begin({ blocking = call.blocking }))
     if not returned then
       error(failure, 0)
     end
-    ---@cast failure -nil
-    return nil, failure.message, failure
+    return failures.pass(failure)
   end)
 end
 
----Stops the hosted services, and closes what the graph made: never an instance that was supplied.
-function Host:stop()
-  self:stop_hosted()
+---Releases the leases, stops the hosted services, and closes what the graph made: never an instance
+---that was supplied. It does all of that even after a failure, and then returns the first.
+---@param options? tributary.CallOptions
+---@return true? stopped, string? message, tributary.Failure? failure
+function Host:stop(options)
+  local call, catalog = Call.begin(options), self._catalog
+  local unreleased = catalog and catalog:close(call)
+  local failure = stop_hosted(self, call)
+  self._catalog = nil
   self.services:close()
+  if unreleased or failure then
+    return failures.pass(unreleased or failure)
+  end
+  return true
 end
 
-Host.__close = Host.stop
+function Host:__close()
+  self:stop()
+end
+
+---@param host tributary.Host
+---@return tributary.Catalog
+local function catalog_of(host)
+  local services = host.services
+  host._catalog = host._catalog
+    or Catalog.new(
+      services:get("snapshot_type_registry"),
+      services:get("snapshot_storage_provider"),
+      services:get("logger")
+    )
+  return host._catalog
+end
+
+---@param host tributary.Host
+---@param name string
+---@param history boolean
+---@return any
+local function open(host, name, history)
+  local definition = host.services:get("snapshot_type_registry"):_require(name, history)
+  return catalog_of(host):open(definition)
+end
 
 ---The versions of a type that has a history.
 ---@param name string
 ---@return tributary.Snapshots
 function Host:snapshots(name)
-  return Snapshots.new(
-    self.services:get("snapshot_type_registry"):require(name, true),
-    self.services:get("snapshot_storage_provider")
-  )
+  return open(self, name, true)
 end
 
 ---The current values of a type that has none.
 ---@param name string
 ---@return tributary.States
 function Host:states(name)
-  return States.new(
-    self.services:get("snapshot_type_registry"):require(name, false),
-    self.services:get("snapshot_storage_provider")
-  )
+  return open(self, name, false)
 end
 
-return Host
+---Removes an entity from every registered type, with its backups.
+---@param entity_id string
+---@param options? tributary.CallOptions
+---@return integer? removed how many states and versions there were
+---@return string? message, tributary.Failure? failure
+function Host:erase(entity_id, options)
+  check.argument(entity_id, "string", "entity_id")
+  return catalog_of(self):erase(Call.begin(options), entity_id)
+end
+
+---Saves all of the leases or none. Change their states, and call it without yielding between.
+---@param leases tributary.Lease[] of this host
+---@param options? tributary.CallOptions
+---@return true? saved, string? message, tributary.Failure? failure
+function Host:save_together(leases, options)
+  check.list(leases, "tributary.lease", "leases")
+  return transactions.save_together(Call.begin(options), catalog_of(self).keepers, leases)
+end
+
+---@param services tributary.Services
+---@return tributary.Host
+return function(services)
+  return setmetatable({
+    services = Resolver.new(services),
+    _registrations = services._registrations,
+    _started = {},
+    _running = false,
+    _lines = {},
+  }, Host)
+end

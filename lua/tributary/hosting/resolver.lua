@@ -4,13 +4,13 @@ local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
 
 ---@class tributary.Resolver
----@field private services tributary.Services
----@field private root tributary.Resolver
----@field private instances table<tributary.Registration, any>
----@field private owned table[] what it made and has to close, oldest first
----@field private claimed table<any, true> shared by all: each instance that has an owner
----@field private making table<any, tributary.Registration[]> shared by all: each thread's open factories
----@field private closed boolean?
+---@field _services tributary.Services
+---@field _root tributary.Resolver
+---@field _instances table<tributary.Registration, any>
+---@field _owned table[] what it made and has to close, oldest first
+---@field _claimed table<any, true> shared by all: each instance that has an owner
+---@field _making table<any, tributary.Registration[]> shared by all: each thread's open factories
+---@field _closed boolean?
 local Resolver = { __name = "tributary.resolver" }
 Resolver.__index = Resolver
 
@@ -18,18 +18,18 @@ local WEAK_KEYS = { __mode = "k" }
 
 ---@param services tributary.Services
 ---@return tributary.Resolver
-function Resolver.new(services)
+local function new(services)
   local root = setmetatable({
-    services = services,
-    instances = {},
-    owned = {},
-    claimed = setmetatable({}, WEAK_KEYS),
-    making = setmetatable({}, WEAK_KEYS),
+    _services = services,
+    _instances = {},
+    _owned = {},
+    _claimed = setmetatable({}, WEAK_KEYS),
+    _making = setmetatable({}, WEAK_KEYS),
   }, Resolver)
-  root.root = root
-  for _, registration in ipairs(services.registrations) do
+  root._root = root
+  for _, registration in ipairs(services._registrations) do
     if type(registration.instance) == "table" then
-      root.claimed[registration.instance] = true
+      root._claimed[registration.instance] = true
     end
   end
   return root
@@ -38,12 +38,12 @@ end
 ---@return tributary.Resolver
 function Resolver:create_scope()
   return setmetatable({
-    services = self.services,
-    root = self.root,
-    instances = {},
-    owned = {},
-    claimed = self.claimed,
-    making = self.making,
+    _services = self._services,
+    _root = self._root,
+    _instances = {},
+    _owned = {},
+    _claimed = self._claimed,
+    _making = self._making,
   }, Resolver)
 end
 
@@ -73,13 +73,12 @@ local function refuse_cycle(open, registration)
 end
 
 ---A factory may yield, so each thread has its own trail.
----@private
 ---@param registration tributary.Registration
 ---@return any
-function Resolver:make(registration)
-  local thread = coroutine.running() or self.root
-  local open = self.making[thread] or {}
-  self.making[thread] = open
+function Resolver:_make(registration)
+  local thread = coroutine.running() or self._root
+  local open = self._making[thread] or {}
+  self._making[thread] = open
   refuse_cycle(open, registration)
   open[#open + 1] = registration
   local returned, instance, message, failure = pcall(registration.factory, self)
@@ -103,49 +102,48 @@ function Resolver:make(registration)
   end
   if
     type(instance) == "table"
-    and not self.claimed[instance]
+    and not self._claimed[instance]
     and type(instance.close) == "function"
   then
-    self.claimed[instance], self.owned[#self.owned + 1] = true, instance
+    self._claimed[instance], self._owned[#self._owned + 1] = true, instance
   end
   return instance
 end
 
 ---@param registration tributary.Registration
 ---@return any
-function Resolver:resolve(registration)
-  if self.closed then
+function Resolver:_resolve(registration)
+  if self._closed then
     failures.raise("invalid_operation", "the scope is closed")
   elseif not registration.factory then
     return registration.instance
   elseif registration.lifetime == "transient" then
-    return self:make(registration)
-  elseif registration.lifetime == "scoped" and self == self.root then
+    return self:_make(registration)
+  elseif registration.lifetime == "scoped" and self == self._root then
     failures.raise(
       "invalid_operation",
       describe(registration.name, registration.key)
         .. " is scoped: ask a scope for it, from create_scope()"
     )
   end
-  local keeper = registration.lifetime == "scoped" and self or self.root
-  if keeper.instances[registration] == nil then
-    local instance = keeper:make(registration)
+  local keeper = registration.lifetime == "scoped" and self or self._root
+  if keeper._instances[registration] == nil then
+    local instance = keeper:_make(registration)
     -- Another task may have finished first, while the factory was waiting.
-    if keeper.instances[registration] == nil then
-      keeper.instances[registration] = instance
+    if keeper._instances[registration] == nil then
+      keeper._instances[registration] = instance
     end
   end
-  return keeper.instances[registration]
+  return keeper._instances[registration]
 end
 
----@private
 ---@param name string
 ---@param key string?
 ---@return any
-function Resolver:lookup(name, key)
+function Resolver:_lookup(name, key)
   check.argument(name, "string", "name")
-  return self:resolve(
-    self.services:find(name, key)
+  return self:_resolve(
+    self._services:_find(name, key)
       or failures.raise("invalid_operation", "no service is registered as " .. describe(name, key)) --[[@as tributary.Registration]]
   )
 end
@@ -153,7 +151,7 @@ end
 ---@param name string
 ---@return any
 function Resolver:get(name)
-  return self:lookup(name, nil)
+  return self:_lookup(name, nil)
 end
 
 ---@param name string
@@ -161,7 +159,7 @@ end
 ---@return any
 function Resolver:get_keyed(name, key)
   check.argument(key, "string", "key")
-  return self:lookup(name, key)
+  return self:_lookup(name, key)
 end
 
 ---Makes nothing.
@@ -171,16 +169,16 @@ end
 function Resolver:has(name, key)
   check.argument(name, "string", "name")
   check.optional(key, "string", "key")
-  return self.services:find(name, key) ~= nil
+  return self._services:_find(name, key) ~= nil
 end
 
 ---A fresh table, after every `configure` and then every `post_configure` of that name.
 ---@param name string
 ---@return table
-function Resolver:build_options(name)
+function Resolver:_build_options(name)
   local options = {}
   for _, kind in ipairs({ "configure", "post_configure" }) do
-    for _, registration in ipairs(self.services.registrations) do
+    for _, registration in ipairs(self._services._registrations) do
       if registration.kind == kind and registration.name == name then
         registration.factory(options)
       end
@@ -192,10 +190,10 @@ end
 ---Closes what this resolver made, newest first. All are closed even if one raises; the first error
 ---is then raised again. The root can be used afresh afterwards.
 function Resolver:close()
-  local owned, first_error = self.owned, nil
-  self.instances, self.owned, self.closed = {}, {}, self ~= self.root
+  local owned, first_error = self._owned, nil
+  self._instances, self._owned, self._closed = {}, {}, self ~= self._root
   for position = #owned, 1, -1 do
-    self.claimed[owned[position]] = nil
+    self._claimed[owned[position]] = nil
     local returned, problem = pcall(owned[position].close, owned[position])
     first_error = first_error or (not returned and { problem })
   end
@@ -206,4 +204,4 @@ end
 
 Resolver.__close = Resolver.close
 
-return Resolver
+return { new = new }

@@ -5,16 +5,16 @@ local Configuration = require("tributary.hosting.configuration")
 local core = require("tributary.core")
 local diagnostics = require("tributary.hosting.diagnostics")
 local failures = require("tributary.support.failure")
-local register_cosmos = require("tributary.cosmos.snapshots.registration")
-local register_sqlite = require("tributary.sqlite.registration")
+local register_cosmos = require("tributary.hosting.providers.cosmos")
+local register_sqlite = require("tributary.hosting.providers.sqlite")
 local TypeRegistry = require("tributary.state.registry")
 
 ---@class tributary.Runtime
----@field state "open"|"closed"|"attached"
----@field steps fun(staged: { services: tributary.Services })[]
----@field types tributary.TypeRegistry
----@field private has_cosmos boolean?
----@field private has_sqlite boolean?
+---@field _state "open"|"closed"|"attached"
+---@field _steps fun(staged: { services: tributary.Services })[]
+---@field _types tributary.TypeRegistry
+---@field _has_cosmos boolean?
+---@field _has_sqlite boolean?
 local Runtime = { __name = "tributary.runtime" }
 Runtime.__index = Runtime
 
@@ -34,21 +34,20 @@ local REFUSALS = {
 }
 
 ---@return tributary.Runtime
-function Runtime.new()
-  return setmetatable({ state = "open", steps = {}, types = TypeRegistry.new() }, Runtime)
+local function new()
+  return setmetatable({ _state = "open", _steps = {}, _types = TypeRegistry.new() }, Runtime)
 end
 
----@private
-function Runtime:require_open()
-  diagnostics.raise("builder_validation", { REFUSALS[self.state] })
+function Runtime:_require_open()
+  diagnostics.raise("builder_validation", { REFUSALS[self._state] })
 end
 
 ---@param step fun(staged: { services: tributary.Services })
 ---@return tributary.Runtime
 function Runtime:configure_silo(step)
-  self:require_open()
+  self:_require_open()
   check.argument(step, "function", "the configure_silo callback")
-  table.insert(self.steps, step)
+  table.insert(self._steps, step)
   return self
 end
 
@@ -81,9 +80,9 @@ end
 ---@param ... string|table|fun(snapshot: tributary.SnapshotOptions) a connection string, then a callback or a configuration; each is optional
 ---@return tributary.Runtime
 function Runtime:add_cosmos_snapshot_storage_provider(...)
-  self:require_open()
+  self:_require_open()
   local connection_string, source = pick_overload(...)
-  if self.has_cosmos then
+  if self._has_cosmos then
     diagnostics.raise("builder_validation", {
       diagnostics.new(
         codes.duplicate_snapshot_composition,
@@ -92,7 +91,7 @@ function Runtime:add_cosmos_snapshot_storage_provider(...)
       ),
     })
   end
-  self.has_cosmos = true
+  self._has_cosmos = true
   return self:configure_silo(function(staged)
     register_cosmos(staged.services, connection_string, source)
   end)
@@ -101,17 +100,17 @@ end
 ---@param path string
 ---@return tributary.Runtime
 function Runtime:add_sqlite_snapshot_storage_provider(path)
-  self:require_open()
+  self:_require_open()
   check.argument(path, "string", "path")
   if core.is_blank(path) or path:find("\0", 1, true) then
     failures.raise("argument", "the path of the SQLite file is blank, or has a NUL byte")
-  elseif self.has_sqlite then
+  elseif self._has_sqlite then
     failures.raise(
       "invalid_operation",
       "the SQLite snapshot provider was added to this runtime twice"
     )
   end
-  self.has_sqlite = true
+  self._has_sqlite = true
   return self:configure_silo(function(staged)
     register_sqlite(staged.services, path)
   end)
@@ -120,9 +119,9 @@ end
 ---@param definition tributary.SnapshotType
 ---@return tributary.Runtime
 function Runtime:add_snapshot_type(definition)
-  self:require_open()
-  self.types:add(definition)
+  self:_require_open()
+  self._types:_add(definition)
   return self
 end
 
-return Runtime
+return { new = new }

@@ -16,36 +16,34 @@ local tables = require("tributary.support.tables")
 ---@field alias_of tributary.Registration? the registration whose lifetime this one took
 
 ---@class tributary.Services
----@field registrations tributary.Registration[]
----@field locked string? why nothing may be registered now
+---@field _registrations tributary.Registration[]
+---@field _locked string? why nothing may be registered now
 local Services = { __name = "tributary.services" }
 Services.__index = Services
 
 ---@param registrations? tributary.Registration[] to start from a copy of
 ---@return tributary.Services
-function Services.new(registrations)
-  return setmetatable({ registrations = tables.merge(registrations) }, Services)
+local function new(registrations)
+  return setmetatable({ _registrations = tables.merge(registrations) }, Services)
 end
 
----@private
 ---@param registration tributary.Registration
 ---@return tributary.Services
-function Services:append(registration)
+function Services:_append(registration)
   check.argument(registration.name, "string", "name")
-  if self.locked then
-    failures.raise("invalid_operation", self.locked)
+  if self._locked then
+    failures.raise("invalid_operation", self._locked)
   end
-  table.insert(self.registrations, registration)
+  table.insert(self._registrations, registration)
   return self
 end
 
----@private
 ---@param lifetime string
 ---@param name string
 ---@param key string?
 ---@param source any a factory, or for a singleton an instance
 ---@return tributary.Services
-function Services:add(lifetime, name, key, source)
+function Services:_add(lifetime, name, key, source)
   local registration = { kind = "service", name = name, key = key, lifetime = lifetime }
   if lifetime == "singleton" and source ~= nil and type(source) ~= "function" then
     registration.instance = source
@@ -53,16 +51,16 @@ function Services:add(lifetime, name, key, source)
     check.argument(source, "function", "factory")
     registration.factory = source
   end
-  return self:append(registration)
+  return self:_append(registration)
 end
 
 ---The registration that resolves: the last one.
 ---@param name string
 ---@param key string?
 ---@return tributary.Registration?
-function Services:find(name, key)
-  for position = #self.registrations, 1, -1 do
-    local registration = self.registrations[position]
+function Services:_find(name, key)
+  for position = #self._registrations, 1, -1 do
+    local registration = self._registrations[position]
     if registration.kind == "service" and registration.name == name and registration.key == key then
       return registration
     end
@@ -73,7 +71,7 @@ end
 ---@return fun(self: tributary.Services, name: string, factory: tributary.Factory|any): tributary.Services
 local function adder(lifetime)
   return function(self, name, source)
-    return self:add(lifetime, name, nil, source) ---@diagnostic disable-line: invisible
+    return self:_add(lifetime, name, nil, source)
   end
 end
 
@@ -82,7 +80,7 @@ end
 local function keyed_adder(lifetime)
   return function(self, name, key, source)
     check.argument(key, "string", "key")
-    return self:add(lifetime, name, key, source) ---@diagnostic disable-line: invisible
+    return self:_add(lifetime, name, key, source)
   end
 end
 
@@ -97,7 +95,7 @@ Services.add_keyed_transient = keyed_adder("transient")
 ---@param source tributary.Factory|any
 ---@return tributary.Services
 function Services:try_add_singleton(name, source)
-  return self:find(name) and self or self:add_singleton(name, source)
+  return self:_find(name) and self or self:add_singleton(name, source)
 end
 
 ---The service has `start(self, options)`, and may have `stop(self)`.
@@ -105,7 +103,7 @@ end
 ---@return tributary.Services
 function Services:add_hosted_service(factory)
   check.argument(factory, "function", "factory")
-  return self:append({
+  return self:_append({
     kind = "hosted",
     name = "a hosted service",
     lifetime = "singleton",
@@ -113,16 +111,26 @@ function Services:add_hosted_service(factory)
   })
 end
 
+---Has the service `name` be what `decorator` makes of it. What its factory made is still closed.
+---@param name string
+---@param decorator fun(service: any): any
+function Services:_decorate(name, decorator)
+  local inner = assert(self:_find(name))
+  self:_add(inner.lifetime, name, nil, function(resolver)
+    return decorator(resolver:_resolve(inner))
+  end)
+end
+
 ---Adds services that resolve `target`, with the lifetime that it has now.
 ---@param target string
 ---@param ... string
-function Services:add_aliases(target, ...)
-  local aliased = assert(self:find(target))
+function Services:_add_aliases(target, ...)
+  local aliased = assert(self:_find(target))
   local function resolve(resolver)
     return resolver:get(target)
   end
   for _, name in ipairs({ ... }) do
-    self:append({
+    self:_append({
       kind = "service",
       name = name,
       lifetime = aliased.lifetime,
@@ -132,17 +140,16 @@ function Services:add_aliases(target, ...)
   end
 end
 
----@private
 ---@param kind "configure"|"post_configure"
 ---@param name string
 ---@param fn fun(options: table)
 ---@return tributary.Services
-function Services:add_options_step(kind, name, fn)
+function Services:_add_options_step(kind, name, fn)
   check.argument(fn, "function", "fn")
   return self
-    :append({ kind = kind, name = name, factory = fn })
+    :_append({ kind = kind, name = name, factory = fn })
     :try_add_singleton(name, function(resolver)
-      return resolver:build_options(name)
+      return resolver:_build_options(name)
     end)
 end
 
@@ -151,7 +158,7 @@ end
 ---@param fn fun(options: table)
 ---@return tributary.Services
 function Services:configure(name, fn)
-  return self:add_options_step("configure", name, fn)
+  return self:_add_options_step("configure", name, fn)
 end
 
 ---Like `configure`, but after all of those.
@@ -159,17 +166,17 @@ end
 ---@param fn fun(options: table)
 ---@return tributary.Services
 function Services:post_configure(name, fn)
-  return self:add_options_step("post_configure", name, fn)
+  return self:_add_options_step("post_configure", name, fn)
 end
 
 ---@param name string
-function Services:discard_configure(name)
-  for position = #self.registrations, 1, -1 do
-    local registration = self.registrations[position]
+function Services:_discard_configure(name)
+  for position = #self._registrations, 1, -1 do
+    local registration = self._registrations[position]
     if registration.kind == "configure" and registration.name == name then
-      table.remove(self.registrations, position)
+      table.remove(self._registrations, position)
     end
   end
 end
 
-return Services
+return { new = new }

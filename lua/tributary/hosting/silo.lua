@@ -2,7 +2,7 @@
 local check = require("tributary.support.check")
 local diagnostics = require("tributary.hosting.diagnostics")
 local failures = require("tributary.support.failure")
-local Host = require("tributary.hosting.host")
+local new_host = require("tributary.hosting.host")
 local logger = require("tributary.support.logger")
 local Runtime = require("tributary.hosting.runtime")
 local Services = require("tributary.hosting.services")
@@ -10,33 +10,31 @@ local TypeRegistry = require("tributary.state.registry")
 
 ---@class tributary.Silo
 ---@field services tributary.Services
----@field private runtime tributary.Runtime? the one that is composing, or has been attached
+---@field _runtime tributary.Runtime? the one that is composing, or has been attached
 local Silo = { __name = "tributary.silo_builder" }
 Silo.__index = Silo
 
 ---@return tributary.Silo
-function Silo.new()
+local function new()
   return setmetatable({ services = Services.new() }, Silo)
 end
 
----@private
-function Silo:require_unlocked()
-  if self.services.locked then
-    failures.raise("invalid_operation", self.services.locked)
+function Silo:_require_unlocked()
+  if self.services._locked then
+    failures.raise("invalid_operation", self.services._locked)
   end
 end
 
----@private
 ---@param runtime tributary.Runtime
 ---@param configure fun(runtime: tributary.Runtime)
 ---@param staged tributary.Services
-function Silo:compose(runtime, configure, staged)
+function Silo:_compose(runtime, configure, staged)
   configure(runtime)
-  runtime.state = "closed"
-  self.services.locked = "inside a configure_silo step, register on staged.services"
-  staged.registrations = Services.new(self.services.registrations).registrations
-  staged:add_singleton("snapshot_type_registry", runtime.types)
-  for _, step in ipairs(runtime.steps) do
+  runtime._state = "closed"
+  self.services._locked = "inside a configure_silo step, register on staged.services"
+  staged._registrations = Services.new(self.services._registrations)._registrations
+  staged:add_singleton("snapshot_type_registry", runtime._types)
+  for _, step in ipairs(runtime._steps) do
     step({ services = staged })
   end
 end
@@ -46,7 +44,7 @@ end
 ---@return tributary.Silo
 function Silo:use_mississippi(configure)
   check.argument(configure, "function", "the use_mississippi callback")
-  if self.runtime then
+  if self._runtime then
     diagnostics.raise("builder_validation", {
       diagnostics.new(
         diagnostics.codes.duplicate_host_attachment,
@@ -55,18 +53,18 @@ function Silo:use_mississippi(configure)
       ),
     })
   end
-  self:require_unlocked()
+  self:_require_unlocked()
 
   local runtime, staged, before =
-    Runtime.new(), Services.new(), Services.new(self.services.registrations)
-  self.runtime = runtime
-  local composed, problem = pcall(self.compose, self, runtime, configure, staged)
-  staged.locked = "the composition that these staged services belong to has ended"
-  self.services.locked = nil
-  self.services.registrations = (composed and staged or before).registrations
-  runtime.state = composed and "attached" or "closed"
+    Runtime.new(), Services.new(), Services.new(self.services._registrations)
+  self._runtime = runtime
+  local composed, problem = pcall(self._compose, self, runtime, configure, staged)
+  staged._locked = "the composition that these staged services belong to has ended"
+  self.services._locked = nil
+  self.services._registrations = (composed and staged or before)._registrations
+  runtime._state = composed and "attached" or "closed"
   if not composed then
-    self.runtime = nil
+    self._runtime = nil
     error(problem, 0)
   end
   return self
@@ -74,17 +72,17 @@ end
 
 ---@return tributary.Host
 function Silo:build()
-  self:require_unlocked()
-  if self.runtime and self.runtime.state ~= "attached" then
+  self:_require_unlocked()
+  if self._runtime and self._runtime._state ~= "attached" then
     failures.raise("invalid_operation", "build the host after use_mississippi has returned")
   end
   local services = self.services
-  for _, registration in ipairs(services.registrations) do
+  for _, registration in ipairs(services._registrations) do
     local target = registration.alias_of
     if
       target
-      and services:find(registration.name) == registration
-      and services:find(target.name) ~= target
+      and services:_find(registration.name) == registration
+      and services:_find(target.name) ~= target
     then
       failures.raise(
         "invalid_operation",
@@ -97,8 +95,8 @@ function Silo:build()
   end
   services:try_add_singleton("logger", logger.default)
   services:try_add_singleton("snapshot_type_registry", TypeRegistry.new())
-  services.locked = "the silo's host is already built"
-  return Host.new(services)
+  services._locked = "the silo's host is already built"
+  return new_host(services)
 end
 
-return Silo
+return { new = new }

@@ -2,6 +2,7 @@
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local fold = require("tributary.support.text").fold
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Setting
@@ -10,7 +11,7 @@ local tables = require("tributary.support.tables")
 ---@field origin { name: string } the same table for all the settings of one source
 
 ---@class tributary.Source
----@field read fun(): tributary.Setting[]?, string?, tributary.Failure?
+---@field _read fun(): tributary.Setting[]?, string?, tributary.Failure?
 
 local sources = {}
 
@@ -18,7 +19,12 @@ local Source = { __name = "tributary.configuration_source" }
 
 local MAX_FILE_BYTES = 4 * 1024 * 1024
 local MAX_DEPTH = 128
+local MAX_TABLE_ENTRIES = 1000000
 local NO_SUCH_FILE = 2
+
+-- How App Service hands over connection strings.
+local CONNECTION_PREFIXES =
+  { custom = true, docdb = true, mysql = true, sql = true, sqlazure = true }
 
 ---@param names_and_values string[]
 ---@param source_name string
@@ -57,7 +63,18 @@ local function read_file(path, optional)
       path .. ": " .. failures.text(failure --[[@as tributary.Failure]])
     )
   end
-  return settings_of(parsed, path)
+  local settings, seen = settings_of(parsed, path), {}
+  for _, setting in ipairs(settings) do
+    local name = fold(setting.name)
+    if (seen[name] or setting.value) ~= setting.value then
+      return failures.new(
+        "configuration",
+        ("%s: '%s' is given twice, with different values"):format(path, setting.name)
+      )
+    end
+    seen[name] = setting.value
+  end
+  return settings
 end
 
 ---A .NET appsettings.json: comments, trailing commas and byte-order marks are all taken.
@@ -68,19 +85,23 @@ function sources.json_file(path, options)
   check.argument(path, "string", "path")
   local optional = check.options(options, { optional = "boolean" }).optional
   return setmetatable({
-    read = function()
+    _read = function()
       return read_file(path, optional)
     end,
   }, Source)
 end
 
----Lower case for ASCII letters, whatever the locale.
----@param name string
----@return string
-function sources.fold(name)
-  return (name:gsub("[A-Z]", function(letter)
-    return string.char(letter:byte() + 32)
-  end))
+---@return tributary.Setting[]
+local function variables()
+  local settings = settings_of(core.environment(), "the environment")
+  for position = 1, #settings do
+    local setting = settings[position]
+    local service, name_at = fold(setting.name):match("^([a-z]+)connstr_()")
+    settings[#settings + 1] = CONNECTION_PREFIXES[service]
+        and tables.merge(setting, { name = "ConnectionStrings:" .. setting.name:sub(name_at) })
+      or nil
+  end
+  return settings
 end
 
 ---The variables that start with `prefix`, without it. Two underscores nest.
@@ -88,13 +109,13 @@ end
 ---@return tributary.Source
 function sources.environment(prefix)
   check.optional(prefix, "string", "prefix")
-  local wanted = sources.fold((prefix or ""):gsub("__", ":"))
+  local wanted = fold((prefix or ""):gsub("__", ":"))
   return setmetatable({
-    read = function()
+    _read = function()
       local settings = {}
-      for _, setting in ipairs(settings_of(core.environment(), "the environment")) do
+      for _, setting in ipairs(variables()) do
         local name = setting.name:gsub("__", ":")
-        if sources.fold(name:sub(1, #wanted)) == wanted then
+        if fold(name:sub(1, #wanted)) == wanted then
           setting.name = name:sub(#wanted + 1):gsub("^:", "")
           settings[#settings + 1] = setting
         end
@@ -126,7 +147,7 @@ end
 ---@param node table
 ---@param prefix string
 ---@param depth integer
----@param out string[]
+---@param out { [integer]: string, entries: integer? }
 ---@return string[]
 local function flatten(node, prefix, depth, out)
   if depth > MAX_DEPTH then
@@ -136,6 +157,10 @@ local function flatten(node, prefix, depth, out)
     )
   end
   local children = {}
+  out.entries = (out.entries or 0) + 1
+  if out.entries + #out > MAX_TABLE_ENTRIES then
+    check.misuse("the configuration table has more than a million entries")
+  end
   for key, value in pairs(node) do
     children[prefix .. text_of(type(key) == "number" and key - 1 or key)] = value
   end
@@ -154,9 +179,9 @@ end
 function sources.read(source)
   check.argument(source, "table", "a configuration source")
   if getmetatable(source) == Source then
-    return source.read()
+    return source._read()
   elseif check.kind_of(source) == "tributary.configuration" then
-    return source.settings
+    return source._settings
   end
   return settings_of(flatten(source, "", 1, {}), "a configuration table")
 end

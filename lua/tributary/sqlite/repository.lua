@@ -1,4 +1,4 @@
--- Snapshots in a SQLite file. Every call runs at once, and waits only for another writer's lock.
+-- Snapshots in a SQLite file. Every call runs at once, and yields only to wait for another writer's lock.
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local sqlite = require("tributary.sqlite.core")
@@ -6,24 +6,22 @@ local sqlite = require("tributary.sqlite.core")
 local ngx = package.loaded.ngx
 
 ---@class tributary.SqliteRepository: tributary.Repository
+---@field in_memory boolean
+---@field private is_shared boolean?
 ---@field private database tributary.core.Database?
 local Repository = { format = "sqlite" }
 Repository.__index = Repository
 
+local FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.02
 local PARTS = { "brook_name", "snapshot_storage_name", "entity_id", "reducers_hash" }
 
 ---@param path string
 ---@return tributary.SqliteRepository
 function Repository.new(path)
-  return setmetatable({ database = sqlite.database(path) }, Repository)
-end
-
----nginx's master is about to fork, and its workers must not inherit an open file.
-local function close_in_master(database, ...)
-  if ngx and ngx.get_phase() == "init" then
-    database:close()
-  end
-  return ...
+  return setmetatable(
+    { database = sqlite.database(path), in_memory = path == ":memory:" },
+    Repository
+  )
 end
 
 ---@private
@@ -32,13 +30,31 @@ end
 ---@param ... any
 ---@return any, any, tributary.Failure?
 function Repository:run(call, method, ...)
-  local database = self.database
-  if not database then
-    return failures.new("invalid_operation", "the store is closed, since its host was stopped")
-  elseif call:is_cancelled() then
+  local can_wait, pause = call:find_driver() ~= nil, FIRST_PAUSE
+  while self.database and not call:is_cancelled() do
+    local database = self.database --[[@as tributary.core.Database]]
+    local result, message, failure =
+      database[method](database, can_wait and 0 or call:remaining(), ...)
+    -- nginx's master is about to fork, and its workers must not inherit an open file.
+    if ngx and ngx.get_phase() == "init" and not self.in_memory then
+      database:close()
+    end
+    if not failure then
+      return result
+    elseif failure.reason ~= "locked" or not can_wait or call:remaining() == 0 then
+      return nil, message, failure
+    end
+    call:sleep(math.min(pause, call:remaining()))
+    pause = math.min(pause * 2, LONGEST_PAUSE)
+  end
+  if self.database then
     return failures.cancelled()
   end
-  return close_in_master(database, database[method](database, call:remaining(), ...))
+  return failures.new(
+    "invalid_operation",
+    "the store is closed, since its host was stopped",
+    { reason = "closed" }
+  )
 end
 
 ---@param call tributary.Call
@@ -48,8 +64,15 @@ function Repository:initialize(call, create)
   return self:run(call, "open", create)
 end
 
+---A repository on the same memory, which lasts until nobody refers to it.
+---@return tributary.SqliteRepository
+function Repository:share()
+  self.is_shared = true
+  return setmetatable({ database = self.database, in_memory = true }, Repository)
+end
+
 function Repository:close()
-  if self.database then
+  if self.database and not self.is_shared then
     self.database:close()
   end
   self.database = nil

@@ -10,14 +10,20 @@ local tables = require("tributary.support.tables")
 
 ---@class tributary.SnapshotType
 ---@field name string APP.MODULE.NAME.Vn
----@field brook_name string
+---@field brook_name? string the default is the name without its .Vn
 ---@field reducers_hash? string the default, without a history, is ""
 ---@field history? boolean the default is true
 ---@field serializer? tributary.Serializer the default is tributary.json
 ---@field data_content_type? string the default is "application/json"
+---@field default? fun(entity_id: string): any, string?
+---@field validate? fun(state: any): boolean, string?
+---@field migrations? (fun(state: any): any)[]
+---@field operation_ids? integer these three are for a type without a history
+---@field backups? boolean|{ every?: number, keep?: integer }
+---@field leases? boolean|{ duration?: number, autosave?: number }
 
 ---@class tributary.TypeRegistry
----@field private types table<string, tributary.SnapshotType>
+---@field _types table<string, tributary.SnapshotType>
 local Registry = { __name = "tributary.type_registry" }
 Registry.__index = Registry
 
@@ -28,6 +34,17 @@ local FIELDS = {
   history = "boolean",
   serializer = "table",
   data_content_type = "string",
+  default = "function",
+  validate = "function",
+  migrations = "table",
+  operation_ids = "positive",
+  backups = "any",
+  leases = "any",
+}
+-- Each is true, or a table of these.
+local SWITCHES = {
+  backups = { every = "seconds", keep = "positive" },
+  leases = { duration = "period", autosave = "period" },
 }
 local DEFAULTS = {
   reducers_hash = "",
@@ -37,16 +54,26 @@ local DEFAULTS = {
 }
 
 ---@return tributary.TypeRegistry
-function Registry.new()
-  return setmetatable({ types = {} }, Registry)
+local function new()
+  return setmetatable({ _types = {} }, Registry)
 end
 
 ---@param definition tributary.SnapshotType
-function Registry:add(definition)
+function Registry:_add(definition)
   check.argument(definition, "table", "the snapshot type")
   local kept = tables.merge(DEFAULTS, check.options(definition, FIELDS))
   check.argument(kept.name, "string", "name")
-  check.argument(kept.brook_name, "string", "brook_name")
+  kept.brook_name = kept.brook_name or (kept.name:gsub("%.V%d+$", ""))
+  check.list(kept.migrations or {}, "function", "migrations")
+  kept.migrations = kept.migrations and tables.merge(kept.migrations)
+  for name, fields in pairs(SWITCHES) do
+    if type(kept[name]) ~= "boolean" then
+      kept[name] = kept[name] and tables.merge(check.options(kept[name], fields))
+    end
+  end
+  if kept.history and (kept.leases or kept.backups or kept.operation_ids) then
+    check.misuse("leases, backups and operation_ids need history = false")
+  end
   check.argument(kept.serializer.encode, "function", "serializer.encode")
   check.argument(kept.serializer.decode, "function", "serializer.decode")
   if kept.history then
@@ -56,32 +83,32 @@ function Registry:add(definition)
     or select(3, core.stream_key(kept.brook_name, kept.name, "", kept.reducers_hash))
   if failure then
     failures.raise("argument", failures.text(failure))
-  elseif self.types[kept.name] then
+  elseif self._types[kept.name] then
     failures.raise(
       "invalid_operation",
       ("the snapshot type %s is registered twice"):format(kept.name)
     )
   end
-  self.types[kept.name] = kept
+  self._types[kept.name] = kept
 end
 
 ---@param name string
 ---@return tributary.SnapshotType?
 function Registry:get(name)
   check.argument(name, "string", "name")
-  return self.types[name] and tables.merge(self.types[name])
+  return self._types[name] and tables.merge(self._types[name])
 end
 
 ---@return string[]
 function Registry:names()
-  return tables.sorted_keys(self.types)
+  return tables.sorted_keys(self._types)
 end
 
 ---Raises unless the type is registered, and is of that kind.
 ---@param name string
 ---@param history boolean
 ---@return tributary.SnapshotType
-function Registry:require(name, history)
+function Registry:_require(name, history)
   local found = self:get(name)
   if not found then
     failures.raise(
@@ -101,4 +128,4 @@ function Registry:require(name, history)
   return found --[[@as tributary.SnapshotType]]
 end
 
-return Registry
+return { new = new }

@@ -1,69 +1,85 @@
 -- The states of a type that has a history, by version.
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
-local typed = require("tributary.state.typed")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
 
 ---@class tributary.Snapshots
----@field private definition tributary.SnapshotType
----@field private store tributary.Store
+---@field _kind tributary.Kind
 local Snapshots = { __name = "tributary.snapshots" }
 Snapshots.__index = Snapshots
 
-local SAVE_OPTIONS = Call.options({ overwrite = "boolean" })
+local SAVE_OPTIONS = Call.options({ overwrite = "boolean", resend = "boolean" })
 local LOAD_OPTIONS = Call.options({ at_most = "number", session_token = "string" })
-
----@param definition tributary.SnapshotType
----@param store tributary.Store
----@return tributary.Snapshots
-function Snapshots.new(definition, store)
-  return setmetatable({ definition = definition, store = store }, Snapshots)
-end
 
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function Snapshots:stream(entity_id)
-  return typed.stream(self.definition, entity_id)
+  return self._kind:stream(entity_id)
 end
 
 ---A version that exists is a `conflict`, unless `overwrite` is set.
 ---@param entity_id string
 ---@param version integer
 ---@param state any
----@param options? { overwrite?: boolean }|tributary.CallOptions
+---@param options? { overwrite?: boolean }|tributary.WriteOptions
 ---@return string? etag, string? message, tributary.Failure? failure
 function Snapshots:save(entity_id, version, state, options)
   check.argument(version, "number", "version")
-  local call, given = Call.begin(options, SAVE_OPTIONS)
+  local kind, call, given = self._kind, Call.begin(options, SAVE_OPTIONS)
   if not given.overwrite then
-    typed.require_feature(self.store, "supports_conditions")
+    kind:require_feature("supports_conditions")
   end
-  local envelope, message, failure = typed.encode(self.definition, entity_id, version, state)
-  if not envelope then
-    return nil, message, failure
+  local entity, _, failure = kind:entity(entity_id, version)
+  local part, view
+  if entity then
+    part, _, failure = kind:encode(state)
   end
-  local guard = call:inner_options({ if_absent = not given.overwrite or nil })
-  return typed.outcome(self.store:write(envelope.key, envelope, guard))
+  if entity and part then
+    local write = entity:prepare(
+      {},
+      { header = kind.framed and { schema = kind.schema } or nil, state = part }
+    )
+    write.overwrite, write.is_version = given.overwrite, true
+    view, _, failure = entity:send(call, write)
+  end
+  if not view then
+    return failures.pass(failure)
+  end
+  return view.etag
 end
 
----The highest version, or nil if there is none.
+---The highest version. If there is none: the type's default without a version, or nil.
 ---@param entity_id string
 ---@param options? { at_most?: integer, session_token?: string }|tributary.CallOptions
----@return { state: any, version: integer }? snapshot, string? message, tributary.Failure? failure
+---@return { state: any, version: integer? }? snapshot, string? message, tributary.Failure? failure
 function Snapshots:load(entity_id, options)
+  local kind = self._kind
   check.options(options, LOAD_OPTIONS)
-  typed.require_feature(self.store, "latest")
-  local stream, message, failure = self:stream(entity_id)
-  local envelope, state
+  kind:require_feature("latest")
+  local stream, _, failure = kind:stream(entity_id)
+  local envelope, view, state
   if stream then
-    envelope, message, failure = typed.outcome(self.store:latest(stream, options))
+    envelope, _, failure = failures.outcome(kind.store:latest(stream, options))
   end
   if envelope then
-    state, message, failure = typed.decode(self.definition, envelope.key, envelope)
+    view, _, failure = Entity.new(kind.store, envelope.key):view_of(envelope)
+  end
+  if view and view.state then
+    state, _, failure = kind:decode(envelope.key, view.state, view.header and view.header.schema)
+  elseif not failure then
+    state, _, failure = kind:default(entity_id)
   end
   if failure then
-    return nil, message, failure
+    return failures.pass(failure)
+  elseif state == nil then
+    return nil
   end
-  return envelope and { state = state, version = envelope.key.version }
+  return { state = state, version = envelope and envelope.key.version or nil }
 end
 
-return Snapshots
+---@param kind tributary.Kind
+---@return tributary.Snapshots
+return function(kind)
+  return setmetatable({ _kind = kind }, Snapshots)
+end

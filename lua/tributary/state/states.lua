@@ -1,10 +1,16 @@
 -- The one current state of each entity of a type, guarded by its etag. It is stored as version 0.
+local Backups = require("tributary.record.backups")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local cycle = require("tributary.driver.cycle")
 local failures = require("tributary.support.failure")
+local Holdings = require("tributary.lease.holdings")
+local Line = require("tributary.driver.line")
+local mail = require("tributary.lease.mail")
+local records = require("tributary.state.records")
+local settling = require("tributary.lease.settling")
 local tables = require("tributary.support.tables")
-local typed = require("tributary.state.typed")
+local update = require("tributary.state.updates")
 
 ---@class tributary.Record
 ---@field entity_id string
@@ -12,124 +18,224 @@ local typed = require("tributary.state.typed")
 ---@field etag string? nil until it has been stored
 
 ---@class tributary.States
----@field private definition tributary.SnapshotType
----@field private store tributary.Store
+---@field _kind tributary.Kind
+---@field _backups tributary.Backups
+---@field _holdings tributary.Holdings
 local States = { __name = "tributary.states" }
 States.__index = States
 
-local LOAD_OPTIONS = Call.options({ default = "function", session_token = "string" })
-local UPDATE_OPTIONS = tables.merge(cycle.OPTIONS, { default = "function" })
-
----@param definition tributary.SnapshotType
----@param store tributary.Store
----@return tributary.States
-function States.new(definition, store)
-  return setmetatable({ definition = definition, store = store }, States)
-end
+local LOAD_OPTIONS =
+  Call.options({ default = "function", session_token = "string", if_none_match = "string" })
+local SAVE_OPTIONS = Call.options({ resend = "boolean" })
+local UPDATE_OPTIONS = tables.merge(cycle.OPTIONS, { default = "function", operation_id = "id" })
+local SEND_OPTIONS = Call.options({ operation_id = "id" })
 
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function States:stream(entity_id)
-  return typed.stream(self.definition, entity_id)
+  return self._kind:stream(entity_id)
 end
 
----@private
----@param call tributary.Call
+---The stored record; or, only when there truly is none, a new one of the default, or nil.
 ---@param entity_id string
----@param default function?
----@param session_token string?
----@return tributary.Record? record, string? message, tributary.Failure? failure
-function States:read(call, entity_id, default, session_token)
-  local key, message, failure = typed.key(self.definition, entity_id, 0)
-  local envelope, state
-  if key then
-    envelope, message, failure =
-      typed.outcome(self.store:read(key, call:inner_options({ session_token = session_token })))
-  end
-  if key and envelope then
-    state, message, failure = typed.decode(self.definition, key, envelope)
-  end
-  if failure then
-    return nil, message, failure
-  elseif envelope then
-    return { entity_id = entity_id, state = state, etag = envelope.etag }
-  end
-  return default and { entity_id = entity_id, state = default(entity_id) }
-end
-
----@private
----@param call tributary.Call
----@param record tributary.Record
----@return tributary.Record? record, string? message, tributary.Failure? failure
-function States:write(call, record)
-  local envelope, message, failure =
-    typed.encode(self.definition, record.entity_id, 0, record.state)
-  local etag
-  if envelope then
-    local guard = call:inner_options({
-      if_match = record.etag,
-      if_absent = record.etag == nil or nil,
-      resend = call.resend,
-    })
-    if not record.etag then
-      guard.resend = false
-    end
-    etag, message, failure = typed.outcome(self.store:write(envelope.key, envelope, guard))
-  end
-  if failure then
-    return nil, message, failure
-  elseif type(etag) ~= "string" then
-    failures.raise(
-      "invalid_operation",
-      "a provider that supports conditions must return the new etag from write"
-    )
-  end
-  record.etag = etag
-  return record
-end
-
----The stored record; or, only when there truly is none, a new one of `default(entity_id)`, or nil.
----@param entity_id string
----@param options? { default?: function, session_token?: string }|tributary.CallOptions
----@return tributary.Record? record, string? message, tributary.Failure? failure
+---@param options? { default?: function, session_token?: string, if_none_match?: string }|tributary.CallOptions
+---@return tributary.Record|false|nil record false if `if_none_match` is still its etag
+---@return string? message, tributary.Failure? failure
 function States:load(entity_id, options)
-  local call, given = Call.begin(options, LOAD_OPTIONS)
-  return self:read(call, entity_id, given.default, given.session_token)
+  local kind, call, given = self._kind, Call.begin(options, LOAD_OPTIONS)
+  local entity, message, failure = kind:entity(entity_id)
+  local view, state
+  if entity then
+    view, message, failure = settling.read_committed(call, entity, given)
+  end
+  if not entity or not view then
+    return view, message, failure
+  elseif view.state then
+    state, message, failure =
+      kind:decode(entity.key, view.state, view.header and view.header.schema)
+  elseif given.default or kind.definition.default then
+    state, message, failure = kind:default(entity_id, given.default)
+  else
+    return nil
+  end
+  if failure then
+    return nil, message, failure
+  end
+  return records.remember({ entity_id = entity_id, state = state, etag = view.etag }, view)
 end
 
----Stores the record unless someone else has since it was loaded, and advances its etag.
+---Stores the record unless someone else has since it was loaded, and advances its etag. Saves of
+---one record go out in the order of their calls.
 ---@param record tributary.Record
----@param options? tributary.CallOptions
+---@param options? tributary.WriteOptions
 ---@return tributary.Record? record, string? message, tributary.Failure? failure
 function States:save(record, options)
   check.argument(record, "table", "record")
   check.optional(record.etag, "string", "record.etag")
-  typed.require_feature(self.store, "supports_conditions")
-  return self:write(Call.begin(options), record)
+  local kind, call = self._kind, Call.begin(options, SAVE_OPTIONS)
+  kind:require_feature("supports_conditions")
+  local entity, _, failure = kind:entity(record.entity_id)
+  local state
+  if entity then
+    state, _, failure = kind:encode(record.state)
+  end
+  if not entity or not state then
+    return failures.pass(failure)
+  end
+
+  return Line.of(kind.lines, record, call):run(call, function()
+    local view, message, refusal = (record.etag and records.replace or records.create)(
+      call,
+      kind,
+      entity,
+      state,
+      record
+    )
+    if not view then
+      return nil, message, refusal
+    end
+    record.etag = view.etag
+    records.remember(record, view)
+    self._backups:keep(call, entity, state)
+    return record
+  end)
 end
 
 ---Loads, calls `fn(state)`, and saves its result. A lost race starts all three again.
 ---@param entity_id string
 ---@param fn fun(state: any): any, string?
----@param options? { max_attempts?: integer, default?: function }|tributary.CallOptions
+---@param options? { max_attempts?: integer, default?: function, session_token?: string, operation_id?: string }|tributary.WriteOptions
 ---@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
 function States:update(entity_id, fn, options)
   check.argument(fn, "function", "fn")
-  local call, given = Call.begin(options, UPDATE_OPTIONS)
-  typed.require_feature(self.store, "supports_conditions")
-  return cycle.run(call, given.max_attempts, function()
-    local record, _, unread = self:read(call, entity_id, given.default, given.session_token)
-    if unread then
-      return nil, unread.message, unread
-    end
-    local state, message, failure = cycle.decision(fn(record and record.state))
-    if not state then
-      return state, message, failure
-    end
-    return cycle.written(
-      self:write(call, { entity_id = entity_id, state = state, etag = record and record.etag })
-    )
-  end)
+  local kind, call, given = self._kind, Call.begin(options, UPDATE_OPTIONS)
+  kind:require_feature("supports_conditions")
+  if given.operation_id and not kind.operation_ids then
+    check.misuse("operation_id needs the type option operation_ids")
+  end
+  local entity, message, failure = kind:entity(entity_id)
+  if not entity then
+    return nil, message, failure
+  end
+  return update({
+    kind = kind,
+    backups = self._backups,
+    entity = entity,
+    entity_id = entity_id,
+    call = call,
+    fn = fn,
+    options = given,
+  })
 end
 
-return States
+---Removes the state and its backups, and ends its lease.
+---@param entity_id string
+---@param options? tributary.CallOptions
+---@return integer? removed 1 if there was a state, else 0
+---@return string? message, tributary.Failure? failure
+function States:delete(entity_id, options)
+  local call, entity, message, failure = Call.begin(options), self._kind:entity(entity_id)
+  local removed
+  if entity then
+    removed, message, failure = records.delete(call, self._kind, entity)
+  end
+  if not entity or failure then
+    return nil, message, failure
+  end
+  self._holdings:review(call, entity_id)
+  failure = select(3, self._backups:delete(call:renew(), entity))
+  if failure then
+    return failures.unknown(failure)
+  end
+  return removed
+end
+
+---@param entity_id string
+---@param options? tributary.CallOptions
+---@return integer[]? times in Unix seconds, oldest first
+---@return string? message, tributary.Failure? failure
+function States:backups(entity_id, options)
+  local call, entity, message, failure = Call.begin(options), self._kind:entity(entity_id)
+  if not entity then
+    return nil, message, failure
+  end
+  return Backups.list(call, entity)
+end
+
+---Makes a backup the current state, and ends the entity's lease. Mail and ids stay as they are.
+---@param entity_id string
+---@param time integer one that `backups` gave
+---@param options? tributary.CallOptions
+---@return tributary.Record? record, string? message, tributary.Failure? failure
+function States:restore(entity_id, time, options)
+  check.argument(time, "number", "time")
+  local kind, call = self._kind, Call.begin(options)
+  kind:require_feature("supports_conditions")
+  local entity, _, failure = kind:entity(entity_id)
+  local backup, state, view
+  if entity then
+    backup, _, failure = Backups.read(call, entity, time)
+  end
+  if entity and backup then
+    state, _, failure = kind:decode(entity.key, backup.state, backup.header.schema)
+  end
+  if entity and backup and not failure then
+    view, _, failure = records.restore(call, kind, entity, backup)
+  end
+  if not view then
+    return failures.pass(failure)
+  end
+  self._holdings:review(call, entity_id)
+  return records.remember({ entity_id = entity_id, state = state, etag = view.etag }, view)
+end
+
+---Takes the entity for this process alone, from whoever holds it.
+---@param entity_id string
+---@param options? tributary.AcquireOptions
+---@return tributary.Lease? lease, string? message, tributary.Failure? failure
+function States:acquire(entity_id, options)
+  return self._holdings:acquire(entity_id, options)
+end
+
+---@param entity_id string
+---@return tributary.Lease? lease this process's, if it has one
+function States:held(entity_id)
+  check.argument(entity_id, "string", "entity_id")
+  return self._holdings:lease_of(entity_id)
+end
+
+---Leaves a message for whoever holds the entity, now or next.
+---@param entity_id string
+---@param message any
+---@param options? { operation_id?: string }|tributary.CallOptions
+---@return true? sent, string? message, tributary.Failure? failure
+function States:send(entity_id, message, options)
+  local call, given = Call.begin(options, SEND_OPTIONS)
+  self._holdings:require_leases()
+  local entity, _, failure = self._kind:entity(entity_id)
+  local letter
+  if entity then
+    letter, _, failure = mail.letter(message, given.operation_id)
+  end
+  if entity and letter then
+    _, _, failure = Line.of(self._kind.lines, "|" .. entity_id, call):run(call, function()
+      return mail.post(call, entity, letter)
+    end)
+    self._holdings:nudge(entity_id)
+  end
+  if failure then
+    return failures.pass(failure)
+  end
+  return true
+end
+
+---@param kind tributary.Kind
+---@param keepers tributary.Keepers the host's
+---@return tributary.States
+return function(kind, keepers)
+  local backups = Backups.new(kind)
+  return setmetatable(
+    { _kind = kind, _backups = backups, _holdings = Holdings.new(kind, backups, keepers) },
+    States
+  )
+end

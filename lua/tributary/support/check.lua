@@ -35,6 +35,10 @@ end
 local function is(value, kind)
   if kind == "count" or kind == "positive" then
     return core.is_whole(value) and value >= (kind == "count" and 0 or 1) and value < 2 ^ 31
+  elseif kind == "id" then
+    return type(value) == "string" and #value >= 1 and #value <= 256 and core.is_utf8(value)
+  elseif kind == "period" then
+    return type(value) == "number" and value > 0 and value < math.huge
   elseif kind == "seconds" then
     return type(value) == "number" and value >= 0
   end
@@ -43,6 +47,8 @@ end
 
 local DESCRIPTIONS = {
   count = "whole number from 0 to 2^31-1",
+  id = "string of 1 to 256 bytes of UTF-8",
+  period = "number of seconds above 0",
   positive = "whole number from 1 to 2^31-1",
   seconds = "number of seconds, 0 or more",
 }
@@ -82,13 +88,21 @@ end
 
 ---@param name any
 ---@param kinds table<string, any>
-function check.unknown_name(name, kinds)
+---@param noun? string the default is "option"
+function check.unknown_name(name, kinds, noun)
   local names = {}
   for known in pairs(kinds) do
     names[#names + 1] = known
   end
   table.sort(names)
-  check.misuse("unknown option '%s'; the options are %s", tostring(name), table.concat(names, ", "))
+  noun = noun or "option"
+  check.misuse(
+    "unknown %s '%s'; the %ss are %s",
+    noun,
+    tostring(name),
+    noun,
+    table.concat(names, ", ")
+  )
 end
 
 ---@param options any

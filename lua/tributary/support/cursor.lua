@@ -4,48 +4,47 @@ local failures = require("tributary.support.failure")
 ---@alias tributary.Pager fun(): any[]?, string?, tributary.Failure? gives nil alone after the last page
 
 ---@class tributary.Cursor
----@field private fetch tributary.Pager?
----@field private page any[]
----@field private position integer
----@field private fetching boolean
----@field private failure tributary.Failure?
+---@field _fetch tributary.Pager?
+---@field _page any[]
+---@field _position integer
+---@field _fetching boolean
+---@field _failure tributary.Failure?
 local Cursor = { __name = "tributary.cursor" }
 Cursor.__index = Cursor
 
 ---@param fetch tributary.Pager
 ---@return tributary.Cursor
-function Cursor.new(fetch)
-  return setmetatable({ fetch = fetch, page = {}, position = 0, fetching = false }, Cursor)
+local function new(fetch)
+  return setmetatable({ _fetch = fetch, _page = {}, _position = 0, _fetching = false }, Cursor)
 end
 
----@private
-function Cursor:turn_page()
-  if self.fetching then
+function Cursor:_turn_page()
+  if self._fetching then
     failures.raise("invalid_operation", "another task is reading this cursor")
   end
-  self.fetching = true
-  local returned, page, _, failure = pcall(self.fetch)
-  self.fetching = false
+  self._fetching = true
+  local returned, page, _, failure = pcall(self._fetch)
+  self._fetching = false
   if not returned then
     error(page, 0)
   end
-  self.page, self.position, self.failure = page or {}, 0, failure
-  self.fetch = page and self.fetch
+  self._page, self._position, self._failure = page or {}, 0, failure
+  self._fetch = page and self._fetch
 end
 
 ---The next value, or nil at the end. A failure is returned again by every later call.
 ---@return any value, string? message, tributary.Failure? failure
 function Cursor:next()
-  while self.position == #self.page do
-    if self.failure then
-      return nil, self.failure.message, self.failure
-    elseif not self.fetch then
+  while self._position == #self._page do
+    if self._failure then
+      return nil, self._failure.message, self._failure
+    elseif not self._fetch then
       return nil
     end
-    self:turn_page()
+    self:_turn_page()
   end
-  self.position = self.position + 1
-  return self.page[self.position]
+  self._position = self._position + 1
+  return self._page[self._position]
 end
 
 ---@return any[]? values, string? message, tributary.Failure? failure
@@ -74,4 +73,4 @@ function Cursor:each()
   end
 end
 
-return Cursor
+return { new = new }

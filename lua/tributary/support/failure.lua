@@ -1,4 +1,5 @@
 -- Failures made in Lua. The core makes the same tables.
+local check = require("tributary.support.check")
 local core = require("tributary.core")
 local logger = require("tributary.support.logger")
 
@@ -21,6 +22,16 @@ local logger = require("tributary.support.logger")
 ---@field diagnostics? tributary.Diagnostic[]
 
 local failures = {}
+
+-- docs/operations.md says what each means.
+local CODES = {}
+for code in
+  ([[argument format corrupt configuration invalid_operation not_found conflict
+  precondition_failed concurrency bad_request unauthorized forbidden too_large throttled unavailable
+  timeout cancelled outcome_unknown]]):gmatch("%S+")
+do
+  CODES[code] = true
+end
 
 ---@param code string
 ---@param text string
@@ -52,17 +63,103 @@ function failures.text(failure)
   return failure.message:sub(#failure.code + 3)
 end
 
----Passes on the failure that a user's function returned, or makes one of its message.
+---The same as `new`, for a user's provider or callback.
+---@param code string
+---@param text string
+---@param details? table
+---@return nil, string message, tributary.Failure failure
+function failures.make(code, text, details)
+  if not CODES[code] then
+    check.unknown_name(code, CODES, "code")
+  end
+  check.argument(text, "string", "the message")
+  check.optional(details, "table", "details")
+  return failures.new(code, text, details)
+end
+
+---@param failure tributary.Failure?
+---@return nil, string message, tributary.Failure failure
+function failures.pass(failure)
+  ---@cast failure -nil
+  return nil, failure.message, failure
+end
+
+---Passes on the failure that a user's function returned, which may be a plain table with one of our
+---codes; or else makes one of its message.
 ---@param code string
 ---@param message any
 ---@param failure any
 ---@return nil, string message, tributary.Failure failure
 function failures.adopt(code, message, failure)
-  failure = failures.is(message) and message or failure
-  if failures.is(failure) then
-    return nil, failure.message, failure
+  if type(message) == "table" and type(failure) ~= "table" then
+    failure = message
+    message = (getmetatable(failure) or {}).__tostring and failure
+      or failure.message
+      or failure.code
   end
-  return failures.new(code, tostring(message))
+  if failures.is(failure) then
+    return failures.pass(failure)
+  end
+  local own = type(failure) == "table" and CODES[failure.code] and failure or nil
+  code, message = own and own.code or code, tostring(message or own and own.message)
+  return failures.new(code, (message:gsub("^" .. code .. ": ", "")), own)
+end
+
+---A custom provider may fail with a message alone. That must never be taken for "absent".
+---@return any value, string? message, tributary.Failure? failure
+function failures.outcome(value, message, failure)
+  if not value and (message ~= nil or failure ~= nil) then
+    return failures.adopt("unavailable", message, failure)
+  end
+  return value
+end
+
+---For a failure that came after something may have been changed.
+---@param cause tributary.Failure
+---@return nil, string message, tributary.Failure failure
+function failures.unknown(cause)
+  if cause.code == "outcome_unknown" then
+    return failures.pass(cause)
+  end
+  local _, message, failure = failures.new(
+    "outcome_unknown",
+    "the change may have been applied; it ended as " .. cause.message,
+    cause
+  )
+  failure.reason = cause.code
+  return nil, message, failure
+end
+
+---For a failure of bookkeeping, which leaves the caller's own change undone however it ended.
+---@param cause tributary.Failure?
+---@return nil, string message, tributary.Failure failure
+function failures.harmless(cause)
+  if cause and cause.code == "outcome_unknown" then
+    local code = (cause.reason == "cancelled" or cause.reason == "timeout") and cause.reason
+      or "unavailable"
+    return failures.new(
+      code,
+      "the state was not changed, since a write before it failed: " .. failures.text(cause),
+      cause
+    )
+  end
+  return failures.pass(cause)
+end
+
+---Whether the same call may well succeed later.
+---@param failure tributary.Failure
+---@return boolean
+function failures.is_passing(failure)
+  local code = failure.code
+  return code == "outcome_unknown"
+    or code == "throttled"
+    or code == "timeout"
+    or code == "unavailable"
+end
+
+---@return nil, string message, tributary.Failure failure
+function failures.read_only()
+  return failures.new("forbidden", "it was opened with read_only", { reason = "read_only" })
 end
 
 ---@param failure tributary.Failure?

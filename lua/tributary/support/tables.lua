@@ -37,6 +37,53 @@ function tables.merge(...)
   return merged
 end
 
+---@param list any[]?
+---@param value any
+---@param field? string compares this field of each element
+---@return any element
+function tables.find(list, value, field)
+  for _, element in ipairs(list or {}) do
+    if (field and element[field] or not field and element) == value then
+      return element
+    end
+  end
+end
+
+---@generic T
+---@param list T[]?
+---@param keeps fun(element: T, position: integer): any
+---@return T[]
+function tables.filter(list, keeps)
+  local kept = {}
+  for position, element in ipairs(list or {}) do
+    if keeps(element, position) then
+      kept[#kept + 1] = element
+    end
+  end
+  return kept
+end
+
+---@param list any[]
+---@return table<any, true>
+function tables.set_of(list)
+  local set = {}
+  for _, element in ipairs(list) do
+    set[element] = true
+  end
+  return set
+end
+
+---@generic T
+---@param list T[]
+---@param unwanted T[]
+---@return T[]
+function tables.without(list, unwanted)
+  local set = tables.set_of(unwanted)
+  return tables.filter(list, function(element)
+    return not set[element]
+  end)
+end
+
 ---@generic K
 ---@param map table<K, any>
 ---@return K[]

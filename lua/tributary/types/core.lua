@@ -34,9 +34,10 @@
 ---@field finish fun(self, request: tributary.core.Request): any, string?, tributary.Failure?
 
 ---@class tributary.core.Account
----@field describe fun(self): string, boolean
+---@field describe fun(self): string, boolean, string
 ---@field container fun(self, database_id: string, id: string): tributary.core.Container?, string?, tributary.Failure?
----@field set_token fun(self, token: string, expires_at: integer): true?, string?, tributary.Failure?
+---@field set_token fun(self, token: string, expires_at: integer, refresh_in: integer?): true?, string?, tributary.Failure?
+---@field set_key fun(self, key: string): true?, string?, tributary.Failure?
 ---@field credential_state fun(self): boolean, boolean usable, and due for renewal
 ---@field stats fun(self): table<string, number>
 ---@field close fun(self)
@@ -63,7 +64,41 @@
 ---@field ring fun(self)
 ---@field close fun(self)
 
+---@class tributary.core.Frame
+---@field PLAIN integer
+---@field is_one fun(payload: string): boolean
+---@field read fun(payload: string): { header: string, state: tributary.Part?, pending: tributary.Part? }?, string?, tributary.Failure?
+---@field write fun(header: string, state: tributary.Part?, pending: tributary.Part?): string
+
+---@class tributary.core.Url
+---@field origin string
+---@field host string
+---@field path string
+---@field tls boolean
+---@field loopback boolean
+
+---@class tributary.core.HttpRequest: tributary.core.Attempt
+---@field reply fun(self): { status: integer, body: string, retry_after: integer? }?, string?, tributary.Failure?
+---@field close fun(self)
+
+---@class tributary.core.Http
+---@field parse_url fun(url: string): tributary.core.Url?, string?, tributary.Failure?
+---@field request fun(url: string, headers: string[], body: string?, seconds: number): tributary.core.HttpRequest?, string?, tributary.Failure?
+---@field escape fun(text: string): string
+---@field from_base64 fun(text: string): string?
+
+---@class tributary.core.Child
+---@field output fun(self): string?, string?
+---@field close fun(self)
+
 ---@class tributary.core
+---@field http tributary.core.Http
+---@field start_child fun(words: string[]): tributary.core.Child?, string?, tributary.Failure?
+---@field jitter fun(): number
+---@field frame tributary.core.Frame
+---@field encode_limited fun(value: any, bytes: integer): string?, string?, tributary.Failure?
+---@field random_id fun(): string
+---@field without_yield fun(fn: function, ...): ...
 ---@field version string
 ---@field Failure table the metatable of failures
 ---@field json tributary.Json

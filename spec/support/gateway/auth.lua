@@ -1,6 +1,7 @@
 -- What the service checks before it looks at a request's meaning.
 local hmac = require("openssl.hmac")
 local http = require("spec.support.gateway.http")
+local identity = require("spec.support.gateway.identity")
 
 local auth = {}
 
@@ -52,13 +53,19 @@ local function is_authorized(request, settings)
       return true
     end
   end
-  return false
+  return identity.accepts(credential, request.headers.host)
 end
 
 -- A refusal, or nil.
 function auth.refuse(request, settings)
   local headers = request.headers
-  if not settings.any_date and not is_recent(headers["x-ms-date"]) then
+  -- The official SDK sends no date with an Entra ID token.
+  if
+    not headers["x-ms-date"]
+    and identity.accepts(http.unescape(headers.authorization or ""), headers.host)
+  then
+    return nil
+  elseif not settings.any_date and not is_recent(headers["x-ms-date"]) then
     return http.refusal(403, "The authorization token is not valid at the current time.")
   elseif not is_authorized(request, settings) then
     return http.refusal(401, "The input authorization token can't serve the request.")

@@ -8,6 +8,7 @@ local cqueues = require("cqueues")
 local dns = require("spec.support.gateway.dns")
 local Faults = require("spec.support.gateway.faults")
 local http = require("spec.support.gateway.http")
+local identity = require("spec.support.gateway.identity")
 local json = require("spec.support.gateway.json")
 local socket = require("cqueues.socket")
 
@@ -86,7 +87,8 @@ function control.swallowed()
 end
 
 local function answer(request)
-  return auth.refuse(request, settings)
+  return identity.answer(request, settings)
+    or auth.refuse(request, settings)
     or budget(request, settings.budget)
     or account:answer(request)
 end
@@ -121,6 +123,9 @@ local function serve(connection, tls)
     log[math.min(#log + 1, MAX_LOGGED_REQUESTS)] = entry
     open = open + 1
     most_open = math.max(most_open, open)
+    if settings.latency then
+      cqueues.sleep(settings.latency)
+    end
     local _, stays_open = xpcall(faults.play, function(problem)
       io.stderr:write(debug.traceback(problem), "\n")
     end, faults, connection, request, answer)

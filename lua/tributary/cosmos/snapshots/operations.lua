@@ -38,7 +38,7 @@ end
 ---@param create boolean
 ---@return true? ready, string? message, tributary.Failure? failure
 function Operations:initialize(call, create)
-  return self:send(call, { kind = "ensure_snapshots", create = create })
+  return self:send(call, { kind = "ensure_snapshots", create = create and not self.link.read_only })
 end
 
 ---@param call tributary.Call

@@ -6,7 +6,7 @@ local threads = require("tributary.driver.nginx.threads")
 
 local now = core.now
 
-local MOST_AT_ONCE, COUNTED_SECONDS = 256, 1
+local MOST_AT_ONCE, COUNTED_SECONDS = 128, 1
 
 ---@class tributary.nginx.Admission
 ---@field private count integer

@@ -37,9 +37,10 @@ local driver = {
   end,
   detach = function(_, fn)
     if not ngx.timer.at(0, fn) then
-      fn()
+      ngx.thread.spawn(fn)
     end
   end,
+  is_exiting = ngx.worker.exiting,
   guard = function(_, fn, clean_up, sign_of_life)
     return threads.supervise(fn, { clean_up = clean_up, sign_of_life = sign_of_life })
   end,

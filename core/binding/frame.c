@@ -1,0 +1,52 @@
+/* tributary.core.frame. A part is a table { encoding, bytes }, or nil. */
+#include "model/frame.h"
+
+#include "binding/module.h"
+#include "binding/values.h"
+
+static int is_one(lua_State *L) {
+    lua_pushboolean(L, trb_frame_is_one(trb_lua_check_text(L, 1)));
+    return 1;
+}
+
+/* (payload) -> { header = its text, state = part, pending = part } */
+static int read_frame(lua_State *L) {
+    static const char *const names[] = {
+        [TRB_FRAME_STATE] = "state", [TRB_FRAME_PENDING] = "pending"};
+    trb_error error;
+    trb_frame frame;
+    TRB_LUA_TRY(trb_frame_read(trb_lua_check_text(L, 1), &frame, &error));
+    lua_createtable(L, 0, TRB_FRAME_PARTS);
+    trb_lua_set_text(L, "header", frame.parts[TRB_FRAME_HEADER]);
+    for (int part = TRB_FRAME_STATE; part < TRB_FRAME_PARTS; part++) {
+        if (frame.encodings[part] == TRB_PART_ABSENT) continue;
+        lua_createtable(L, 0, 2);
+        trb_lua_set_integer(L, "encoding", frame.encodings[part]);
+        trb_lua_set_text(L, "bytes", frame.parts[part]);
+        lua_setfield(L, -2, names[part]);
+    }
+    return 1;
+}
+
+/* (header's text, state, pending) -> payload */
+static int write_frame(lua_State *L) {
+    trb_error error;
+    trb_frame frame = {{TRB_PART_PLAIN}, {trb_lua_check_text(L, 1)}};
+    for (int part = TRB_FRAME_STATE; part < TRB_FRAME_PARTS; part++) {
+        if (!lua_istable(L, part + 1)) continue;
+        frame.encodings[part] = (unsigned char)trb_lua_number_field(L, part + 1, "encoding", 0);
+        frame.parts[part] = trb_lua_text_field(L, part + 1, "bytes");
+    }
+    trb_buffer *payload = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_frame_write(&frame, payload, &error));
+    return trb_lua_return_buffer(L, payload);
+}
+
+void trb_lua_open_frame(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"is_one", is_one}, {"read", read_frame}, {"write", write_frame}, {NULL, NULL}};
+    lua_newtable(L);
+    luaL_setfuncs(L, functions, 0);
+    trb_lua_set_integer(L, "PLAIN", TRB_PART_PLAIN);
+    lua_setfield(L, -2, "frame");
+}

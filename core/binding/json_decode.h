@@ -1,0 +1,11 @@
+/* From JSON to Lua values, with nothing lost on the way. */
+#ifndef TRB_BINDING_JSON_DECODE_H
+#define TRB_BINDING_JSON_DECODE_H
+
+#include "binding/values.h"
+
+/* Pushes the value. Strings are unescaped in place, so `json` is used up. After a failure the top
+ * of the stack is of no use. */
+trb_status trb_lua_decode_json(lua_State *L, trb_buffer *json, trb_error *error);
+
+#endif

@@ -1,0 +1,60 @@
+# Builds the checkout and runs it in place, with a local Cosmos server if one is wanted. Scripts set
+# $root and then source this.
+source "$root/rockspec/packages.sh"
+
+build_root=$root/.build
+
+# build NAME [CMAKE OPTION]...
+build() {
+  local folder=$build_root/$1
+  [[ -d $folder ]] || say "Building .build/$1"
+  quietly cmake -S "$root" -B "$folder" "${@:2}"
+  quietly cmake --build "$folder" --parallel "$(getconf _NPROCESSORS_ONLN)"
+}
+
+# Points Lua at the checkout, and at the C modules of that build.
+use_build() {
+  export LUA_PATH="$root/lua/?.lua;$root/lua/?/init.lua;$root/?.lua;$root/?/init.lua;;"
+  export LUA_CPATH="$build_root/$1/?.so;;"
+  unset LUA_PATH_5_4 LUA_CPATH_5_4
+}
+
+# need_node_modules FOLDER: its npm packages, at the versions of its lock file.
+need_node_modules() {
+  local folder=$root/$1
+  command -v npm >/dev/null || need_packages nodejs npm
+  [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] && return
+  say "Installing the npm packages of $1"
+  quietly npm ci --prefix "$folder" --ignore-scripts --no-audit --no-fund
+}
+
+# Makes $scratch, and sees that it and the servers in $servers go when the script ends.
+make_scratch() {
+  scratch=$(mktemp -d "${TMPDIR:-/tmp}/tributary.XXXXXX")
+  servers=()
+  trap 'kill "${servers[@]}" 2>/dev/null || true; rm -rf "$scratch"' EXIT
+  export TMPDIR=$scratch
+}
+
+# make_certificate NAME: a self-signed $scratch/NAME.pem for localhost, and its key.
+make_certificate() {
+  quietly openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
+    -subj "/O=$1/CN=localhost" -addext subjectAltName=DNS:localhost \
+    -keyout "$scratch/$1.key" -out "$scratch/$1.pem"
+}
+
+# Starts the local Cosmos server, sets $cosmos_http and $cosmos_https, and has libcurl trust it.
+start_local_cosmos() {
+  need_node_modules examples/support/cosmos
+  need_packages openssl
+  make_certificate trusted
+  export SSL_CERT_FILE=$scratch/trusted.pem
+  unset CURL_CA_BUNDLE
+  mkfifo "$scratch/cosmos-ports"
+  node "$root/examples/support/cosmos/server.js" "$scratch"/trusted.{pem,key} >"$scratch/cosmos-ports" &
+  servers+=($!)
+  read -r cosmos_http cosmos_https <"$scratch/cosmos-ports"
+}
+
+# The emulator's published key. Local servers take it; it opens no real account.
+emulator_key=C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZnqyMsEcaGQy67XIw/Jw==

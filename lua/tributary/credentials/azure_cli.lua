@@ -1,0 +1,77 @@
+-- Whoever has run `az login`. The program is started without a shell.
+local Call = require("tributary.driver.call")
+local core = require("tributary.core")
+local expiry = require("tributary.credentials.expiry")
+local failures = require("tributary.support.failure")
+local settings = require("tributary.credentials.settings")
+local TokenServer = require("tributary.credentials.token_server")
+
+-- nginx cannot wait on a pipe, so this looks in.
+local LOOK_SECONDS = 0.02
+
+---@param call tributary.Call
+---@param words string[]
+---@return string[]? outputs the standard one, and that for errors
+---@return string? message, tributary.Failure? failure
+local function run(call, words)
+  call:driver()
+  local child, message, failure = core.start_child(words)
+  if not child then
+    return nil, message, failure
+  end
+  local outputs = {}
+  while not outputs[1] and not call:is_over() do
+    call:sleep(LOOK_SECONDS)
+    outputs = { child:output() }
+  end
+  child:close()
+  if not outputs[1] then
+    return call:ending("while it waited for " .. words[1])
+  end
+  return outputs
+end
+
+---@param given tributary.CredentialOptions
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+return function(given)
+  local problem = settings.find_bad_tenant(given.tenant_id)
+  if problem then
+    return failures.new("configuration", problem)
+  end
+
+  return function(scope, options)
+    -- `az` is itself a shell script on some systems, and would take a leading '-' for an option.
+    if not scope:find("^[A-Za-z0-9][A-Za-z0-9._:/-]*$") then
+      return failures.new("configuration", "the scope has characters that no Azure scope has")
+    end
+    local outputs, message, failure = run(Call.begin(options), {
+      given.command or "az",
+      "account",
+      "get-access-token",
+      "-o",
+      "json",
+      "--scope",
+      scope,
+      given.tenant_id and "--tenant",
+      given.tenant_id,
+    })
+    if not outputs then
+      return nil, message, failure
+    end
+    local answer = core.json.decode(outputs[1])
+    local expires = type(answer) == "table"
+      and type(answer.accessToken) == "string"
+      and expiry.of(answer)
+    if not expires then
+      local words = TokenServer.mask(
+        outputs[2]:match("ERROR[^\r\n]*") or outputs[2]:match("[^\r\n]+") or "it printed no token"
+      )
+      return failures.new(
+        "unauthorized",
+        "the Azure CLI gave no token; try `az login`: " .. words,
+        { reason = words:match("AADSTS%d+") }
+      )
+    end
+    return answer.accessToken, expires
+  end
+end

@@ -1,0 +1,80 @@
+-- An application that proves itself to Entra ID: by a secret, or by a token that Kubernetes signed.
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local settings = require("tributary.credentials.settings")
+local tables = require("tributary.support.tables")
+local TokenServer = require("tributary.credentials.token_server")
+
+local entra = {}
+
+local AUTHORITY = "https://login.microsoftonline.com"
+local MAX_ASSERTION_BYTES = 64 * 1024
+
+---@param given tributary.CredentialOptions
+---@param proof_option string
+---@param prove fun(): table?, string?, tributary.Failure? the fields of the form that hold the secret
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+local function provider(given, proof_option, prove)
+  local authority = given.authority_host or AUTHORITY
+  local url, _, failure =
+    core.http.parse_url(authority:find("://") and authority or "https://" .. authority)
+  local problem = settings.find_missing(given, "tenant_id", "client_id", proof_option)
+    or settings.find_bad_tenant(given.tenant_id)
+    or failure and "authority_host: " .. failures.text(failure)
+    or url
+      and not url.tls
+      and not url.loopback
+      and "authority_host is plain http:// and not loopback"
+  if not url or problem then
+    return failures.new("configuration", problem --[[@as string]])
+  end
+  url.path = ("%s/%s/oauth2/v2.0/token"):format(url.path:gsub("/+$", ""), given.tenant_id)
+  local server, client_id = TokenServer.new(url, given), given.client_id
+
+  return function(scope, options)
+    local proof, message, refusal = prove()
+    if not proof then
+      return nil, message, refusal
+    end
+    return server:ask(options, {
+      form = tables.merge(
+        proof,
+        { grant_type = "client_credentials", client_id = client_id, scope = scope }
+      ),
+      secret = proof.client_secret or proof.client_assertion,
+    })
+  end
+end
+
+---@param given tributary.CredentialOptions
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+function entra.client_secret(given)
+  return provider(given, "client_secret", function()
+    return { client_secret = given.client_secret }
+  end)
+end
+
+---Kubernetes replaces the file every hour or so, so it is read for each request.
+---@param given tributary.CredentialOptions
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+function entra.workload_identity(given)
+  return provider(given, "token_file", function()
+    local file, problem = io.open(given.token_file, "rb")
+    local assertion = file and (file:read(MAX_ASSERTION_BYTES) or ""):match("[!-~]+")
+    if file then
+      file:close()
+    end
+    if not assertion then
+      return failures.new(
+        "configuration",
+        "the federated token file: " .. (problem or given.token_file .. " holds no token")
+      )
+    end
+    return {
+      client_assertion = assertion,
+      client_assertion_type = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+    }
+  end)
+end
+
+return entra

@@ -1,0 +1,103 @@
+-- Ways to sign in with Entra ID. Each gives a token_provider. The environment is read when one is
+-- made, since nginx hides it from workers.
+local azure_cli = require("tributary.credentials.azure_cli")
+local check = require("tributary.support.check")
+local entra = require("tributary.credentials.entra")
+local failures = require("tributary.support.failure")
+local managed_identity = require("tributary.credentials.managed_identity")
+local settings = require("tributary.credentials.settings")
+local text = require("tributary.support.text")
+
+---@alias tributary.TokenProvider fun(scope: string, options: tributary.CallOptions): string?, number|string|nil, table?
+
+---@class tributary.CredentialOptions: tributary.ConnectionOptions
+---@field tenant_id? string
+---@field client_id? string
+---@field client_secret? string
+---@field token_file? string
+---@field authority_host? string
+---@field identity_endpoint? string
+---@field identity_header? string
+---@field metadata_host? string
+---@field command? string
+
+local credentials = {}
+
+local WAYS = {
+  client_secret = entra.client_secret,
+  workload_identity = entra.workload_identity,
+  managed_identity = managed_identity,
+  azure_cli = azure_cli,
+}
+
+---@type table<tributary.TokenProvider, { credential: string, client_id: string? }>
+local descriptions = setmetatable({}, { __mode = "k" })
+
+---@param name string
+---@param given tributary.CredentialOptions with the environment's values filled in
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+local function make(name, given)
+  local provider, _, failure = WAYS[name](given)
+  if not provider then
+    return failures.new(
+      "configuration",
+      name .. ": " .. failures.text(failure),
+      { reason = "sign_in" }
+    )
+  end
+  descriptions[provider] =
+    { credential = name, client_id = name ~= "azure_cli" and given.client_id or nil }
+  return provider
+end
+
+---What AZURE_TOKEN_CREDENTIALS can name. "prod" is whichever the environment has, or else a VM's.
+local NAMED = {
+  environmentcredential = "client_secret",
+  workloadidentitycredential = "workload_identity",
+  managedidentitycredential = "managed_identity",
+  azureclicredential = "azure_cli",
+  dev = "azure_cli",
+}
+
+local CHOICES =
+  "Set AZURE_CLIENT_SECRET, AZURE_FEDERATED_TOKEN_FILE or IDENTITY_ENDPOINT; or set AZURE_TOKEN_CREDENTIALS to ManagedIdentityCredential (a VM), AzureCliCredential, EnvironmentCredential, WorkloadIdentityCredential, prod or dev"
+
+---@param given tributary.CredentialOptions
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+local function by_environment(given)
+  local named = settings.variable("AZURE_TOKEN_CREDENTIALS")
+  local found = given.client_secret and "client_secret"
+    or given.token_file and "workload_identity"
+    or given.identity_endpoint and "managed_identity"
+  local word = named and text.fold(named)
+  local name = word == "prod" and (found or "managed_identity")
+    or NAMED[word]
+    or not named and found
+  if not name then
+    local problem = named and "AZURE_TOKEN_CREDENTIALS names no way that this library has. "
+      or "the environment shows no way to sign in. "
+    return failures.new("configuration", problem .. CHOICES, { reason = "sign_in" })
+  end
+  return make(name, given)
+end
+
+---@type table<string, fun(options: tributary.CredentialOptions?): tributary.TokenProvider?, string?, tributary.Failure?>
+credentials.public = {}
+for name in pairs(WAYS) do
+  credentials.public[name] = function(options)
+    return make(name, settings.complete(check.options(options, settings.OPTIONS)))
+  end
+end
+
+---Chooses by the environment alone, and probes nothing.
+function credentials.public.default(options)
+  return by_environment(settings.complete(check.options(options, settings.OPTIONS)))
+end
+
+---@param provider any
+---@return { credential: string, client_id: string? }? description nil for a user's own
+function credentials.describe(provider)
+  return descriptions[provider]
+end
+
+return credentials

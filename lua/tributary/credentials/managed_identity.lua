@@ -1,0 +1,60 @@
+-- The identity that Azure gives to an App Service, a Container App or a VM.
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local settings = require("tributary.credentials.settings")
+local tables = require("tributary.support.tables")
+local TokenServer = require("tributary.credentials.token_server")
+
+local METADATA_HOST = "http://169.254.169.254"
+-- A VM's service gives these while it is being updated.
+local PASSING_ON_A_VM = { 404, 410 }
+
+---Both have IDENTITY_ENDPOINT too, and other protocols.
+---@return string?
+local function find_other_platform()
+  local platform = settings.variable("IDENTITY_SERVER_THUMBPRINT") and "Service Fabric"
+    or settings.variable("IMDS_ENDPOINT") and "Azure Arc"
+  return platform and platform .. " is not supported: give a token_provider of your own" or nil
+end
+
+---@param address string
+---@param url tributary.core.Url
+---@return boolean
+local function is_the_platforms(address, url)
+  return url.loopback
+    or url.host:find("^169%.254%.%d+%.%d+$") ~= nil
+    or address == settings.variable("IDENTITY_ENDPOINT")
+end
+
+---@param given tributary.CredentialOptions
+---@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+return function(given)
+  local is_vm = not given.identity_endpoint
+  local address = given.identity_endpoint
+    or (given.metadata_host or METADATA_HOST):gsub("/+$", "") .. "/metadata/identity/oauth2/token"
+  local url, _, failure = core.http.parse_url(address)
+  local problem = not is_vm
+      and (find_other_platform() or settings.find_missing(given, "identity_header"))
+    or failure and failures.text(failure)
+    or url
+      and not url.tls
+      and not is_the_platforms(address, url)
+      and "its address is plain http://, and is neither local nor the platform's own"
+  if not url or problem then
+    return failures.new("configuration", problem --[[@as string]])
+  end
+  local server =
+    TokenServer.new(url, tables.merge(given, { proxy = "" }), is_vm and PASSING_ON_A_VM or nil)
+
+  return function(scope, options)
+    return server:ask(options, {
+      query = {
+        ["api-version"] = is_vm and "2018-02-01" or "2019-08-01",
+        resource = (scope:gsub("/%.default$", "")),
+        client_id = given.client_id,
+      },
+      header = is_vm and "Metadata: true" or "X-IDENTITY-HEADER: " .. given.identity_header,
+      secret = not is_vm and given.identity_header or nil,
+    })
+  end
+end

@@ -1,0 +1,30 @@
+-- The part of the service graph that both built-in providers share.
+local Call = require("tributary.driver.call")
+local new_store = require("tributary.store.store")
+
+local providers = {}
+
+local PROVIDER = "snapshot_storage_provider"
+local START_OPTIONS = Call.options({ create = "boolean" })
+
+---Try-adds the provider, gives it reader and writer aliases of its own lifetime, and adds the
+---hosted service that initializes the repository.
+---@param services tributary.Services
+---@param repository_name string
+function providers.register(services, repository_name)
+  services:try_add_singleton(PROVIDER, function(resolver)
+    return new_store(resolver:get(repository_name))
+  end)
+  services:_add_aliases(PROVIDER, "snapshot_storage_reader", "snapshot_storage_writer")
+  services:add_hosted_service(function(resolver)
+    local repository = resolver:get(repository_name)
+    return {
+      start = function(_, options)
+        local call, given = Call.begin(options, START_OPTIONS)
+        return repository:initialize(call, given.create ~= false)
+      end,
+    }
+  end)
+end
+
+return providers

@@ -1,0 +1,182 @@
+-- Earlier states of an entity, in a sibling stream. Each is stored under its time as a version, and
+-- version 0 lists those times, so that no provider needs a query.
+local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
+
+---@class tributary.Backups
+---@field private kind tributary.Kind
+---@field private policy { every: number, keep: integer }?
+---@field private latest table<string, integer> by entity, as far as this process has seen
+---@field private remembered integer
+local Backups = {}
+Backups.__index = Backups
+
+local SUFFIX = "~backups"
+local DEFAULTS = { every = 3600, keep = 24 }
+local MOST_REMEMBERED = 50000
+
+---@param kind tributary.Kind
+---@return tributary.Backups
+function Backups.new(kind)
+  local given = kind.definition.backups
+  return setmetatable({
+    kind = kind,
+    policy = given and tables.merge(DEFAULTS, given ~= true and given or nil) or nil,
+    latest = {},
+    remembered = 0,
+  }, Backups)
+end
+
+---@param entity tributary.Entity
+---@param version integer
+---@return tributary.Entity? sibling, string? message, tributary.Failure? failure
+local function sibling(entity, version)
+  local stream, _, failure = core.parse_stream_key(entity:name() .. SUFFIX)
+  local key
+  if stream then
+    key, _, failure = stream:at(version)
+  end
+  if not key then
+    return failures.pass(failure)
+  end
+  return Entity.new(entity.store, key, "application/json")
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@return { entity: tributary.Entity, view: tributary.View, times: integer[] }? index
+---@return string? message, tributary.Failure? failure
+local function read_index(call, entity)
+  local index, _, failure = sibling(entity, 0)
+  local view
+  if index then
+    view, _, failure = index:read(call)
+  end
+  if not view then
+    return failures.pass(failure)
+  end
+  local times = core.json.decode(view.state and view.state.bytes or "[]")
+  if type(times) ~= "table" or #tables.filter(times, core.is_whole) ~= #times then
+    return failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
+  end
+  return { entity = index, view = view, times = tables.merge(times) }
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@return integer[]? times oldest first
+---@return string? message, tributary.Failure? failure
+function Backups.list(call, entity)
+  local index, message, failure = read_index(call, entity)
+  return index and index.times, message, failure
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param time integer
+---@return tributary.View? backup, string? message, tributary.Failure? failure
+function Backups.read(call, entity, time)
+  local backup, _, failure = sibling(entity, time)
+  local view
+  if backup then
+    view, _, failure = backup:read(call)
+  end
+  if failure then
+    return failures.pass(failure)
+  elseif not view or not view.header then
+    return failures.new(
+      "not_found",
+      ("%s has no backup from %d"):format(entity:name(), time),
+      { reason = "item" }
+    )
+  end
+  return view
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@return integer? removed, string? message, tributary.Failure? failure
+function Backups:delete(call, entity)
+  local index = sibling(entity, 0)
+  self.latest[entity:name()] = nil
+  if not index then
+    return 0 -- the key is too long to have had a sibling
+  end
+  return failures.outcome(entity.store:delete_all(index.key.stream, call:inner_options()))
+end
+
+---@private
+---@param name string
+---@param time integer
+function Backups:remember(name, time)
+  if self.remembered == MOST_REMEMBERED then
+    self.latest, self.remembered = {}, 0
+  end
+  self.latest[name], self.remembered = time, self.remembered + 1
+end
+
+---@private
+---@param latest integer?
+---@return boolean
+function Backups:is_due(latest)
+  return not latest or os.time() - latest >= self.policy.every
+end
+
+---@private
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param state tributary.Part
+---@return tributary.Failure?
+function Backups:add(call, entity, state)
+  local index, _, failure = read_index(call, entity)
+  if not index then
+    return failure
+  end
+  local times = index.times
+  if not self:is_due(times[#times]) then
+    return self:remember(entity:name(), times[#times])
+  end
+
+  local time = math.max(os.time(), (times[#times] or 0) + 1)
+  local backup = assert(sibling(entity, time))
+  local write = backup:prepare({}, { header = { schema = self.kind.schema }, state = state })
+  write.overwrite = true
+  _, _, failure = backup:send(call, write)
+  times[#times + 1] = time
+  while not failure and #times > self.policy.keep do
+    _, _, failure = assert(sibling(entity, table.remove(times, 1))):delete(call)
+  end
+  if not failure then
+    local list = { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN }
+    _, _, failure = index.entity:write(call, index.view, { state = list })
+  end
+  if not failure then
+    self:remember(entity:name(), time)
+  end
+
+  -- If the entity was deleted meanwhile, its backups must not outlive it.
+  local current = entity:read(call)
+  if current and not current.state then
+    return (select(3, self:delete(call, entity)))
+  end
+  return failure
+end
+
+---Keeps a state that has just been saved, if a backup is due. A failure is only logged.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param state tributary.Part
+function Backups:keep(call, entity, state)
+  if self.policy and self:is_due(self.latest[entity:name()]) then
+    local failure = self:add(call, entity, state)
+    if failure then
+      self.kind.logger:warn(
+        ("%s was saved, but not backed up: %s"):format(entity:name(), failure.message)
+      )
+    end
+  end
+end
+
+return Backups

@@ -1,0 +1,174 @@
+-- A frame's header, whose fields docs/formats.md describes. A header is never changed in place, and
+-- its copies keep the fields that this release does not know.
+local core = require("tributary.core")
+local tables = require("tributary.support.tables")
+
+---@class tributary.Header
+---@field schema? integer
+---@field life? string
+---@field writes? integer
+---@field write_ids? string[]
+---@field operations? string[]
+---@field lease? tributary.Claim
+---@field epoch? string
+---@field mail? tributary.Letter[]
+---@field received? string[]
+---@field pending? tributary.Pending
+---@field marks? tributary.Mark[]
+
+---@class tributary.Claim
+---@field holder string
+---@field duration number
+---@field stamp integer
+---@field request? string
+---@field asked_at? integer
+---@field doubt? string
+
+---@class tributary.Letter
+---@field id string
+---@field body string
+---@field operation_id? string
+---@field pending? tributary.Pending
+
+---@class tributary.Pending
+---@field id string the transaction's
+---@field first string a stream key
+---@field epoch string
+---@field schema? integer these four go with a pending state
+---@field operations? string[]
+---@field consumed? string[]
+---@field keep? integer
+
+---@class tributary.Mark
+---@field id string the transaction's
+---@field others string[] stream keys
+
+local headers = {}
+
+local KEPT_WRITE_IDS = 16
+
+local STRINGS = { "string" }
+local PENDING = {
+  id = "string",
+  first = "string",
+  epoch = "string",
+  ["schema?"] = "count",
+  ["operations?"] = STRINGS,
+  ["consumed?"] = STRINGS,
+  ["keep?"] = "count",
+}
+local SHAPE = {
+  ["schema?"] = "count",
+  life = "string",
+  writes = "count",
+  write_ids = STRINGS,
+  ["operations?"] = STRINGS,
+  ["lease?"] = {
+    holder = "string",
+    duration = "number",
+    stamp = "number",
+    ["request?"] = "string",
+    ["asked_at?"] = "number",
+    ["doubt?"] = "string",
+  },
+  ["epoch?"] = "string",
+  ["mail?"] = {
+    { id = "string", body = "string", ["operation_id?"] = "string", ["pending?"] = PENDING },
+  },
+  ["received?"] = STRINGS,
+  ["pending?"] = PENDING,
+  ["marks?"] = { { id = "string", others = STRINGS } },
+}
+
+---@param value any
+---@param shape string|table a type, a list of one shape, or fields
+---@return boolean
+local function fits(value, shape)
+  if type(shape) == "string" then
+    return shape == "count" and core.is_whole(value) and value >= 1 or type(value) == shape
+  elseif type(value) ~= "table" then
+    return false
+  elseif shape[1] then
+    for position, element in pairs(value) do
+      if type(position) ~= "number" or not fits(element, shape[1]) then
+        return false
+      end
+    end
+    return true
+  end
+  for field, inner in pairs(shape) do
+    local is_optional = field:sub(-1) == "?"
+    local found = value[is_optional and field:sub(1, -2) or field]
+    if not (is_optional and found == nil) and not fits(found, inner) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param text string
+---@return tributary.Header?
+function headers.parse(text)
+  local header = core.json.decode(text)
+  return fits(header, SHAPE) and header or nil
+end
+
+---A copy with these changes. `false` and an empty list remove a field.
+---@generic T: table
+---@param header T?
+---@param changes table
+---@return T
+function headers.with(header, changes)
+  local changed = tables.merge(header)
+  for field, value in pairs(changes) do
+    changed[field] = value and (type(value) ~= "table" or next(value) ~= nil) and value or nil
+  end
+  return changed
+end
+
+---The latest `count` of `ids`, once those of `more` that it lacks are added.
+---@param ids string[]?
+---@param more string[]?
+---@param count number
+---@return string[]
+function headers.remember(ids, more, count)
+  local all = tables.merge(ids)
+  for _, id in ipairs(more or {}) do
+    all[#all + 1] = not tables.find(all, id) and id or nil
+  end
+  return tables.filter(all, function(_, position)
+    return position > #all - count
+  end)
+end
+
+---`header` as the next write's.
+---@param header tributary.Header
+---@param id string
+---@param replaces boolean there is a record, with a header or without
+---@return tributary.Header
+function headers.count_write(header, id, replaces)
+  return headers.with(header, {
+    -- All who turn one bare payload into a frame must agree on its life, to compare their writes.
+    life = header.life or replaces and "bare" or id,
+    writes = (header.writes or 0) + 1,
+    write_ids = headers.remember(header.write_ids, { id }, KEPT_WRITE_IDS),
+  })
+end
+
+---What a header that was read back says about the write of `written`.
+---@param found tributary.Header?
+---@param written tributary.Header
+---@return "applied"|"refused"|"stale"|"unknown"
+function headers.fate(found, written)
+  if not found or found.life ~= written.life then
+    return "unknown"
+  elseif found.writes < written.writes then
+    return "stale"
+  end
+  local id = found.write_ids[#found.write_ids - (found.writes - written.writes)]
+  return not id and "unknown"
+    or id == written.write_ids[#written.write_ids] and "applied"
+    or "refused"
+end
+
+return headers

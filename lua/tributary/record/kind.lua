@@ -1,0 +1,208 @@
+-- A registered type on its store: its keys, and how its states become bytes and back.
+local check = require("tributary.support.check")
+local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
+
+---A serialized state.
+---@class tributary.Part
+---@field bytes string
+---@field encoding integer
+
+---@class tributary.Kind
+---@field definition tributary.SnapshotType
+---@field store tributary.Store
+---@field logger tributary.Logger
+---@field framed boolean
+---@field schema integer
+---@field operation_ids integer? how many are remembered
+---@field lines table<any, tributary.Line>
+---@field private limit integer
+local Kind = {}
+Kind.__index = Kind
+
+local PLAIN = core.frame.PLAIN
+local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = 64 * 1024 * 1024, 1536 * 1024
+local HAS_DOCUMENT_LIMIT = { ["cosmos-db"] = true, sqlite = true }
+local OPERATION_IDS_WITH_LEASES = 100
+
+---@param definition tributary.SnapshotType
+---@param store tributary.Store
+---@param logger tributary.Logger
+---@return tributary.Kind
+function Kind.new(definition, store, logger)
+  return setmetatable({
+    definition = definition,
+    store = store,
+    logger = logger,
+    framed = (definition.migrations or definition.operation_ids or definition.leases) and true
+      or false,
+    schema = 1 + #(definition.migrations or {}),
+    operation_ids = definition.operation_ids
+      or definition.leases and OPERATION_IDS_WITH_LEASES
+      or nil,
+    lines = {},
+    limit = HAS_DOCUMENT_LIMIT[store.format] and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
+  }, Kind)
+end
+
+---@param entity_id string
+---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
+function Kind:stream(entity_id)
+  check.argument(entity_id, "string", "entity_id")
+  local definition = self.definition
+  return core.stream_key(
+    definition.brook_name,
+    definition.name,
+    entity_id,
+    definition.reducers_hash
+  )
+end
+
+---@param entity_id string
+---@param version? integer the default is 0, where a type without a history has its state
+---@return tributary.Entity? entity, string? message, tributary.Failure? failure
+function Kind:entity(entity_id, version)
+  local stream, _, failure = self:stream(entity_id)
+  local key
+  if stream then
+    key, _, failure = stream:at(version or 0)
+  end
+  if not key then
+    return failures.pass(failure)
+  end
+  return Entity.new(self.store, key, self.definition.data_content_type)
+end
+
+---Raises unless the provider has what a custom one may lack.
+---@param feature "latest"|"supports_conditions"
+function Kind:require_feature(feature)
+  if not self.store[feature] then
+    failures.raise(
+      "invalid_operation",
+      ("this call needs `%s`, which the '%s' provider does not have"):format(
+        feature,
+        tostring(self.store.format)
+      )
+    )
+  end
+end
+
+---A serializer may fail by raising, as lua-cjson does, or by returning nil and a message.
+---@param code string unless the serializer gave its own
+---@param preface string
+---@param problem any
+---@param cause any
+---@return nil, string message, tributary.Failure failure
+local function serializer_failure(code, preface, problem, cause)
+  local _, _, failure = failures.adopt(code, problem, cause)
+  return failures.new(
+    failure.code == "format" and code or failure.code,
+    preface .. failures.text(failure)
+  )
+end
+
+---@param state any
+---@return tributary.Part? part, string? message, tributary.Failure? failure
+function Kind:encode(state)
+  local definition = self.definition
+  if state == nil then
+    check.misuse("the state is nil")
+  elseif definition.validate then
+    local valid, reason = definition.validate(state)
+    if not valid then
+      return failures.new(
+        "argument",
+        "the state is not valid: " .. tostring(reason or "validate did not return true"),
+        { reason = "invalid" }
+      )
+    end
+  end
+
+  local returned, bytes, problem, cause
+  if definition.serializer == core.json then
+    returned, bytes, problem, cause = pcall(core.encode_limited, state, self.limit)
+  else
+    returned, bytes, problem, cause = pcall(definition.serializer.encode, state)
+  end
+  if not returned or type(bytes) ~= "string" then
+    problem = not returned and bytes or problem or "the serializer gave no string"
+    return serializer_failure("argument", "the state does not encode: ", problem, cause)
+  elseif #bytes > self.limit then
+    return failures.new(
+      "too_large",
+      ("the state is %d bytes, past the limit of %d"):format(#bytes, self.limit)
+    )
+  end
+  return { bytes = bytes, encoding = PLAIN }
+end
+
+---A record that a later program wrote must be left alone.
+---@param key tributary.SnapshotKey
+---@param schema integer?
+---@return true? known, string? message, tributary.Failure? failure
+function Kind:knows(key, schema)
+  if (schema or 1) <= self.schema then
+    return true
+  end
+  return failures.new(
+    "invalid_operation",
+    ("%s has schema %d, and this program's migrations reach %d"):format(
+      tostring(key),
+      schema,
+      self.schema
+    ),
+    { reason = "newer_schema" }
+  )
+end
+
+---@param key tributary.SnapshotKey
+---@param part tributary.Part
+---@param schema integer?
+---@return any state migrated to the type's schema
+---@return string? message, tributary.Failure? failure
+function Kind:decode(key, part, schema)
+  local known, _, failure = self:knows(key, schema)
+  if not known then
+    return failures.pass(failure)
+  elseif part.encoding ~= PLAIN then
+    return failures.new(
+      "invalid_operation",
+      ("the state of %s has encoding %d: upgrade Tributary"):format(tostring(key), part.encoding),
+      { reason = "newer_format" }
+    )
+  end
+  local returned, state, problem, cause = pcall(self.definition.serializer.decode, part.bytes)
+  if not returned or state == nil then
+    local preface = ("the state of %s does not decode: "):format(tostring(key))
+    return serializer_failure("corrupt", preface, not returned and state or problem, cause)
+  end
+
+  for from = schema or 1, self.schema - 1 do
+    local migrated, message, refusal = self.definition.migrations[from](state)
+    if migrated == nil and message ~= nil then
+      return failures.adopt("invalid_operation", message, refusal)
+    elseif migrated ~= nil then
+      state = migrated
+    end
+  end
+  return state
+end
+
+---@param entity_id string
+---@param default? function in place of the type's
+---@return any state nil if there is no default
+---@return string? message, tributary.Failure? failure
+function Kind:default(entity_id, default)
+  default = default or self.definition.default
+  if not default then
+    return nil
+  end
+  local state, message, failure = default(entity_id)
+  if state == nil and message ~= nil then
+    return failures.adopt("invalid_operation", message, failure)
+  end
+  return state
+end
+
+return Kind

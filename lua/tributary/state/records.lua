@@ -1,0 +1,210 @@
+-- Reading and writing an entity that this process does not hold.
+local claims = require("tributary.lease.claims")
+local cycle = require("tributary.driver.cycle")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
+local headers = require("tributary.record.header")
+local settling = require("tributary.lease.settling")
+
+local records = {}
+
+-- The header that belongs to each record's etag, so that a save need not read it again.
+---@type table<tributary.Record, tributary.View>
+local views = setmetatable({}, { __mode = "k" })
+
+---@param record tributary.Record
+---@param view tributary.View
+---@return tributary.Record
+function records.remember(record, view)
+  local header = view.header
+  local is_claimed = header and (header.lease or header.pending or header.marks or header.mail)
+  views[record] = not is_claimed and { etag = view.etag, header = header } or nil
+  return record
+end
+
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@param view tributary.View
+---@return tributary.View? view one that may be written over
+---@return string? message, tributary.Failure? failure
+function records.clear(call, kind, entity, view)
+  if not view.header then
+    return view
+  end
+  local known, _, failure = kind:knows(entity.key, view.header.schema)
+  if not known then
+    return failures.pass(failure)
+  end
+  local free, _, refusal = claims.clear(call, entity, view)
+  if not free then
+    return failures.pass(refusal)
+  end
+  return settling.settle(call, entity, free, true)
+end
+
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@param session_token string?
+---@return tributary.View? view, string? message, tributary.Failure? failure
+function records.read_to_change(call, kind, entity, session_token)
+  local view, _, failure = entity:read(call, { session_token = session_token })
+  if not view then
+    return failures.pass(failure)
+  end
+  return records.clear(call, kind, entity, view)
+end
+
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@param old tributary.View one that has been cleared
+---@param state tributary.Part
+---@param operations string[]? the ids to remember
+---@return tributary.View? view, string? message, tributary.Failure? failure
+function records.write(call, kind, entity, old, state, operations)
+  if kind.framed and not old.etag then
+    local opened, _, failure = entity:open(call, true)
+    if not opened then
+      return failures.pass(failure)
+    elseif opened.state or opened.header.lease or opened.header.pending then
+      return failures.new("conflict", "it already exists", { reason = "exists" })
+    end
+    old = opened
+  end
+  local header = (kind.framed or old.header)
+    and headers.with(old.header, { schema = kind.schema, operations = operations })
+  return entity:write(call, old, { header = header or nil, state = state })
+end
+
+---A record without an etag can still meet a frame that has no state yet.
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@param state tributary.Part
+---@return tributary.View? view, string? message, tributary.Failure? failure
+function records.create(call, kind, entity, state)
+  local old = {}
+  return cycle.run(call, math.huge, function()
+    local view, message, failure = records.write(call, kind, entity, old, state)
+    if not cycle.lost_race(failure) then
+      return view, message, failure
+    end
+    local found, _, refusal = records.read_to_change(call, kind, entity)
+    if refusal and refusal.reason == "leased" then
+      return failures.pass(refusal)
+    elseif not found or found.state or not found.etag then
+      return failures.new("conflict", "it already exists", failure)
+    end
+    old = found
+    return cycle.written(nil, message, failure)
+  end)
+end
+
+---The view that has `etag`. A replica may not have it yet, but has after refusing a write.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param etag string
+---@return tributary.View? view, string? message, tributary.Failure? failure
+local function find(call, entity, etag)
+  local view, _, failure = entity:read(call)
+  if view and view.etag ~= etag and etag ~= "*" and etag ~= Entity.SUPERSEDED then
+    entity:write(call, { etag = Entity.SUPERSEDED }, { header = {} })
+    view, _, failure = entity:read(call)
+  end
+  if not view then
+    return failures.pass(failure)
+  elseif view.etag == etag or (etag == "*" and view.etag) then
+    return view.header and view or { etag = etag }
+  end
+  return failures.new(
+    "precondition_failed",
+    "the etag is stale: the snapshot has changed or was deleted"
+  )
+end
+
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@param state tributary.Part
+---@param record tributary.Record
+---@return tributary.View? view, string? message, tributary.Failure? failure
+function records.replace(call, kind, entity, state, record)
+  local old, _, failure = views[record], nil, nil
+  if not old or old.etag ~= record.etag then
+    old, _, failure = find(call, entity, record.etag)
+  end
+  local view
+  if old then
+    view, _, failure = records.clear(call, kind, entity, old)
+  end
+  if old and view and old.header and (view.state or {}).bytes ~= (old.state or {}).bytes then
+    return failures.new("precondition_failed", "the etag is stale: a transaction changed the state")
+  elseif view then
+    view, _, failure = records.write(call, kind, entity, view, state)
+  end
+
+  if kind.definition.leases and cycle.lost_race(failure) then
+    local found = entity:read(call)
+    if found and found.header and found.header.lease then
+      return claims.refuse(entity)
+    end
+  end
+  return view, failure and failure.message, failure
+end
+
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@return integer? removed, string? message, tributary.Failure? failure
+function records.delete(call, kind, entity)
+  local removed = 0
+  return cycle.run(call, math.huge, function()
+    local view, _, failure = entity:read(call)
+    if failure and (failure.code == "corrupt" or failure.reason == "newer_format") then
+      return entity:delete(call)
+    elseif view and not view.etag and not kind.framed then
+      return entity:delete(call) -- a replica may only be behind
+    elseif view and not view.etag then
+      view, _, failure = entity:open(call, true)
+    end
+    if view then
+      view, _, failure = settling.settle(call, entity, view)
+    end
+    if not view then
+      return failures.pass(failure)
+    end
+    local count, message, refusal = entity:delete(call, view.etag)
+    removed = view.state and count ~= 0 and 1 or removed
+    if refusal and refusal.code == "outcome_unknown" and refusal.reason == "not_found" then
+      return removed
+    end
+    return cycle.written(count and removed, message, refusal)
+  end)
+end
+
+---@param call tributary.Call
+---@param kind tributary.Kind
+---@param entity tributary.Entity
+---@param backup tributary.View
+---@return tributary.View? view, string? message, tributary.Failure? failure
+function records.restore(call, kind, entity, backup)
+  return cycle.run(call, math.huge, function()
+    local old, _, failure = (kind.framed and entity.open or entity.read)(entity, call)
+    if old then
+      _, _, failure = kind:knows(entity.key, old.header and old.header.schema)
+    end
+    if old and not failure then
+      old, _, failure = settling.settle(call, entity, old)
+    end
+    if not old or failure then
+      return failures.pass(failure)
+    end
+    local header = (kind.framed or old.header)
+      and headers.with(old.header, { schema = backup.header.schema, lease = false, epoch = false })
+    return cycle.written(entity:write(call, old, { header = header or nil, state = backup.state }))
+  end)
+end
+
+return records
