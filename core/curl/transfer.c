@@ -63,8 +63,9 @@ static bool configure(trb_transfer *transfer, CURLSH *share) {
     /* Giving up on a transfer must not wait for its name lookup. */
     (void)SET(QUICK_EXIT, 1L);
 #endif
-    /* Whatever libcurl is called for, it also runs every transfer whose timer is due. This one would
-     * come due in the middle of a burst's handshakes, and make one long piece of work of them. */
+    /* Whatever libcurl is called for, it also runs every transfer whose timer is due. This one
+     * would come due in the middle of a burst's handshakes, and make one long piece of work of
+     * them. */
     (void)SET(HAPPY_EYEBALLS_TIMEOUT_MS, 0L);
     bool verify = transfer->options->verify_tls;
     return SET(SHARE, share) && SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&

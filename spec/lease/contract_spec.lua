@@ -87,7 +87,7 @@ for store in pairs(hosts.STORES) do
     it(
       "is autosaved",
       attended(function()
-        acquire(open({ autosave = 0.05 })).state.gold = 9
+        acquire((open({ autosave = 0.05 }))).state.gold = 9
         local reader = open()
         eventually(function()
           return reader:load("p").state.gold == 9
@@ -98,7 +98,7 @@ for store in pairs(hosts.STORES) do
     it(
       "is handed over with its last change",
       attended(function()
-        local first = acquire(open())
+        local first = acquire((open()))
         first.state.gold = 25
         assert.equal(25, assert(open():acquire("p")).state.gold)
         assert.same(
@@ -152,7 +152,7 @@ for store in pairs(hosts.STORES) do
     end)
 
     it("is not asked for by a program whose schema is older", function()
-      assert(acquire(open(nil, { migrations = { tostring } })):save())
+      assert(acquire((open(nil, { migrations = { tostring } }))):save())
       expect.failure("invalid_operation", "schema 2", open():acquire("p"))
       assert.is_nil(servers.header("p").lease.request)
     end)
@@ -225,11 +225,10 @@ for store in pairs(hosts.STORES) do
 
     it("is released by host:stop, even after its loop was closed", function()
       local players, host = open()
-      local loop, leases = tributary.loop(), {}
+      local loop = tributary.loop()
       local function join()
         for number = 1, 20 do
-          leases[number] = assert(players:acquire("p" .. number))
-          leases[number].state.gold = number
+          assert(players:acquire("p" .. number)).state.gold = number
         end
       end
       if package.loaded.ngx or package.loaded["spec.loop"] then

@@ -10,10 +10,11 @@ local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { dura
 for _, kind in ipairs({ "Cosmos", "SQLite" }) do
   describe("server processes on " .. kind .. " #once", function()
     local gateway = fixtures.gateway()
-    local store, path, processes, players
+    local store, path, processes, players, connection_string
 
     before_each(function()
-      path, processes = shell.folder() .. "/game.db", {}
+      path, processes, connection_string =
+        shell.folder() .. "/game.db", {}, gateway.connection_string
       store = kind == "Cosmos" and "cosmos:db/saves" or "sqlite:" .. path
       players = assert(
         tributary.open(store, { types = { PLAYER }, connection_string = gateway.connection_string })
@@ -34,7 +35,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
 
     local function start(duration, role, seed, ...)
       local variables =
-        shell.command("env", "TRIBUTARY_CONNECTION_STRING=" .. gateway.connection_string, ...)
+        shell.command("env", "TRIBUTARY_CONNECTION_STRING=" .. connection_string, ...)
       local process = shell.background(
         ("exec %s %s"):format(
           variables,
@@ -64,6 +65,8 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     it("do so with clocks an hour apart, where an update still keeps out #builds", function()
       gateway:configure({ any_date = true })
       local ahead = expect_handover(hold(3), fixtures.fake_clock(shell.file("+3600")))
+      -- To this one the gateway's certificate, which is minutes old, is not valid yet.
+      connection_string = connection_string .. ";DisableServerCertificateValidation=true"
       local behind = expect_handover(ahead, fixtures.fake_clock(shell.file("-3600")))
       assert.equal("leased", select(3, players:update("p", error)).reason)
       expect_handover(behind)
@@ -163,11 +166,11 @@ describe("an nginx worker #once", function()
     nginx:get("/")
     local reason = select(3, players:update("p", error)).reason
     nginx:stop("QUIT")
-    assert.same(
-      { "leased", 6 },
-      { reason, players:update("p", function(player)
+    assert.same({ "leased", 6 }, {
+      reason,
+      players:update("p", function(player)
         return player.gold + 1
-      end).state }
-    )
+      end).state,
+    })
   end)
 end)

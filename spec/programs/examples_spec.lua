@@ -69,6 +69,7 @@ describe("the example", function()
       player_save = "refused: precondition_failed",
       frame_loop = "20 of 20",
     }) do
+      gateway:reset()
       local command = shell.command(shell.lua, ("%s/examples/%s.lua"):format(folder, name))
       assert.matches(expected, shell.check(on(gateway.connection_string, command)))
     end

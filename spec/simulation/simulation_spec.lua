@@ -15,6 +15,10 @@ describe("the simulation", function()
     assert.matches("no violation", (simulate(16, 3, "sweep")))
   end)
 
+  it("finds none where a lease is taken while an update settles a trade #once", function()
+    assert.matches("no violation", (simulate(200, 1057)))
+  end)
+
   for _, safeguard in ipairs({ "fence", "epoch", "ids", "write_ids" }) do
     it("finds one without the safeguard " .. safeguard .. " #once", function()
       local output, status = simulate(200000, 1, safeguard)

@@ -121,7 +121,7 @@ end
 ---@param latest integer?
 ---@return boolean
 function Backups:is_due(latest)
-  return not latest or os.time() - latest >= self.policy.every
+  return not latest or math.max(os.time() - latest, 0) >= self.policy.every
 end
 
 ---@private

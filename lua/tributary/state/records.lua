@@ -29,18 +29,23 @@ end
 ---@return tributary.View? view one that may be written over
 ---@return string? message, tributary.Failure? failure
 function records.clear(call, kind, entity, view)
-  if not view.header then
-    return view
+  while view.header do
+    local header, newer = view.header, nil
+    local _, _, failure = kind:knows(entity.key, header.schema)
+    -- Either step may read again, and find a lease or a schema that was not there before.
+    if not failure and header.lease then
+      newer, _, failure = claims.clear(call, entity, view)
+    elseif not failure and header.pending then
+      newer, _, failure = settling.settle(call, entity, view, true)
+    elseif not failure then
+      break
+    end
+    if not newer then
+      return failures.pass(failure)
+    end
+    view = newer
   end
-  local known, _, failure = kind:knows(entity.key, view.header.schema)
-  if not known then
-    return failures.pass(failure)
-  end
-  local free, _, refusal = claims.clear(call, entity, view)
-  if not free then
-    return failures.pass(refusal)
-  end
-  return settling.settle(call, entity, free, true)
+  return view
 end
 
 ---@param call tributary.Call
@@ -95,7 +100,10 @@ function records.create(call, kind, entity, state)
     if refusal and refusal.reason == "leased" then
       return failures.pass(refusal)
     elseif not found or found.state or not found.etag then
-      return failures.new("conflict", "it already exists", failure)
+      if failure.code == "conflict" then
+        return failures.pass(failure)
+      end
+      return failures.new("conflict", "it already exists", { reason = "exists" })
     end
     old = found
     return cycle.written(nil, message, failure)
