@@ -46,22 +46,17 @@ describe("a state", function()
         return pairs({ own = 1, more = 2 })
       end,
     })
-    assert.same(
-      {
-        bag = { gold = 5, slots = { 1, 2 } },
-        list = { "a", "b" },
-        partly = { own = 1, more = 2 },
-        none = {},
-      },
-      (
-        save({
-          bag = read_only({ gold = 5, slots = { 1, 2 } }),
-          list = list,
-          partly = partly,
-          none = tributary.json.array(),
-        })
-      )
-    )
+    assert.same({
+      bag = { gold = 5, slots = { 1, 2 } },
+      list = { "a", "b" },
+      partly = { own = 1, more = 2 },
+      none = {},
+    }, (save({
+      bag = read_only({ gold = 5, slots = { 1, 2 } }),
+      list = list,
+      partly = partly,
+      none = tributary.json.array(),
+    })))
     assert.equal(
       '[{"a":1},[]]',
       tributary.json.encode({ read_only({ a = 1 }), tributary.json.array() })

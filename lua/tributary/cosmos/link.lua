@@ -175,7 +175,7 @@ function Link:send(call, request, retry)
   local report = exchange:report()
   local results = tables.pack(exchange:finish(request))
   self:shield("on_request", self.on_request, report)
-  return tables.unpack(results, 1, results.n)
+  return tables.spread(results)
 end
 
 function Link:close()

@@ -41,7 +41,7 @@ local function make(name, given)
   if not provider then
     return failures.new(
       "configuration",
-      name .. ": " .. failures.text(failure),
+      name .. ": " .. failures.text(failure --[[@as tributary.Failure]]),
       { reason = "sign_in" }
     )
   end

@@ -85,7 +85,7 @@ function cycle.run(call, max_attempts, attempt)
     number = number + 1
     local results = tables.pack(attempt())
     if results[1] ~= LOST_RACE then
-      return tables.unpack(results, 1, results.n)
+      return tables.spread(results)
     elseif number == (max_attempts or cycle.DEFAULT_MAX_ATTEMPTS) then
       return cycle.exhausted(number, results[3])
     end

@@ -245,7 +245,7 @@ end
 ---Only what was due at the poll, so that a task which keeps sleeping cannot hold the step.
 ---@private
 function Scheduler:fire_timer()
-  local wait = self.timers[1]
+  local wait = self.timers[1] --[[@as tributary.Wait]]
   local is_due = wait and wait.due <= self.polled_at
   if is_due then
     wait:wake()

@@ -50,7 +50,11 @@ local function failure_of(verb, done, message, failure)
     return (
       select(
         3,
-        failures.adopt("invalid_operation", message or "a hosted service did not " .. verb, failure)
+        failures.adopt(
+          "invalid_operation",
+          message or ("a hosted service did not " .. verb),
+          failure
+        )
       )
     )
   end

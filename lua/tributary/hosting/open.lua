@@ -37,7 +37,7 @@ local function add_sqlite(runtime, path, given)
 end
 
 ---@param runtime tributary.Runtime
----@param names tributary.SnapshotOptions
+---@param names { database_id: string, container_id: string }
 ---@param connection_string string?
 ---@param given tributary.OpenOptions
 local function add_cosmos(runtime, names, connection_string, given)

@@ -221,7 +221,10 @@ end
 ---@param holder tributary.Holder
 local function deliver(call, holder)
   local on_message = holder.options.on_message
-  for count = 1, on_message and math.huge or 0 do
+  if not on_message then
+    return
+  end
+  for count = 1, math.huge do
     local letter = not holder.ended and not holder.leaving and next_letter(holder)
     if not letter then
       break

@@ -139,9 +139,8 @@ end
 ---@param call tributary.Call
 ---@return true? landed, string? message, tributary.Failure? failure
 function Holder:push(call)
-  local write, sent_at =
-    self.doubt, --[[@as tributary.Write]]
-    now()
+  local write = self.doubt --[[@as tributary.Write]]
+  local sent_at = now()
   local view, _, failure = self.entity:send(call, write)
   if write.unanswered == 0 and self.doubt == write then
     self.doubt = nil
@@ -312,7 +311,7 @@ function Holder:try(fn, ...)
     undo()
     lease.state = state
   end
-  return tables.unpack(outcome, 1, outcome.n)
+  return tables.spread(outcome)
 end
 
 return Holder

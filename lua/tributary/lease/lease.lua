@@ -78,7 +78,7 @@ function Lease:once(operation_id, fn, options)
   elseif not is_repeat then
     local outcome = tables.pack(tables.finally(nil, holder:try(fn, self.state)))
     if outcome[1] ~= true then
-      return tables.unpack(outcome, 1, outcome.n)
+      return tables.spread(outcome)
     end
     table.insert(holder.operations, operation_id)
   end
@@ -109,7 +109,7 @@ function Lease:send(entity_id, message, options)
   end
   local results = tables.pack(transactions.run(call, { holder }, target, letter))
   holder.holdings:nudge(entity_id)
-  return tables.unpack(results, 1, results.n)
+  return tables.spread(results)
 end
 
 ---@param holder tributary.Holder

@@ -101,14 +101,16 @@ end
 ---@return tributary.Failure?
 function settling.forward(call, entity, name, id, known)
   local other, _, failure = entity:named(name)
-  local view = known
+  local view = known ---@type tributary.View|false|nil
   if other and not view then
     view, _, failure = other:read(call)
   end
-  return failure
-    or prove(call, other, view, function(found)
-      return settling.resolve(found, id, true)
-    end)
+  if not other or not view then
+    return failure
+  end
+  return prove(call, other, view, function(found)
+    return settling.resolve(found, id, true)
+  end)
 end
 
 ---@param view tributary.View

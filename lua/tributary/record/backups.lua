@@ -41,7 +41,7 @@ local function sibling(entity, version)
   if not key then
     return failures.pass(failure)
   end
-  return Entity.new(entity.store, key, "application/json")
+  return (Entity.new(entity.store, key, "application/json"))
 end
 
 ---@param call tributary.Call

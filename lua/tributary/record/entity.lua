@@ -59,7 +59,7 @@ function Entity:named(name)
   if not stream then
     return failures.new("corrupt", ("the header of %s names no stream key"):format(self:name()))
   end
-  return Entity.new(self.store, stream:at(0))
+  return (Entity.new(self.store, stream:at(0)))
 end
 
 ---A custom provider may not keep content types, and a custom serializer may start with any bytes.
@@ -226,7 +226,7 @@ end
 ---@return tributary.View? view, string? message, tributary.Failure? failure
 function Entity:open(call, believed_absent)
   return cycle.run(call, math.huge, function()
-    local view, message, failure = {}, nil, nil
+    local view, message, failure = {}, nil, nil ---@type tributary.View|false|nil, string?, tributary.Failure?
     if not believed_absent then
       view, message, failure = self:read(call)
     end
@@ -262,10 +262,10 @@ function Entity:change(call, fn, view)
     end
     if failure then
       return failures.pass(failure)
-    elseif not new then
+    elseif not old or not new then
       return old
     end
-    new, _, failure = self:write(call, old --[[@as tributary.View]], new)
+    new, _, failure = self:write(call, old, new --[[@as tributary.View]])
     if failure and failure.reason == "overtaken" then
       doubt = failure
       return cycle.written(failures.new("precondition_failed", "the record has moved on"))

@@ -71,7 +71,7 @@ function Kind:entity(entity_id, version)
   if not key then
     return failures.pass(failure)
   end
-  return Entity.new(self.store, key, self.definition.data_content_type)
+  return (Entity.new(self.store, key, self.definition.data_content_type))
 end
 
 ---Raises unless the provider has what a custom one may lack.

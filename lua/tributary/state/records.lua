@@ -30,7 +30,8 @@ end
 ---@return string? message, tributary.Failure? failure
 function records.clear(call, kind, entity, view)
   while view.header do
-    local header, newer = view.header, nil
+    local header = view.header --[[@as tributary.Header]]
+    local newer
     local _, _, failure = kind:knows(entity.key, header.schema)
     -- Either step may read again, and find a lease or a schema that was not there before.
     if not failure and header.lease then
@@ -100,7 +101,7 @@ function records.create(call, kind, entity, state)
     if refusal and refusal.reason == "leased" then
       return failures.pass(refusal)
     elseif not found or found.state or not found.etag then
-      if failure.code == "conflict" then
+      if failure and failure.code == "conflict" then
         return failures.pass(failure)
       end
       return failures.new("conflict", "it already exists", { reason = "exists" })
@@ -139,7 +140,7 @@ end
 ---@param record tributary.Record
 ---@return tributary.View? view, string? message, tributary.Failure? failure
 function records.replace(call, kind, entity, state, record)
-  local old, _, failure = views[record], nil, nil
+  local old, _, failure = views[record], nil, nil ---@type tributary.View?, any, tributary.Failure?
   if not old or old.etag ~= record.etag then
     old, _, failure = find(call, entity, record.etag)
   end

@@ -49,7 +49,7 @@ function States:load(entity_id, options)
     view, message, failure = settling.read_committed(call, entity, given)
   end
   if not entity or not view then
-    return view, message, failure
+    return view and nil, message, failure
   elseif view.state then
     state, message, failure =
       kind:decode(entity.key, view.state, view.header and view.header.schema)

@@ -188,7 +188,7 @@ local function attempt(update)
     end
   end
   if not change then
-    return tables.unpack(outcome, 1, outcome.n)
+    return tables.spread(outcome)
   end
   local view = change.draft == round.base and round.view or round.stored --[[@as tributary.View]]
   return record_of(
@@ -206,7 +206,7 @@ return function(update)
     while true do
       local results = tables.pack(attempt(update))
       if results[1] ~= REDO then
-        return tables.unpack(results, 1, results.n)
+        return tables.spread(results)
       elseif update.call:is_over() then
         return update.call:ending("behind other updates")
       end

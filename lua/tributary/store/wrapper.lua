@@ -15,7 +15,7 @@ local FUNCTIONS = {
 ---@param around fun(effect: "reads"|"writes", proceed: function): any, string?, tributary.Failure?
 ---@return tributary.Repository
 return function(inner, around)
-  local wrapper = { format = inner.format, inner = inner }
+  local wrapper = { format = inner.format, inner = inner } ---@type table<string, any>
   for name, effect in pairs(FUNCTIONS) do
     wrapper[name] = function(_, call, a, b, c)
       return around(effect, function()

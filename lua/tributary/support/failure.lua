@@ -42,7 +42,7 @@ function failures.new(code, text, details)
   for name, value in pairs(details or {}) do
     failure[name] = value
   end
-  if failures.is(details) and details.code ~= code then
+  if details and failures.is(details) and details.code ~= code then
     failure.reason = nil
   end
   failure.code = code

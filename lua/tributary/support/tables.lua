@@ -9,6 +9,13 @@ end
 
 tables.unpack = table.unpack or rawget(_G, "unpack")
 
+---The values that `pack` was given.
+---@param packed table
+---@return any ...
+function tables.spread(packed)
+  return tables.unpack(packed, 1, packed.n)
+end
+
 ---Calls `clean_up`, and then ends as the protected call did whose results follow.
 ---@param clean_up function?
 ---@param returned boolean

@@ -93,7 +93,7 @@ function threads.supervise(fn, terms)
   end
   ngx.thread.kill(supervisor)
   if outcome then
-    return tables.finally(nil, tables.unpack(outcome, 1, outcome.n))
+    return tables.finally(nil, tables.spread(outcome))
   end
 end
 
