@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 
 file(STRINGS core/support/version.h version_line REGEX "define TRB_VERSION \"")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(tributary VERSION ${version} LANGUAGES C)
+project(tributary VERSION ${version} LANGUAGES C CXX)
 
 include(GNUInstallDirs)
 
@@ -31,6 +31,7 @@ find_package(PkgConfig REQUIRED)
 # 7.80 has the hook that stops libcurl from resending a request by itself.
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libssl>=3 libcrypto>=3)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd>=1.4)
 find_package(Threads REQUIRED)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.35)
 if(NOT LUA_INCLUDE_DIR)
@@ -39,20 +40,24 @@ endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_POSIX_C_SOURCE=200809L _DEFAULT_SOURCE _DARWIN_C_SOURCE)
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion
+                    $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> $<$<PLATFORM_ID:Linux>:-fno-plt>
                     $<$<BOOL:${TRIBUTARY_SPECS}>:-Werror>)
 
 # One archive holds everything. A module takes from it only what its entry point reaches, so a host
 # that uses only Cosmos never loads SQLite.
-file(GLOB sources CONFIGURE_DEPENDS core/*/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*/*.c core/*/*.cpp)
 add_library(tributary STATIC ${sources})
 target_include_directories(tributary PUBLIC core)
 target_include_directories(tributary SYSTEM PUBLIC ${LUA_INCLUDE_DIR} ${LUA_INCLUDE_DIRS})
 target_link_libraries(tributary PUBLIC PkgConfig::CURL PkgConfig::CRYPTO PkgConfig::SQLITE
-                                       Threads::Threads m)
+                                       PkgConfig::ZSTD Threads::Threads m)
 
 function(add_lua_module target entry_source folder)
   add_library(${target} MODULE ${entry_source})

@@ -10,7 +10,7 @@ description = {
   detailed = [[
     A Cosmos DB client and snapshot store for Lua 5.4, OpenResty and game servers. It reads and
     writes the documents of the .NET Mississippi Tributary provider, and has an embedded SQLite
-    store with the same contract. It needs libcurl, OpenSSL 3 and SQLite.
+    store with the same contract. It needs libcurl, OpenSSL 3, zstd and SQLite.
   ]],
   license = "MIT",
 }

@@ -16,6 +16,20 @@ describe("tributary.json", function()
     end
   end)
 
+  it("sorts the members of objects too large for the stack, at any depth", function()
+    local value, text = 0, "0"
+    for _ = 1, 4 do
+      local object, members = { a = value }, { '"a":' .. text }
+      for number = 10001, 13000 do
+        object["k" .. number] = { number, "é" }
+        members[#members + 1] = ('"k%d":[%d,"é"]'):format(number, number)
+      end
+      value, text = object, "{" .. table.concat(members, ",") .. "}"
+    end
+    assert.is_true(text == json.encode(value))
+    assert.is_true(text == json.encode(json.decode(text)))
+  end)
+
   it("decodes escapes, and takes a byte-order mark", function()
     assert.equal("/é😀", json.decode('\239\187\191 "\\/\\u00E9\\ud83d\\ude00" '))
     assert.is_false(json.decode("false"))

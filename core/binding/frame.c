@@ -3,6 +3,11 @@
 
 #include "binding/module.h"
 #include "binding/values.h"
+#include "model/compression.h"
+
+#define COMPRESSOR "tributary.compressor"
+
+enum { MAX_STATE_BYTES = 64 * 1024 * 1024 };
 
 static int is_one(lua_State *L) {
     lua_pushboolean(L, trb_frame_is_one(trb_lua_check_text(L, 1)));
@@ -42,11 +47,42 @@ static int write_frame(lua_State *L) {
     return trb_lua_return_buffer(L, payload);
 }
 
+static int compress(lua_State *L) {
+    trb_error error;
+    trb_text plain = trb_lua_check_text(L, 1);
+    trb_buffer *packed = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_compress(lua_touserdata(L, lua_upvalueindex(1)), plain, packed, &error));
+    return trb_lua_return_buffer(L, packed);
+}
+
+static int expand(lua_State *L) {
+    trb_error error;
+    trb_text packed = trb_lua_check_text(L, 1);
+    trb_buffer *plain = trb_lua_push_scratch(L);
+    trb_compressor *compressor = lua_touserdata(L, lua_upvalueindex(1));
+    if (trb_expand(compressor, packed, MAX_STATE_BYTES, plain, &error) == TRB_OK)
+        return trb_lua_return_buffer(L, plain);
+    trb_buffer_free(plain);
+    return trb_lua_fail(L, &error);
+}
+
+static int free_compressor(lua_State *L) {
+    trb_compressor_free(luaL_checkudata(L, 1, COMPRESSOR));
+    return 0;
+}
+
 void trb_lua_open_frame(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"is_one", is_one}, {"read", read_frame}, {"write", write_frame}, {NULL, NULL}};
+    static const luaL_Reg compressor_methods[] = {{"__gc", free_compressor}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"is_one", is_one},     {"read", read_frame},
+                                         {"write", write_frame}, {"compress", compress},
+                                         {"expand", expand},     {NULL, NULL}};
+    trb_lua_define_type(L, COMPRESSOR, compressor_methods);
     lua_newtable(L);
-    luaL_setfuncs(L, functions, 0);
+    trb_compressor *compressor = trb_lua_push_object(L, sizeof *compressor, COMPRESSOR);
+    *compressor = (trb_compressor){0};
+    luaL_setfuncs(L, functions, 1);
     trb_lua_set_integer(L, "PLAIN", TRB_PART_PLAIN);
+    trb_lua_set_integer(L, "ZSTD", TRB_PART_ZSTD);
+    trb_lua_set_integer(L, "MAX_STATE_BYTES", MAX_STATE_BYTES);
     lua_setfield(L, -2, "frame");
 }

@@ -9,13 +9,24 @@ typedef struct {
     char *text;
     trb_json_reader reader;
     trb_json_path path;
+    int array_type; /* the index of the metatable */
+    /* Siblings tend to be alike, so a table starts with the size of the last one at its depth. */
+    unsigned char last_members[TRB_JSON_MAX_DEPTH], last_elements[TRB_JSON_MAX_DEPTH];
 } decoder;
+
+enum { LARGEST_GUESS = 32, SLOTS_FOR_A_LEVEL = 6 };
+
+static unsigned char guess_from(size_t count) {
+    return count <= LARGEST_GUESS ? (unsigned char)count : 0;
+}
 
 /* Each of these pushes one value and returns NULL, or returns what is wrong. */
 static const char *push_value(decoder *d);
 
 static const char *push_string(decoder *d, trb_text *raw) {
-    const char *problem = trb_json_unescape(*raw, d->text + (raw->data - d->text), &raw->size);
+    char *in_place = d->text + (raw->data - d->text);
+    const char *problem =
+        d->reader.was_plain ? NULL : trb_json_unescape(*raw, in_place, &raw->size);
     if (!problem) lua_pushlstring(d->L, raw->data, raw->size);
     return problem;
 }
@@ -41,30 +52,36 @@ static const char *push_step(decoder *d, trb_text name, size_t position) {
 }
 
 static const char *push_array(decoder *d) {
-    lua_newtable(d->L);
-    luaL_setmetatable(d->L, TRB_LUA_ARRAY);
-    for (size_t position = 1; trb_json_next_element(&d->reader); position++) {
-        const char *problem = push_step(d, TRB_NO_TEXT, position);
+    size_t count = 0;
+    luaL_checkstack(d->L, SLOTS_FOR_A_LEVEL, NULL);
+    lua_createtable(d->L, d->last_elements[d->path.depth], 0);
+    lua_pushvalue(d->L, d->array_type);
+    lua_setmetatable(d->L, -2);
+    while (trb_json_next_element(&d->reader)) {
+        const char *problem = push_step(d, TRB_NO_TEXT, ++count);
         if (problem) return problem;
-        lua_rawseti(d->L, -2, (int)position);
+        lua_rawseti(d->L, -2, (int)count);
     }
+    d->last_elements[d->path.depth] = guess_from(count);
     return d->reader.problem;
 }
 
 static const char *push_object(decoder *d) {
-    lua_newtable(d->L);
-    for (trb_text name; trb_json_next_member(&d->reader, &name);) {
+    size_t count = 0;
+    luaL_checkstack(d->L, SLOTS_FOR_A_LEVEL, NULL);
+    lua_createtable(d->L, 0, d->last_members[d->path.depth]);
+    for (trb_text name; trb_json_next_member(&d->reader, &name); count++) {
         const char *problem = push_string(d, &name);
         if (!problem) problem = push_step(d, name, 0);
         if (problem) return problem;
         lua_rawset(d->L, -3);
     }
+    d->last_members[d->path.depth] = guess_from(count);
     return d->reader.problem;
 }
 
 static const char *push_value(decoder *d) {
     trb_json_token token = trb_json_read(&d->reader);
-    luaL_checkstack(d->L, 4, NULL);
     switch (token.kind) {
     case TRB_JSON_INVALID: return d->reader.problem;
     case TRB_JSON_NULL: lua_pushlightuserdata(d->L, NULL); break;
@@ -84,7 +101,13 @@ trb_status trb_lua_decode_json(lua_State *L, trb_buffer *json, trb_error *error)
     d.text = json->data;
     d.reader = trb_json_open(trb_buffer_text(json));
     d.path.depth = 0;
+    memset(d.last_members, 0, sizeof d.last_members);
+    memset(d.last_elements, 0, sizeof d.last_elements);
+    luaL_checkstack(L, SLOTS_FOR_A_LEVEL, NULL);
+    luaL_getmetatable(L, TRB_LUA_ARRAY);
+    d.array_type = lua_gettop(L);
     const char *problem = push_value(&d);
+    lua_remove(L, d.array_type);
     if (!problem && !trb_json_close(&d.reader)) problem = d.reader.problem;
     return problem ? trb_json_path_fail(&d.path, TRB_FORMAT, problem, error) : TRB_OK;
 }

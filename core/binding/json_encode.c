@@ -1,28 +1,35 @@
 #include "binding/json_encode.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "binding/json_types.h"
 #include "binding/proxies.h"
 #include "support/utf8.h"
+#include "json/members.h"
 #include "json/number.h"
 #include "json/path.h"
+#include "json/scan.h"
 #include "json/writer.h"
+
+/* Members wait on the stack, which saves looking them up again. LuaJIT allows 8,000 slots. */
+enum { MOST_SLOTS = 4000, SLOTS_AT_A_TIME = 32 };
 
 typedef struct {
     lua_State *L;
     trb_buffer *out;
     size_t limit;
-    trb_buffer *names; /* of trb_text: those of every open object, innermost last */
+    trb_buffer *members; /* of trb_json_member: those of every open object, innermost last */
     const void *tables[TRB_JSON_MAX_DEPTH];
     trb_json_path path;
     trb_error *error;
     bool met_proxy;
 } encoder;
 
-/* Each of these adds the value on top of the stack, and leaves it there. */
-static trb_status add_value(encoder *e);
+/* Each of these adds the value at an absolute index, and leaves the stack as it was. */
+static trb_status add_value(encoder *e, int index);
+
+/* For so many slots of members, and for the work on one value. */
+static void make_room(lua_State *L) { luaL_checkstack(L, SLOTS_AT_A_TIME + 8, NULL); }
 
 static trb_status refuse(const encoder *e, const char *problem) {
     return trb_json_path_fail(&e->path, TRB_ARGUMENT, problem, e->error);
@@ -57,114 +64,156 @@ static bool is_marked_as_array(lua_State *L) {
     return marked;
 }
 
-static trb_status add_step(encoder *e, trb_text name, size_t position) {
+static inline bool add_string(trb_buffer *out, trb_text text) {
+    if (trb_json_plain_size(text) < text.size) {
+        if (!trb_utf8_is_valid(text)) return false;
+        trb_json_add_string(out, text);
+        return true;
+    }
+    char *room = trb_buffer_reserve(out, text.size + 2);
+    if (room) {
+        room[0] = room[text.size + 1] = '"';
+        memcpy(room + 1, text.data, text.size);
+        out->size += text.size + 2;
+    }
+    return true;
+}
+
+static trb_status add_step(encoder *e, int index, trb_text name, size_t position) {
     e->path.steps[e->path.depth].name = name;
     e->path.steps[e->path.depth++].position = position;
-    TRB_TRY(add_value(e));
+    TRB_TRY(add_value(e, index));
     e->path.depth--;
-    lua_pop(e->L, 1);
     return TRB_OK;
 }
 
-static trb_status add_array(encoder *e, size_t length) {
+static trb_status add_array(encoder *e, int table, size_t length) {
     trb_buffer_add_char(e->out, '[');
     for (size_t position = 1; position <= length; position++) {
         if (position > 1) trb_buffer_add_char(e->out, ',');
-        lua_rawgeti(e->L, -1, (int)position);
-        TRB_TRY(add_step(e, TRB_NO_TEXT, position));
+        lua_rawgeti(e->L, table, (int)position);
+        TRB_TRY(add_step(e, table + 1, TRB_NO_TEXT, position));
+        lua_settop(e->L, table);
     }
     trb_buffer_add_char(e->out, ']');
     return TRB_OK;
 }
 
-static trb_text *names_from(const encoder *e, size_t offset) {
-    return (void *)(e->names->data + offset);
-}
-
-static int compare_names(const void *left, const void *right) {
-    const trb_text *a = left;
-    const trb_text *b = right;
-    int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
-    return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
+static trb_json_member *members_from(const encoder *e, size_t offset) {
+    return (void *)(e->members->data + offset);
 }
 
 /* Members are sorted, so that equal values give equal bytes. */
-static trb_status add_object(encoder *e, size_t offset, size_t count) {
-    if (count > 1) qsort(names_from(e, offset), count, sizeof(trb_text), compare_names);
+static trb_status add_object(encoder *e, int table, size_t offset) {
+    size_t count = (e->members->size - offset) / sizeof(trb_json_member);
+    void *spare = trb_buffer_reserve(e->members, count * sizeof(trb_json_member));
+    if (!spare) return TRB_OUT_OF_MEMORY(e->error);
+    trb_json_sort_members(members_from(e, offset), count, spare);
     trb_buffer_add_char(e->out, '{');
     for (size_t i = 0; i < count; i++) {
-        trb_text name = names_from(e, offset)[i];
-        if (!trb_utf8_is_valid(name)) return refuse(e, "a key is not valid UTF-8");
+        trb_json_member member = members_from(e, offset)[i];
         if (i > 0) trb_buffer_add_char(e->out, ',');
-        trb_json_add_string(e->out, name);
+        if (!add_string(e->out, member.name)) return refuse(e, "a key is not valid UTF-8");
         trb_buffer_add_char(e->out, ':');
-        lua_pushlstring(e->L, name.data, name.size);
-        lua_rawget(e->L, -2);
-        TRB_TRY(add_step(e, name, 0));
+        if (!member.value) {
+            lua_pushlstring(e->L, member.name.data, member.name.size);
+            lua_rawget(e->L, table);
+        }
+        TRB_TRY(add_step(e, member.value ? member.value : lua_gettop(e->L), member.name, 0));
+        if (!member.value) lua_pop(e->L, 1);
     }
     trb_buffer_add_char(e->out, '}');
-    e->names->size = offset;
+    e->members->size = offset;
     return TRB_OK;
 }
 
-static trb_status add_table(encoder *e) {
+/* Adds the members of the table on top to `e->members`, and counts its list positions. */
+static trb_status survey(encoder *e, int table, size_t *length) {
     lua_State *L = e->L;
-    const void *table = lua_topointer(L, -1);
+    size_t offset = e->members->size;
+    int64_t elements = 0, highest = 0, position;
+    int key = table + 1;
+    lua_pushnil(L);
+    while (lua_next(L, table)) {
+        bool is_kept = false;
+        if (lua_type(L, key) == LUA_TSTRING) {
+            trb_json_member *member = (void *)trb_buffer_reserve(e->members, sizeof *member);
+            if (!member) return TRB_OUT_OF_MEMORY(e->error);
+            e->members->size += sizeof *member;
+            is_kept = key < MOST_SLOTS;
+            member->name.data = lua_tolstring(L, key, &member->name.size);
+            member->value = is_kept ? key + 1 : 0;
+        } else if (trb_lua_to_integer(L, key, &position) && position > 0) {
+            elements++;
+            highest = position > highest ? position : highest;
+        } else {
+            return refuse(e, "a key is neither a string nor a position in a list");
+        }
+        if (is_kept) {
+            lua_pushvalue(L, key);
+            key += 2;
+            if ((key - table) % SLOTS_AT_A_TIME == 1) make_room(L);
+        } else {
+            lua_settop(L, key);
+        }
+    }
+    if (e->members->size > offset && elements > 0)
+        return refuse(e, "a table mixes string keys with list positions");
+    if (elements != highest)
+        return refuse(e, "a list is sparse: use string keys, or json.null in the gaps");
+    *length = (size_t)elements;
+    return TRB_OK;
+}
+
+static trb_status add_table(encoder *e, int index) {
+    lua_State *L = e->L;
+    const void *address = lua_topointer(L, index);
     for (int depth = 0; depth < e->path.depth; depth++)
-        if (e->tables[depth] == table) return refuse(e, "a table contains itself");
+        if (e->tables[depth] == address) return refuse(e, "a table contains itself");
     if (e->path.depth == TRB_JSON_MAX_DEPTH)
         return refuse(e, "tables are nested deeper than 128 levels");
-    e->tables[e->path.depth] = table;
-    luaL_checkstack(L, 6, NULL);
+    e->tables[e->path.depth] = address;
+    make_room(L);
+    lua_pushvalue(L, index);
     trb_table_kind kind = trb_lua_table_kind(L);
     e->met_proxy = kind == TRB_LISTED_PROXY;
     if (kind != TRB_PLAIN_TABLE)
         return refuse(
             e, "a table shows its contents through __index, and has no __pairs to list them");
 
-    size_t offset = e->names->size;
-    int64_t elements = 0, highest = 0, position;
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-        if (lua_type(L, -2) == LUA_TSTRING) {
-            trb_text name = trb_lua_check_text(L, -2);
-            trb_buffer_add(e->names, (trb_text){(const char *)&name, sizeof name});
-        } else if (trb_lua_to_integer(L, -2, &position) && position > 0) {
-            elements++;
-            highest = position > highest ? position : highest;
-        } else {
-            return refuse(e, "a key is neither a string nor a position in a list");
-        }
-    }
-    TRB_TRY(trb_buffer_status(e->names, e->error));
-    size_t members = (e->names->size - offset) / sizeof(trb_text);
-    if (members > 0 && elements > 0)
-        return refuse(e, "a table mixes string keys with list positions");
-    if (elements != highest)
-        return refuse(e, "a list is sparse: use string keys, or json.null in the gaps");
-    return elements > 0 || (members == 0 && is_marked_as_array(L)) ? add_array(e, (size_t)elements)
-                                                                   : add_object(e, offset, members);
+    int table = lua_gettop(L);
+    size_t offset = e->members->size, length = 0;
+    TRB_TRY(survey(e, table, &length));
+    bool is_array = length > 0 || (e->members->size == offset && is_marked_as_array(L));
+    TRB_TRY(is_array ? add_array(e, table, length) : add_object(e, table, offset));
+    lua_settop(L, table - 1);
+    return TRB_OK;
 }
 
-static trb_status add_number(encoder *e) {
-    int64_t integer;
-    double real = lua_tonumber(e->L, -1);
-    bool is_integer = TRB_LUA_HAS_INTEGERS ? lua_isinteger(e->L, -1) : real != 0 || !signbit(real);
-    if (is_integer && trb_lua_to_integer(e->L, -1, &integer))
-        trb_buffer_add_integer(e->out, integer);
+static trb_status add_number(encoder *e, int index) {
+    if (TRB_LUA_HAS_INTEGERS && lua_isinteger(e->L, index)) {
+        trb_buffer_add_integer(e->out, lua_tointeger(e->L, index));
+        return TRB_OK;
+    }
+    double real = lua_tonumber(e->L, index);
+    bool is_whole = !TRB_LUA_HAS_INTEGERS && fabs(real) < (double)TRB_EXACT_DOUBLE_LIMIT &&
+                    real == (double)(int64_t)real && (real != 0 || !signbit(real));
+    if (is_whole) trb_buffer_add_integer(e->out, (int64_t)real);
     else if (isfinite(real)) trb_json_add_double(e->out, real);
     else return refuse(e, "JSON has no NaN or infinity");
     return TRB_OK;
 }
 
-static trb_status add_text(encoder *e) {
-    trb_text text = trb_lua_check_text(e->L, -1);
-    if (!trb_utf8_is_valid(text)) return refuse(e, "a string is not valid UTF-8");
-    trb_json_add_string(e->out, text);
-    return TRB_OK;
+static trb_status add_text(encoder *e, int index) {
+    trb_text text;
+    text.data = lua_tolstring(e->L, index, &text.size);
+    if (e->out->size + text.size > e->limit) return too_large(e);
+    return add_string(e->out, text) ? TRB_OK : refuse(e, "a string is not valid UTF-8");
 }
 
-static trb_status add_other(encoder *e) {
+static trb_status add_other(encoder *e, int index) {
     lua_State *L = e->L;
+    lua_pushvalue(L, index);
     const char *digits = luaL_testudata(L, -1, TRB_LUA_EXACT_NUMBER);
     if (digits) trb_buffer_add(e->out, (trb_text){digits, lua_rawlen(L, -1)});
     else if (lua_islightuserdata(L, -1) && !lua_touserdata(L, -1))
@@ -172,42 +221,43 @@ static trb_status add_other(encoder *e) {
     else if (lua_islightuserdata(L, -1) && is_cjson_marker(L, "empty_array"))
         trb_buffer_add_string(e->out, "[]");
     else return refuse(e, lua_pushfstring(L, "a %s has no JSON form", luaL_typename(L, -1)));
+    lua_pop(L, 1);
     return TRB_OK;
 }
 
-static trb_status add_value(encoder *e) {
-    size_t coming = lua_type(e->L, -1) == LUA_TSTRING ? lua_rawlen(e->L, -1) : 0;
-    if (e->out->size + coming > e->limit) return too_large(e);
+static trb_status add_value(encoder *e, int index) {
+    if (e->out->size > e->limit) return too_large(e);
     TRB_TRY(trb_buffer_status(e->out, e->error));
-    switch (lua_type(e->L, -1)) {
+    switch (lua_type(e->L, index)) {
     case LUA_TBOOLEAN:
-        trb_buffer_add_string(e->out, lua_toboolean(e->L, -1) ? "true" : "false");
+        trb_buffer_add(e->out, lua_toboolean(e->L, index) ? TRB_TEXT("true") : TRB_TEXT("false"));
         return TRB_OK;
-    case LUA_TNUMBER: return add_number(e);
-    case LUA_TSTRING: return add_text(e);
-    case LUA_TTABLE: return add_table(e);
-    default: return add_other(e);
+    case LUA_TNUMBER: return add_number(e, index);
+    case LUA_TSTRING: return add_text(e, index);
+    case LUA_TTABLE: return add_table(e, index);
+    default: return add_other(e, index);
     }
 }
 
 trb_status trb_lua_encode_json(lua_State *L, int index, size_t limit, trb_buffer *out,
                                trb_error *error) {
     int top = lua_gettop(L);
-    luaL_checkstack(L, 6, NULL);
+    make_room(L);
     encoder e = {
-        .L = L, .out = out, .limit = limit, .names = trb_lua_push_scratch(L), .error = error};
+        .L = L, .out = out, .limit = limit, .members = trb_lua_push_scratch(L), .error = error};
     lua_pushvalue(L, index);
     size_t start = out->size;
-    trb_status status = add_value(&e);
+    trb_status status = add_value(&e, top + 2);
     if (status != TRB_OK && e.met_proxy) {
         lua_settop(L, top + 1);
         lua_pushvalue(L, index);
         out->size = start;
         e.path.depth = 0;
-        e.names->size = 0;
-        status = trb_lua_resolve_proxies(L, limit / 2) ? add_value(&e) : too_large(&e);
+        e.members->size = 0;
+        status =
+            trb_lua_resolve_proxies(L, limit / 2) ? add_value(&e, lua_gettop(L)) : too_large(&e);
     }
-    trb_buffer_free(e.names);
+    trb_buffer_free(e.members);
     lua_settop(L, top);
     return status == TRB_OK ? trb_buffer_status(out, error) : status;
 }

@@ -1,16 +1,14 @@
 #include "json/number.h"
 
 #include <float.h>
-#include <locale.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-enum { LONGEST_DOUBLE_TEXT = 400 };
+#include "json/decimal.h"
 
 bool trb_json_is_integer(trb_text number) {
-    return !trb_text_has(number, '.') && !trb_text_has(number, 'e') && !trb_text_has(number, 'E') &&
-           !trb_text_equal(number, TRB_TEXT("-0"));
+    for (size_t i = 1; i < number.size; i++)
+        if (!trb_is_digit(number.data[i])) return false;
+    return !trb_text_equal(number, TRB_TEXT("-0"));
 }
 
 bool trb_json_to_integer(trb_text number, int64_t *value) {
@@ -24,59 +22,54 @@ bool trb_json_to_integer(trb_text number, int64_t *value) {
     return true;
 }
 
-/* strtod and printf follow the host program's LC_NUMERIC. These two set this thread's aside. */
-static locale_t enter_c_locale(void) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    return plain ? uselocale(plain) : (locale_t)0;
-}
+typedef struct {
+    char digits[DBL_DECIMAL_DIG];
+    size_t count; /* which may be more than there is room for */
+} mantissa;
 
-static void leave_c_locale(locale_t previous) {
-    if (previous) freelocale(uselocale(previous));
-}
-
-/* Copies the digits of the mantissa, without the zeros at either end. */
-static trb_text significant_digits(const char *number, char *out) {
-    size_t count = 0;
-    for (; *number && trb_lower(*number) != 'e'; number++)
-        if (trb_is_digit(*number) && (count > 0 || *number != '0')) out[count++] = *number;
-    while (count > 0 && out[count - 1] == '0') count--;
-    return (trb_text){out, count};
-}
-
-static bool keeps_digits(const char *number, double value) {
-    char given_digits[LONGEST_DOUBLE_TEXT];
-    trb_text given = significant_digits(number, given_digits);
-    if (given.size == 0 || (given.size <= DBL_DIG && isnormal(value))) return true;
-    if (given.size > DBL_DECIMAL_DIG) return false;
-
-    char printed[32];
-    char printed_digits[sizeof printed];
-    (void)snprintf(printed, sizeof printed, "%.*e", (int)given.size - 1, value);
-    return trb_text_equal(given, significant_digits(printed, printed_digits));
+/* The digits before the exponent, without the zeros at either end. */
+static mantissa mantissa_of(trb_text number) {
+    mantissa found = {{0}, 0};
+    for (size_t i = 0, seen = 0; i < number.size && trb_lower(number.data[i]) != 'e'; i++) {
+        char digit = number.data[i];
+        if (!trb_is_digit(digit) || (seen == 0 && digit == '0')) continue;
+        if (seen < sizeof found.digits) found.digits[seen] = digit;
+        seen++;
+        if (digit != '0') found.count = seen;
+    }
+    return found;
 }
 
 bool trb_json_to_double(trb_text number, double *value) {
-    char text[LONGEST_DOUBLE_TEXT];
-    if (number.size >= sizeof text) return false;
-    memcpy(text, number.data, number.size);
-    text[number.size] = '\0';
+    if (!trb_decimal_read(number.data, number.size, value)) return false;
+    if (number.size <= DBL_DIG && isnormal(*value)) return true;
+    mantissa given = mantissa_of(number);
+    if (given.count == 0 || (given.count <= DBL_DIG && isnormal(*value))) return true;
+    if (given.count > DBL_DECIMAL_DIG) return false;
 
-    locale_t previous = enter_c_locale();
-    *value = strtod(text, NULL);
-    bool kept = previous && keeps_digits(text, *value);
-    leave_c_locale(previous);
-    return kept;
+    char text[TRB_DECIMAL_ROOM];
+    size_t size = trb_decimal_write(*value, (int)given.count, text);
+    mantissa kept = mantissa_of((trb_text){text, size});
+    return kept.count == given.count && memcmp(kept.digits, given.digits, given.count) == 0;
+}
+
+static size_t write_double(double value, char *out) {
+    /* Here "%g" has no exponent, and its digits are the shortest: those differ only at subnormals,
+     * and at powers of two that need 16 digits. */
+    if (value == 0 || (fabs(value) >= 1e-4 && fabs(value) < 1e15))
+        return trb_decimal_write_shortest(value, out);
+    for (int digits = DBL_DIG;; digits++) {
+        double again;
+        size_t size = trb_decimal_write(value, digits, out);
+        if (digits == DBL_DECIMAL_DIG || (trb_decimal_read(out, size, &again) && again == value))
+            return size;
+    }
 }
 
 void trb_json_add_double(trb_buffer *out, double value) {
-    char text[32];
-    locale_t previous = enter_c_locale();
-    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        (void)snprintf(text, sizeof text, "%.*g", digits, value);
-        if (strtod(text, NULL) == value) break;
-    }
-    leave_c_locale(previous);
-    out->failed |= !previous;
-    trb_buffer_add_string(out, text);
-    if (!strpbrk(text, ".e")) trb_buffer_add_string(out, ".0");
+    char *room = trb_buffer_reserve(out, TRB_DECIMAL_ROOM);
+    if (!room) return;
+    trb_text text = {room, write_double(value, room)};
+    out->size += text.size;
+    if (trb_json_is_integer(text) || value == 0) trb_buffer_add_string(out, ".0");
 }

@@ -1,6 +1,10 @@
 #include "json/reader.h"
 
 #include "support/utf8.h"
+#include "json/scan.h"
+
+/* Past this, memchr finds the end of a payload faster. */
+enum { LONGEST_PLAIN_SCAN = 256 };
 
 trb_json_reader trb_json_open(trb_text json) {
     return (trb_json_reader){.at = json.data, .end = json.data + json.size};
@@ -12,8 +16,9 @@ static trb_json_token invalid(trb_json_reader *reader, const char *problem) {
     return (trb_json_token){TRB_JSON_INVALID, TRB_NO_TEXT};
 }
 
-static void skip_space(trb_json_reader *reader) {
-    while (reader->at < reader->end && trb_is_space(*reader->at)) reader->at++;
+static inline void skip_space(trb_json_reader *reader) {
+    while (reader->at < reader->end && *reader->at <= ' ' && trb_is_space(*reader->at))
+        reader->at++;
 }
 
 static bool take(trb_json_reader *reader, char c) {
@@ -32,8 +37,10 @@ static bool take_word(trb_json_reader *reader, trb_text word) {
 
 static bool take_digits(trb_json_reader *reader) {
     const char *start = reader->at;
-    while (reader->at < reader->end && trb_is_digit(*reader->at)) reader->at++;
-    return reader->at > start;
+    const char *at = start;
+    while (at < reader->end && trb_is_digit(*at)) at++;
+    reader->at = at;
+    return at > start;
 }
 
 static trb_json_token read_number(trb_json_reader *reader) {
@@ -52,6 +59,12 @@ static trb_json_token read_number(trb_json_reader *reader) {
 /* A quote ends the string unless an odd number of backslashes stands before it. */
 static trb_json_token read_string(trb_json_reader *reader) {
     const char *start = reader->at;
+    size_t left = (size_t)(reader->end - start);
+    reader->at += trb_json_plain_size(
+        (trb_text){start, left < LONGEST_PLAIN_SCAN ? left : LONGEST_PLAIN_SCAN});
+    reader->was_plain = take(reader, '"');
+    if (reader->was_plain)
+        return (trb_json_token){TRB_JSON_STRING, trb_text_between(start, reader->at - 1)};
     for (;;) {
         const char *quote = memchr(reader->at, '"', (size_t)(reader->end - reader->at));
         if (!quote) {
@@ -77,6 +90,7 @@ trb_json_token trb_json_read(trb_json_reader *reader) {
     if (reader->problem) return invalid(reader, reader->problem);
     skip_space(reader);
     if (take(reader, '"')) return read_string(reader);
+    if (reader->at < reader->end && trb_is_digit(*reader->at)) return read_number(reader);
     if (take(reader, '{')) return enter(reader, TRB_JSON_OBJECT);
     if (take(reader, '[')) return enter(reader, TRB_JSON_ARRAY);
     if (take_word(reader, TRB_TEXT("null"))) return (trb_json_token){TRB_JSON_NULL, TRB_NO_TEXT};
@@ -85,13 +99,13 @@ trb_json_token trb_json_read(trb_json_reader *reader) {
     return read_number(reader);
 }
 
-static bool expect(trb_json_reader *reader, char c, const char *problem) {
+static inline bool expect(trb_json_reader *reader, char c, const char *problem) {
     skip_space(reader);
     if (!take(reader, c)) invalid(reader, problem);
     return !reader->problem;
 }
 
-static bool has_next(trb_json_reader *reader, char closer) {
+static inline bool has_next(trb_json_reader *reader, char closer) {
     bool first = reader->just_opened;
     reader->just_opened = false;
     if (reader->problem) return false;
@@ -158,30 +172,17 @@ static const char *take_escape(trb_text *raw, int32_t *point) {
     return NULL;
 }
 
-/* Whether eight bytes are all ASCII, with no control character or backslash. Either subtraction
- * borrows into a byte's top bit just when there is one. */
-static bool is_plain(uint64_t bytes) {
-    const uint64_t each = UINT64_MAX / 0xFF;
-    return ((bytes | (bytes - each * 0x20) | ((bytes ^ each * '\\') - each)) & each * 0x80) == 0;
-}
-
 const char *trb_json_unescape(trb_text raw, char *out, size_t *size) {
     size_t written = 0;
     while (raw.size > 0) {
-        uint64_t bytes = 0;
-        if (raw.size >= sizeof bytes) memcpy(&bytes, raw.data, sizeof bytes);
-        if (is_plain(bytes)) {
-            memcpy(out + written, &bytes, sizeof bytes);
-            written += sizeof bytes;
-            raw = trb_text_after(raw, sizeof bytes);
+        size_t plain = trb_json_plain_size(raw);
+        if (plain > 0) {
+            memmove(out + written, raw.data, plain);
+            written += plain;
+            raw = trb_text_after(raw, plain);
             continue;
         }
         unsigned char first = (unsigned char)raw.data[0];
-        if (first >= 0x20 && first < 0x80 && first != '\\') {
-            out[written++] = (char)first;
-            raw = trb_text_after(raw, 1);
-            continue;
-        }
         if (first < 0x20) return "a string has a raw control character";
         int32_t point;
         if (first == '\\') {

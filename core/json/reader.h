@@ -30,6 +30,7 @@ typedef struct {
     const char *problem;
     int depth;
     bool just_opened;
+    bool was_plain; /* the last string or name needs no trb_json_unescape */
 } trb_json_reader;
 
 trb_json_reader trb_json_open(trb_text json);

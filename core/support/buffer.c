@@ -5,7 +5,7 @@
 
 enum { SMALLEST_CAPACITY = 128 };
 
-char *trb_buffer_reserve(trb_buffer *buffer, size_t size) {
+char *trb_buffer_grow(trb_buffer *buffer, size_t size) {
     if (buffer->failed || size > SIZE_MAX / 2 - buffer->size) {
         buffer->failed = true;
         return NULL;

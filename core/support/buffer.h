@@ -14,13 +14,18 @@ typedef struct {
     bool failed;
 } trb_buffer;
 
+/* The slow half of trb_buffer_reserve. */
+char *trb_buffer_grow(trb_buffer *buffer, size_t size);
+
 /* Returns room for `size` more bytes, or NULL. The caller adds what it wrote to `buffer->size`. */
-char *trb_buffer_reserve(trb_buffer *buffer, size_t size);
+static inline char *trb_buffer_reserve(trb_buffer *buffer, size_t size) {
+    bool fits = !buffer->failed && buffer->capacity - buffer->size > size;
+    return fits ? buffer->data + buffer->size : trb_buffer_grow(buffer, size);
+}
 
 static inline void trb_buffer_add(trb_buffer *buffer, trb_text text) {
     if (text.size == 0) return;
-    bool fits = !buffer->failed && buffer->capacity - buffer->size >= text.size;
-    char *room = fits ? buffer->data + buffer->size : trb_buffer_reserve(buffer, text.size);
+    char *room = trb_buffer_reserve(buffer, text.size);
     if (!room) return;
     memcpy(room, text.data, text.size);
     buffer->size += text.size;

@@ -1,4 +1,4 @@
--- This library's side of requests.lua, through the public store alone. It returns CPU seconds, wall
+-- This library's side of requests.lua, through the public API alone. It returns CPU seconds, wall
 -- seconds and peak KiB for `count` operations, after a quarter as many to warm up.
 local memory = require("spec.support.memory")
 local tributary = require("tributary")
@@ -23,30 +23,45 @@ end
 
 return function(driver, connection_string, container_id, stream, operation, size, count)
   size, count = tonumber(size), tonumber(count)
-  local host = tributary
-    .silo_builder()
-    :use_mississippi(function(runtime)
-      runtime:add_cosmos_snapshot_storage_provider(
-        connection_string,
-        { database_id = "bench", container_id = container_id }
-      )
-    end)
-    :build()
-  assert(host:start())
-  local store, key =
-    host.services:get("snapshot_storage_provider"), tributary.parse_stream_key(stream):at(1)
-  local envelope = tributary.envelope({
-    data = assert(store:read(key)).data,
-    data_content_type = "application/json",
-  })
+  stream = tributary.parse_stream_key(stream)
+  local definition = {
+    name = stream.snapshot_storage_name,
+    brook_name = stream.brook_name,
+    reducers_hash = stream.reducers_hash,
+    history = false,
+  }
+  local host = assert(
+    tributary.open(
+      "cosmos:bench/" .. container_id,
+      { connection_string = connection_string, types = { definition } }
+    )
+  )
+  local store, states, key =
+    host.services:get("snapshot_storage_provider"), host:states(definition.name), stream:at(1)
+  local is_typed = operation == "load" or operation == "save"
+  local record = is_typed and assert(states:load(stream.entity_id))
+  local envelope = not is_typed
+    and { data = assert(store:read(key)).data, data_content_type = "application/json" }
+  local act = ({
+    read = function()
+      return #store:read(key).data == size
+    end,
+    write = function()
+      return store:write(key, envelope)
+    end,
+    load = function()
+      return #states:load(stream.entity_id).state.inventory == size
+    end,
+    save = function(own)
+      return states:save(own)
+    end,
+  })[operation]
 
   local function work(times)
+    local own = record
+      and { entity_id = record.entity_id, state = record.state, etag = record.etag }
     for _ = 1, times do
-      if operation == "read" then
-        assert(#store:read(key).data == size)
-      else
-        assert(store:write(key, envelope))
-      end
+      assert(act(own))
     end
   end
   run_on(driver, work, count / 4)

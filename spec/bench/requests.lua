@@ -7,10 +7,13 @@ local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 
 local ROUNDS, KIB, MIB = 5, 1024, 1024 * 1024
-local COUNTS = { [KIB] = 7680, [64 * KIB] = 3840, [MIB] = 512 }
-local SDK_COUNTS = { [KIB] = 1920, [64 * KIB] = 640, [MIB] = 64 }
+-- By a payload's bytes, or a player's rows.
+local COUNTS =
+  { [KIB] = 3840, [64 * KIB] = 1280, [MIB] = 256, [27] = 2560, [400] = 768, [6700] = 64 }
+local SDK_COUNTS =
+  { [KIB] = 960, [64 * KIB] = 320, [MIB] = 64, [27] = 960, [400] = 320, [6700] = 64 }
 
-local server = canned.start({ KIB, 64 * KIB, MIB })
+local server = canned.start({ KIB, 64 * KIB, MIB }, { 27, 400, 6700 })
 local name_server = Gateway.start()
 
 local function arguments(driver, workload, count)
@@ -117,8 +120,8 @@ local function chosen(all, pattern)
 end
 
 local clients = chosen({
-  { name = "Bare libcurl, HTTP/2", run = floor_client("2") },
-  { name = "Bare libcurl", run = floor_client("1.1") },
+  { name = "Bare libcurl, HTTP/2", run = floor_client("2"), is_bare = true },
+  { name = "Bare libcurl", run = floor_client("1.1"), is_bare = true },
   { name = "Lua 5.4, blocking", run = lua_client("lua5.4", "blocking") },
   { name = "LuaJIT, blocking", run = lua_client("luajit", "blocking") },
   { name = "nginx, one at a time", run = nginx_client },
@@ -140,6 +143,17 @@ for _, kind in ipairs({ { "read", "bytes" }, { "read", "escaped" }, { "write", "
       { name = name, operation = kind[1], container = kind[2] .. "-" .. size, size = size }
   end
 end
+for _, operation in ipairs({ "load", "save" }) do
+  for _, player in ipairs({ { 27, "4 KB" }, { 400, "60 KB" }, { 6700, "1 MB" } }) do
+    workloads[#workloads + 1] = {
+      name = operation .. " " .. player[2],
+      operation = operation,
+      container = "state-" .. player[1],
+      size = player[1],
+      is_typed = true,
+    }
+  end
+end
 workloads = chosen(workloads, arg[2])
 
 local function measure(workload)
@@ -149,9 +163,11 @@ local function measure(workload)
   for round = 1, ROUNDS do
     for _, client in ipairs(clients) do
       local count, figures = (client.counts or COUNTS)[workload.size], client[workload]
-      local cpu, wall, peak = client.run(workload, count):match("(%S+) (%S+) (%S+)")
-      figures.cpu[round], figures.rate[round], figures.peak[round] =
-        cpu / count * 1e6, count / wall, peak / KIB
+      if not (client.is_bare and workload.is_typed) then
+        local cpu, wall, peak = client.run(workload, count):match("(%S+) (%S+) (%S+)")
+        figures.cpu[round], figures.rate[round], figures.peak[round] =
+          cpu / count * 1e6, count / wall, peak / KIB
+      end
     end
   end
 end
@@ -178,7 +194,8 @@ for _, figure in ipairs({
   for _, client in ipairs(clients) do
     local cells = { client.name }
     for column, workload in ipairs(workloads) do
-      cells[column + 1] = figure[3]:format(report.percentile(client[workload][figure[1]], 0.5))
+      local median = report.percentile(client[workload][figure[1]], 0.5)
+      cells[column + 1] = median and figure[3]:format(median) or ""
     end
     report.row(cells)
   end

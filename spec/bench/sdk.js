@@ -1,4 +1,4 @@
-// The official SDK's side of requests.lua: the same work as client.lua, base64 included.
+// The official SDK's side of requests.lua: the same work as client.lua, JSON and base64 included.
 const { randomBytes } = require("node:crypto");
 const connect = require("../support/sdk/connect");
 
@@ -7,25 +7,33 @@ async function main(inFlight, connectionString, containerId, stream, operation, 
   const container = client.database("bench").container(containerId);
   const [brookName, projectionType, projectionId, reducersHash] = stream.split("|");
   const payload = randomBytes(Number(size));
+  const documentOf = (version, bytes) => ({
+    id: String(version),
+    type: "snapshot",
+    snapshotPartitionKey: stream,
+    brookName,
+    projectionType,
+    projectionId,
+    reducersHash,
+    version,
+    data: bytes.toString("base64"),
+    dataContentType: "application/json",
+    dataSizeBytes: bytes.length,
+  });
+  const fetchBytes = async (id) =>
+    Buffer.from((await container.item(id, stream).read()).resource.data, "base64");
+  const state = operation === "save" && JSON.parse(await fetchBytes("0"));
+  const guard = { accessCondition: { type: "IfMatch", condition: '"1"' } };
   const operations = {
     async read() {
-      const { resource } = await container.item("1", stream).read();
-      if (Buffer.from(resource.data, "base64").length !== payload.length) throw Error("wrong size");
+      if ((await fetchBytes("1")).length !== payload.length) throw Error("wrong size");
     },
-    write: () =>
-      container.items.upsert({
-        id: "1",
-        type: "snapshot",
-        snapshotPartitionKey: stream,
-        brookName,
-        projectionType,
-        projectionId,
-        reducersHash,
-        version: 1,
-        data: payload.toString("base64"),
-        dataContentType: "application/json",
-        dataSizeBytes: payload.length,
-      }),
+    write: () => container.items.upsert(documentOf(1, payload)),
+    async load() {
+      if (JSON.parse(await fetchBytes("0")).inventory.length !== Number(size)) throw Error("wrong size");
+    },
+    save: () =>
+      container.item("0", stream).replace(documentOf(0, Buffer.from(JSON.stringify(state))), guard),
   };
   async function work(times) {
     for (let done = 0; done < times; done++) await operations[operation]();

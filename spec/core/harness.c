@@ -6,6 +6,12 @@
 
 enum { ROOM = 1 << 16 };
 
+unsigned next_random(void) {
+    static uint64_t seed = 1;
+    seed = seed * 6364136223846793005U + 1442695040888963407U;
+    return (unsigned)(seed >> 33);
+}
+
 void assert_text(trb_text actual, const char *expected) {
     if (!trb_text_equal(actual, trb_text_of(expected)))
         fail_msg("'%.*s' is not '%s'", (int)actual.size, actual.data, expected);

@@ -15,6 +15,9 @@
 
 #define assert_ok(call) assert_int_equal(call, TRB_OK)
 
+/* 31 bits, and the same in every run. */
+unsigned next_random(void);
+
 void assert_text(trb_text actual, const char *expected);
 
 /* A copy that ends right before an unreadable page, so that one byte too far is a crash. It is

@@ -5,12 +5,6 @@
 
 enum { LONGEST = 700, SEVERAL_CHUNKS = 20000 };
 
-static unsigned next_random(void) {
-    static uint64_t seed = 1;
-    seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (unsigned)(seed >> 33);
-}
-
 /* `ones` in 8 bytes are 0xFF, which makes runs of '/'. */
 static trb_text random_bytes(char *out, size_t size, unsigned ones) {
     for (size_t i = 0; i < size; i++)

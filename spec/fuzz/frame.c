@@ -14,6 +14,8 @@ FUZZ_TARGET {
     trb_buffer_free(&again);
     fuzz_in_lua("local core, payload = ...\n"
                 "package.loaded['tributary.core'] = core\n"
+                "local state = core.frame.read(payload).state\n"
+                "core.frame.expand(state and state.bytes or '')\n"
                 "local headers = require('tributary.record.header')\n"
                 "local header = headers.parse(core.frame.read(payload).header)\n"
                 "assert(not header or headers.fate(headers.count_write(header, 'id'), header))",

@@ -136,7 +136,7 @@ describe("a public object", function()
     }) do
       for name in pairs(fixtures.merge(fixtures.merge({}, object), getmetatable(object))) do
         assert(
-          name:find("^_") or manual:find("[`.: ]" .. name .. "[`({ ]"),
+          name:find("^_") or manual:find("[`.: ]" .. name .. "[`.({ ]"),
           name .. " is not in the manual"
         )
       end

@@ -1,16 +1,17 @@
 -- nginx with canned Cosmos replies, over TLS. In database "bench", the container "bytes-N" has one snapshot
--- of N random bytes, and "escaped-N" the same with '/' written as "\/". Writes are read and
--- dropped.
+-- of N random bytes, and "escaped-N" the same with '/' written as "\/". "state-N" has a player of
+-- N rows, as version 0. Writes are read and dropped.
 local Nginx = require("spec.support.nginx")
+local new_player = require("spec.support.player")
 local shell = require("spec.support.shell")
 
 local canned = {}
 
 canned.STREAM = "SPRING.BANKING.ACCOUNT|SPRING.BANKING.ACCOUNTSTATE.V1|acc-1|" .. ("9F2C"):rep(16)
 
-local DOCUMENT = '{"id":"1","type":"snapshot","snapshotPartitionKey":"%s","brookName":"SPRING.BANKING.ACCOUNT",'
+local DOCUMENT = '{"id":"%d","type":"snapshot","snapshotPartitionKey":"%s","brookName":"SPRING.BANKING.ACCOUNT",'
   .. '"projectionType":"SPRING.BANKING.ACCOUNTSTATE.V1","projectionId":"acc-1","reducersHash":"%s",'
-  .. '"version":1,"data":"%s","dataContentType":"application/json","dataSizeBytes":%d,'
+  .. '"version":%d,"data":"%s","dataContentType":"application/json","dataSizeBytes":%d,'
   .. '"_rid":"d9RzAJRFKgwBAAAAAAAAAA==","_etag":"\\"0000d986-0000-0000-0000-56f9e25b0000\\"","_ts":1700000000}'
 
 local SERVER = [[
@@ -28,7 +29,7 @@ local SERVER = [[
 
   location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
   location ~ /colls/([^/]+)$ { return 200 '{"id":"$1","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["/snapshotPartitionKey"],"kind":"Hash","version":2}}'; }
-  location ~ /docs$ {
+  location ~ /(docs|replaced)$ {
     content_by_lua_block {
       ngx.req.read_body()
       local body = ngx.var.http_prefer and "" or '{"id":"1"}' -- the least that the SDK takes
@@ -36,20 +37,32 @@ local SERVER = [[
       ngx.print(body)
     }
   }
-  location ~ /colls/([^/]+)/docs/1$ { try_files /$1 =404; }
+  location ~ /colls/([^/]+)/docs/[01]$ {
+    set $container $1;
+    if ($request_method = PUT) { rewrite ^ /replaced last; }
+    try_files /$container =404;
+  }
 ]]
 
 -- Gives the server, which also has `connection_string`.
-function canned.start(sizes)
+function canned.start(sizes, player_rows)
   local folder = shell.folder()
   for _, size in ipairs(sizes) do
     local base64 = shell.check(shell.plain(("head -c %d /dev/urandom | base64 -w 0"):format(size)))
     for name, data in pairs({ bytes = base64, escaped = base64:gsub("/", "\\/") }) do
       shell.write(
         ("%s/%s-%d"):format(folder, name, size),
-        DOCUMENT:format(canned.STREAM, canned.STREAM:sub(-64), data, size)
+        DOCUMENT:format(1, canned.STREAM, canned.STREAM:sub(-64), 1, data, size)
       )
     end
+  end
+  for _, rows in ipairs(player_rows or {}) do
+    local state = require("tributary").json.encode(new_player(rows))
+    local data = require("mime").b64(state)
+    shell.write(
+      ("%s/state-%d"):format(folder, rows),
+      DOCUMENT:format(0, canned.STREAM, canned.STREAM:sub(-64), 0, data, #state)
+    )
   end
   local nginx = Nginx.start({
     listen = "ssl http2",

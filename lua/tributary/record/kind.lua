@@ -21,8 +21,8 @@ local failures = require("tributary.support.failure")
 local Kind = {}
 Kind.__index = Kind
 
-local PLAIN = core.frame.PLAIN
-local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = 64 * 1024 * 1024, 1536 * 1024
+local PLAIN, ZSTD = core.frame.PLAIN, core.frame.ZSTD
+local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = core.frame.MAX_STATE_BYTES, 1536 * 1024
 local HAS_DOCUMENT_LIMIT = { ["cosmos-db"] = true, sqlite = true }
 local OPERATION_IDS_WITH_LEASES = 100
 
@@ -35,8 +35,12 @@ function Kind.new(definition, store, logger)
     definition = definition,
     store = store,
     logger = logger,
-    framed = (definition.migrations or definition.operation_ids or definition.leases) and true
-      or false,
+    framed = not not (
+        definition.migrations
+        or definition.operation_ids
+        or definition.leases
+        or definition.compression
+      ),
     schema = 1 + #(definition.migrations or {}),
     operation_ids = definition.operation_ids
       or definition.leases and OPERATION_IDS_WITH_LEASES
@@ -102,6 +106,17 @@ local function serializer_failure(code, preface, problem, cause)
   )
 end
 
+---@param what string
+---@param bytes string
+---@param limit integer
+---@return nil, string message, tributary.Failure failure
+local function too_large(what, bytes, limit)
+  return failures.new(
+    "too_large",
+    ("%s is %d bytes, past the limit of %d"):format(what, #bytes, limit)
+  )
+end
+
 ---@param state any
 ---@return tributary.Part? part, string? message, tributary.Failure? failure
 function Kind:encode(state)
@@ -119,22 +134,27 @@ function Kind:encode(state)
     end
   end
 
+  local limit = definition.compression and MAX_STATE_BYTES or self.limit
   local returned, bytes, problem, cause
   if definition.serializer == core.json then
-    returned, bytes, problem, cause = pcall(core.encode_limited, state, self.limit)
+    returned, bytes, problem, cause = pcall(core.encode_limited, state, limit)
   else
     returned, bytes, problem, cause = pcall(definition.serializer.encode, state)
   end
   if not returned or type(bytes) ~= "string" then
     problem = not returned and bytes or problem or "the serializer gave no string"
     return serializer_failure("argument", "the state does not encode: ", problem, cause)
-  elseif #bytes > self.limit then
-    return failures.new(
-      "too_large",
-      ("the state is %d bytes, past the limit of %d"):format(#bytes, self.limit)
-    )
+  elseif #bytes > limit then
+    return too_large("the state", bytes, limit)
   end
-  return { bytes = bytes, encoding = PLAIN }
+
+  local packed = definition.compression and assert(core.frame.compress(bytes)) or bytes
+  local part = #packed < #bytes and { bytes = packed, encoding = ZSTD }
+    or { bytes = bytes, encoding = PLAIN }
+  if #part.bytes > self.limit then
+    return too_large("even compressed, the state", part.bytes, self.limit)
+  end
+  return part
 end
 
 ---A record that a later program wrote must be left alone.
@@ -165,14 +185,20 @@ function Kind:decode(key, part, schema)
   local known, _, failure = self:knows(key, schema)
   if not known then
     return failures.pass(failure)
-  elseif part.encoding ~= PLAIN then
+  elseif part.encoding ~= PLAIN and part.encoding ~= ZSTD then
     return failures.new(
       "invalid_operation",
       ("the state of %s has encoding %d: upgrade Tributary"):format(tostring(key), part.encoding),
       { reason = "newer_format" }
     )
   end
-  local returned, state, problem, cause = pcall(self.definition.serializer.decode, part.bytes)
+  local bytes, returned, state, problem, cause = part.bytes, true, nil, nil, nil ---@type string?, boolean, any, any, any
+  if part.encoding == ZSTD then
+    bytes, problem, cause = core.frame.expand(part.bytes)
+  end
+  if bytes then
+    returned, state, problem, cause = pcall(self.definition.serializer.decode, bytes)
+  end
   if not returned or state == nil then
     local preface = ("the state of %s does not decode: "):format(tostring(key))
     return serializer_failure("corrupt", preface, not returned and state or problem, cause)

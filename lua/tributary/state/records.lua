@@ -1,5 +1,6 @@
 -- Reading and writing an entity that this process does not hold.
 local claims = require("tributary.lease.claims")
+local core = require("tributary.core")
 local cycle = require("tributary.driver.cycle")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
@@ -210,7 +211,7 @@ function records.restore(call, kind, entity, backup)
     if not old or failure then
       return failures.pass(failure)
     end
-    local header = (kind.framed or old.header)
+    local header = (kind.framed or old.header or backup.state.encoding ~= core.frame.PLAIN)
       and headers.with(old.header, { schema = backup.header.schema, lease = false, epoch = false })
     return cycle.written(entity:write(call, old, { header = header or nil, state = backup.state }))
   end)

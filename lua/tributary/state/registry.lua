@@ -20,6 +20,7 @@ local tables = require("tributary.support.tables")
 ---@field migrations? (fun(state: any): any)[]
 ---@field operation_ids? integer these three are for a type without a history
 ---@field backups? boolean|{ every?: number, keep?: integer }
+---@field compression? "zstd"
 ---@field leases? boolean|{ duration?: number, autosave?: number }
 
 ---@class tributary.TypeRegistry
@@ -37,6 +38,7 @@ local FIELDS = {
   default = "function",
   validate = "function",
   migrations = "table",
+  compression = "string",
   operation_ids = "positive",
   backups = "any",
   leases = "any",
@@ -73,6 +75,8 @@ function Registry:_add(definition)
   end
   if kept.history and (kept.leases or kept.backups or kept.operation_ids) then
     check.misuse("leases, backups and operation_ids need history = false")
+  elseif kept.compression and kept.compression ~= "zstd" then
+    check.misuse('compression must be "zstd"')
   end
   check.argument(kept.serializer.encode, "function", "serializer.encode")
   check.argument(kept.serializer.decode, "function", "serializer.decode")

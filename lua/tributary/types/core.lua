@@ -66,6 +66,10 @@
 
 ---@class tributary.core.Frame
 ---@field PLAIN integer
+---@field ZSTD integer
+---@field MAX_STATE_BYTES integer
+---@field compress fun(plain: string): string?, string?, tributary.Failure?
+---@field expand fun(packed: string): string?, string?, tributary.Failure?
 ---@field is_one fun(payload: string): boolean
 ---@field read fun(payload: string): { header: string, state: tributary.Part?, pending: tributary.Part? }?, string?, tributary.Failure?
 ---@field write fun(header: string, state: tributary.Part?, pending: tributary.Part?): string
