@@ -95,7 +95,45 @@ describe("inside nginx #once", function()
       finish()
       assert.equal("start stop start", nginx:get("/run"))
     end)
+
+    for action, code in pairs({
+      updates = [[players:update("p", function() return { gold = 1 } end, { timeout = 5 })]],
+      acquires = [[players:acquire("p", { timeout = 5 }):release()]],
+    }) do
+      it(("another call %s a player when the first is %s"):format(action, ending), function()
+        start(([[
+          local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { duration = 1 } }
+          local host = tributary.open("cosmos:db/saves", { types = { PLAYER }, connection_string = cosmos })
+          local players = host:states(PLAYER.name)
+          function app.run() return assert(%s) and "done" end]]):format(code))
+        assert.equal("done", nginx:get("/run"))
+        gateway:script({ method = "PUT", delay = 60 })
+        finish()
+        socket.sleep(0.2) -- until nginx has seen the client go
+        assert.equal("done", nginx:get("/run"))
+      end)
+    end
   end
+
+  it("a worker goes on while another process holds a SQLite file's write lock", function()
+    local path = shell.folder() .. "/game.db"
+    start(
+      ([[
+      local store = tributary.open("sqlite:%s").services:get("snapshot_storage_provider")
+      local key = tributary.stream_key("B", "N", "E", "H"):at(1)
+      function app.run() return assert(store:write(key, { data = "" })) and "written" end]]):format(
+        path
+      )
+    )
+    assert.equal("written", nginx:get("/run"))
+    local holder = io.popen(shell.plain(shell.command("sqlite3", path)), "w")
+    holder:write(("BEGIN IMMEDIATE;\n.shell touch %s.locked\n"):format(path))
+    holder:flush()
+    shell.check(shell.plain(("until [ -e %s.locked ]; do sleep 0.01; done"):format(path)))
+    ENDINGS.killed() -- which a stalled worker could not do
+    holder:close()
+    assert.equal("written", nginx:get("/run"))
+  end)
 
   it("a call keeps to its timeout while the resolver never answers", function()
     local silent = socket.udp()
