@@ -45,6 +45,24 @@ describe("tributary.json", function()
     )
   end)
 
+  it("rounds such a number only when asked", function()
+    local zeros = ("0"):rep(400)
+    local text = ("[1, 0.10000000000000000001, 1e400, -1e400, 1e-400, 0.%s1, 1%se-9, 0.%s1e800]"):format(
+      zeros,
+      zeros,
+      zeros
+    )
+    local nearest = { 1, 0.1, math.huge, -math.huge, 0, 0, math.huge, math.huge }
+    assert.same(nearest, json.decode(text, { numbers = "nearest" }))
+    for position, value in ipairs(json.decode(text:gsub(" ", ""))) do
+      assert.equal(nearest[position], json.to_number(value))
+    end
+    assert.error_matches(function()
+      json.decode("1", { numbers = "round" })
+    end, "nearest")
+    assert.is_false((pcall(json.to_number, "1")))
+  end)
+
   it("takes a fresh table for an object, and keeps an emptied array an array", function()
     local item = json.decode('{"tags":["a"]}')
     table.remove(item.tags)

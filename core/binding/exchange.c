@@ -146,6 +146,7 @@ static void set_details(lua_State *L, const trb_outcome *outcome) {
         trb_lua_set_integer(L, "status", outcome->status);
         trb_lua_set_integer(L, "substatus", outcome->substatus);
     }
+    if (outcome->position > 0) trb_lua_set_integer(L, "position", outcome->position);
     if (outcome->activity_id[0] != '\0')
         trb_lua_set_text(L, "activity_id", trb_text_of(outcome->activity_id));
     if (outcome->retry_after >= 0) trb_lua_set_number(L, "retry_after", outcome->retry_after);
@@ -155,8 +156,11 @@ static void set_details(lua_State *L, const trb_outcome *outcome) {
 
 /* () -> what on_request is told */
 static int report(lua_State *L) {
-    const trb_outcome *outcome = trb_exchange_outcome(check_exchange(L)->exchange);
-    lua_createtable(L, 0, 8);
+    trb_exchange *exchange = check_exchange(L)->exchange;
+    const trb_outcome *outcome = trb_exchange_outcome(exchange);
+    const char *origin = trb_exchange_origin(exchange);
+    lua_createtable(L, 0, 16);
+    if (*origin) trb_lua_set_text(L, "endpoint", trb_text_of(origin));
     set_details(L, outcome);
     trb_lua_set_text(L, "operation", trb_text_of(trb_operations[outcome->kind].name));
     trb_lua_set_number(L, "duration", outcome->duration);

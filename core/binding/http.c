@@ -1,7 +1,6 @@
 /* One plain HTTP request as an attempt, for signing in. */
 #include "binding/attempt.h"
 #include "binding/module.h"
-#include "support/base64.h"
 
 #define REQUEST "tributary.http_request"
 
@@ -124,22 +123,13 @@ static int escape(lua_State *L) {
     return trb_lua_return_buffer(L, escaped);
 }
 
-/* (padded base64) -> its bytes, if it is that */
-static int from_base64(lua_State *L) {
-    trb_text text = trb_lua_check_text(L, 1);
-    trb_buffer *bytes = trb_lua_push_scratch(L);
-    char *room = trb_buffer_reserve(bytes, text.size);
-    return room && !trb_base64_decode(text, room, &bytes->size) ? 0
-                                                                : trb_lua_return_buffer(L, bytes);
-}
-
 void trb_lua_open_http(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"__gc", release}, {"close", release}, {"reply", reply}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"request", new_request},
                                          {"parse_url", parse_url},
                                          {"escape", escape},
-                                         {"from_base64", from_base64},
+
                                          {NULL, NULL}};
     trb_lua_define_attempt_type(L, REQUEST, methods);
     lua_newtable(L);

@@ -1,6 +1,6 @@
 /* Requests about a container's items, which are JSON. */
+#include "binding/patch.h"
 #include "binding/request.h"
-#include "cosmos/patch.h"
 
 static trb_status write_address(trb_lua_request *request) {
     request->operation.item_id = trb_lua_request_text(request, "id");
@@ -12,56 +12,67 @@ static trb_status write_item(trb_lua_request *request) {
     return trb_lua_write_json_body(request);
 }
 
-static trb_status take_operation(const trb_lua_request *request, trb_patch_operation *operation) {
-    lua_State *L = request->L;
-    int index = lua_gettop(L);
-    luaL_checkstack(L, 4, NULL);
-    lua_getfield(L, index, "op");
-    *operation = (trb_patch_operation){
-        .kind = (trb_patch_kind)luaL_checkoption(L, -1, NULL, trb_patch_kind_names),
-        .path = trb_lua_text_field(L, index, "path"),
-        .from = trb_lua_text_field(L, index, "from"),
-    };
-    lua_getfield(L, index, "value");
-    return lua_isnil(L, -1) ? TRB_OK
-                            : trb_lua_encode_aside(request, lua_gettop(L), &operation->value);
+static trb_status write_patch(trb_lua_request *request) {
+    TRB_TRY(write_address(request));
+    return trb_lua_write_patch(request, trb_exchange_body(request->exchange, 0));
 }
 
-static trb_status take_parameters(const trb_lua_request *request, int list,
-                                  trb_predicate *predicate) {
-    lua_State *L = request->L;
-    predicate->parameter_count = lua_rawlen(L, list);
-    trb_parameter *parameters =
-        lua_newuserdatauv(L, predicate->parameter_count * sizeof *parameters, 0);
-    predicate->parameters = parameters;
-    for (size_t i = 0; i < predicate->parameter_count; i++) {
-        lua_rawgeti(L, list, (int)i + 1);
-        int entry = lua_gettop(L);
-        parameters[i].name = trb_lua_text_field(L, entry, "name");
-        lua_getfield(L, entry, "value");
-        TRB_TRY(trb_lua_encode_aside(request, entry + 1, &parameters[i].value));
+/* `entry` is a request whose table is one operation of the batch. */
+static trb_status add_to_batch(const trb_lua_request *entry, trb_batch *batch) {
+    trb_batch_operation operation = {.type = trb_lua_request_text(entry, "type"),
+                                     .id = trb_lua_request_text(entry, "id"),
+                                     .if_match = trb_lua_request_text(entry, "if_match")};
+    int item = trb_lua_push_request_field(entry, "body");
+    if (item) {
+        TRB_TRY(trb_lua_encode_aside(entry, item, &operation.body));
+    } else if (trb_lua_push_request_field(entry, "operations")) {
+        trb_buffer *patch = trb_lua_push_scratch(entry->L);
+        TRB_TRY(trb_lua_write_patch(entry, patch));
+        operation.body = trb_buffer_text(patch);
     }
+    return trb_batch_add(batch, operation, entry->error);
+}
+
+static trb_status write_batch(trb_lua_request *request) {
+    lua_State *L = request->L;
+    TRB_TRY(trb_lua_write_partition_key(request));
+    int list = trb_lua_push_request_field(request, "operations");
+    size_t count = list ? lua_rawlen(L, list) : 0;
+    if (count == 0 || count > TRB_MAX_BATCH)
+        return TRB_FAIL(request->error, TRB_ARGUMENT, "a batch has 1 to %d operations, not %zu",
+                        TRB_MAX_BATCH, count);
+    trb_batch batch = trb_lua_begin_batch(request);
+    trb_lua_request entry = *request;
+    entry.table = list + 1;
+    while (batch.count < count) {
+        lua_rawgeti(L, list, (int)batch.count + 1);
+        TRB_TRY(add_to_batch(&entry, &batch));
+        trb_lua_free_scratch(L, entry.table);
+        lua_settop(L, list);
+    }
+    request->operation.never_resend |= batch.can_apply_twice;
     return TRB_OK;
 }
 
-static trb_status write_patch(trb_lua_request *request) {
+/* Gives each operation's item, or 1 where it has none. */
+static trb_status read_batch(trb_lua_request *request) {
     lua_State *L = request->L;
-    trb_patch_operation operations[TRB_MAX_PATCH_OPERATIONS];
-    TRB_TRY(write_address(request));
-    int list = trb_lua_push_request_field(request, "operations");
-    trb_patch patch = {
-        .operations = operations,
-        .count = list ? lua_rawlen(L, list) : 0,
-        .predicate = {.clause = trb_lua_request_text(request, "filter_predicate")},
-        .must_exist = trb_lua_flag_field(L, request->table, "must_exist"),
-    };
-    for (size_t i = 0; i < patch.count && i < TRB_COUNT(operations); i++) {
-        lua_rawgeti(L, list, (int)i + 1);
-        TRB_TRY(take_operation(request, &operations[i]));
+    bool applied[TRB_MAX_BATCH];
+    size_t count;
+    TRB_TRY(trb_lua_read_batch(request, "operations", applied, &count));
+    TRB_TRY(trb_lua_read_json(request));
+    int results = lua_gettop(L);
+    for (int position = 1; position <= (int)count; position++) {
+        if (!applied[position - 1])
+            return TRB_FAIL(request->error, TRB_OUTCOME_UNKNOWN,
+                            "the reply to a batch names no cause for its failure");
+        lua_rawgeti(L, results, position);
+        lua_getfield(L, -1, "resourceBody");
+        if (!lua_istable(L, -1)) lua_pushinteger(L, 1);
+        lua_rawseti(L, results, position);
+        lua_settop(L, results);
     }
-    int parameters = trb_lua_push_request_field(request, "parameters");
-    if (parameters) TRB_TRY(take_parameters(request, parameters, &patch.predicate));
-    return trb_patch_write(&patch, trb_exchange_body(request->exchange, 0), request->error);
+    return TRB_OK;
 }
 
 static trb_status read_if_changed(trb_lua_request *request) {
@@ -91,6 +102,7 @@ const trb_lua_row trb_lua_item_rows[] = {
     {"replace_item", TRB_REPLACE_ITEM, write_item, trb_lua_read_json, NULL},
     {"patch_item", TRB_PATCH_ITEM, write_patch, trb_lua_read_json, NULL},
     {"delete_item", TRB_DELETE_ITEM, write_address, trb_lua_read_one, trb_lua_push_zero},
+    {"execute_batch", TRB_EXECUTE_BATCH, write_batch, read_batch, NULL},
     {"query", TRB_QUERY, trb_lua_write_query, read_page, NULL},
     {0},
 };

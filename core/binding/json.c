@@ -3,6 +3,7 @@
 #include "binding/json_encode.h"
 #include "binding/json_types.h"
 #include "binding/module.h"
+#include "json/number.h"
 
 enum { MAX_JSON_BYTES = 64 * 1024 * 1024 };
 
@@ -21,16 +22,29 @@ static int encode_limited(lua_State *L) {
     return encode_within(L, (size_t)luaL_checkinteger(L, 2));
 }
 
+/* Anything but a table is ignored, such as the count that gsub returns. */
+static bool asks_for_nearest(lua_State *L, int options) {
+    bool nearest = false;
+    if (!lua_istable(L, options)) return false;
+    for (lua_pushnil(L); lua_next(L, options); lua_pop(L, 1)) {
+        nearest = lua_type(L, -2) == LUA_TSTRING && strcmp(lua_tostring(L, -2), "numbers") == 0 &&
+                  lua_type(L, -1) == LUA_TSTRING && strcmp(lua_tostring(L, -1), "nearest") == 0;
+        luaL_argcheck(L, nearest, options, "the only option is numbers = \"nearest\"");
+    }
+    return nearest;
+}
+
 static int decode(lua_State *L) {
     trb_error error;
     trb_text text = trb_lua_check_text(L, 1);
+    bool nearest = asks_for_nearest(L, 2);
     trb_buffer *json = trb_lua_push_scratch(L);
     /* .NET's StreamWriter starts its text with a byte-order mark. */
     trb_buffer_add(json, trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))
                              ? trb_text_after(text, 3)
                              : text);
     TRB_LUA_TRY(trb_buffer_status(json, &error));
-    trb_status status = trb_lua_decode_json(L, json, &error);
+    trb_status status = trb_lua_decode_json(L, json, nearest, &error);
     trb_buffer_free(json);
     return status == TRB_OK ? 1 : trb_lua_fail(L, &error);
 }
@@ -59,11 +73,38 @@ static int numbers_equal(lua_State *L) {
     return 1;
 }
 
+static int to_number(lua_State *L) {
+    trb_text digits = digits_at(L, 1);
+    lua_settop(L, 1);
+    if (digits.data) lua_pushnumber(L, trb_json_nearest_double(digits));
+    else luaL_checktype(L, 1, LUA_TNUMBER);
+    return 1;
+}
+
+static int refuse_arithmetic(lua_State *L) {
+    return luaL_error(L, "this number has more digits than Lua keeps: round it with "
+                         "tributary.json.to_number, or decode with numbers = \"nearest\"");
+}
+
 void trb_lua_open_json(lua_State *L) {
-    static const luaL_Reg number_methods[] = {
-        {"__tostring", number_to_string}, {"__eq", numbers_equal}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"encode", encode}, {"decode", decode}, {"array", array}, {NULL, NULL}};
+    static const luaL_Reg number_methods[] = {{"__tostring", number_to_string},
+                                              {"__eq", numbers_equal},
+                                              {"__add", refuse_arithmetic},
+                                              {"__sub", refuse_arithmetic},
+                                              {"__mul", refuse_arithmetic},
+                                              {"__div", refuse_arithmetic},
+                                              {"__idiv", refuse_arithmetic},
+                                              {"__mod", refuse_arithmetic},
+                                              {"__pow", refuse_arithmetic},
+                                              {"__unm", refuse_arithmetic},
+                                              {"__lt", refuse_arithmetic},
+                                              {"__le", refuse_arithmetic},
+                                              {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"encode", encode},
+                                         {"decode", decode},
+                                         {"array", array},
+                                         {"to_number", to_number},
+                                         {NULL, NULL}};
     trb_lua_define_type(L, TRB_LUA_EXACT_NUMBER, number_methods);
     luaL_newmetatable(L, TRB_LUA_ARRAY);
     lua_pop(L, 1);

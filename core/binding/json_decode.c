@@ -9,6 +9,7 @@ typedef struct {
     char *text;
     trb_json_reader reader;
     trb_json_path path;
+    bool nearest;
     int array_type; /* the index of the metatable */
     /* Siblings tend to be alike, so a table starts with the size of the last one at its depth. */
     unsigned char last_members[TRB_JSON_MAX_DEPTH], last_elements[TRB_JSON_MAX_DEPTH];
@@ -31,7 +32,7 @@ static const char *push_string(decoder *d, trb_text *raw) {
     return problem;
 }
 
-static void push_number(lua_State *L, trb_text digits) {
+static void push_number(lua_State *L, trb_text digits, bool nearest) {
     int64_t integer;
     double real;
     if (trb_json_is_integer(digits)) {
@@ -40,7 +41,9 @@ static void push_number(lua_State *L, trb_text digits) {
         lua_pushnumber(L, real);
         return;
     }
-    memcpy(trb_lua_push_object(L, digits.size, TRB_LUA_EXACT_NUMBER), digits.data, digits.size);
+    if (nearest) lua_pushnumber(L, trb_json_nearest_double(digits));
+    else
+        memcpy(trb_lua_push_object(L, digits.size, TRB_LUA_EXACT_NUMBER), digits.data, digits.size);
 }
 
 static const char *push_step(decoder *d, trb_text name, size_t position) {
@@ -87,7 +90,7 @@ static const char *push_value(decoder *d) {
     case TRB_JSON_NULL: lua_pushlightuserdata(d->L, NULL); break;
     case TRB_JSON_FALSE:
     case TRB_JSON_TRUE: lua_pushboolean(d->L, token.kind == TRB_JSON_TRUE); break;
-    case TRB_JSON_NUMBER: push_number(d->L, token.raw); break;
+    case TRB_JSON_NUMBER: push_number(d->L, token.raw, d->nearest); break;
     case TRB_JSON_STRING: return push_string(d, &token.raw);
     case TRB_JSON_ARRAY: return push_array(d);
     case TRB_JSON_OBJECT: return push_object(d);
@@ -95,9 +98,10 @@ static const char *push_value(decoder *d) {
     return NULL;
 }
 
-trb_status trb_lua_decode_json(lua_State *L, trb_buffer *json, trb_error *error) {
+trb_status trb_lua_decode_json(lua_State *L, trb_buffer *json, bool nearest, trb_error *error) {
     decoder d;
     d.L = L;
+    d.nearest = nearest;
     d.text = json->data;
     d.reader = trb_json_open(trb_buffer_text(json));
     d.path.depth = 0;

@@ -62,8 +62,8 @@ trb_status trb_lua_write_layout(trb_lua_request *request, trb_layout layout) {
 
 trb_status trb_lua_read_json(trb_lua_request *request) {
     trb_error *error = request->error;
-    if (trb_lua_decode_json(request->L, &trb_exchange_reply(request->exchange)->body, error) ==
-        TRB_OK)
+    if (trb_lua_decode_json(request->L, &trb_exchange_reply(request->exchange)->body, false,
+                            error) == TRB_OK)
         return TRB_OK;
     if (trb_operations[request->operation.kind].effect != TRB_READS)
         return TRB_FAIL(error, TRB_OUTCOME_UNKNOWN,
@@ -83,6 +83,21 @@ trb_status trb_lua_read_one(trb_lua_request *request) {
 }
 
 void trb_lua_push_zero(lua_State *L) { lua_pushinteger(L, 0); }
+
+trb_batch trb_lua_begin_batch(const trb_lua_request *request) {
+    return (trb_batch){.out = trb_exchange_body(request->exchange, 0),
+                       .partition_key = request->operation.partition_key,
+                       .partition_key_is_json = request->operation.partition_key_is_json};
+}
+
+trb_status trb_lua_read_batch(const trb_lua_request *request, const char *list,
+                              bool applied[TRB_MAX_BATCH], size_t *count) {
+    trb_text reply = trb_buffer_text(&trb_exchange_reply(request->exchange)->body);
+    *count = lua_rawlen(request->L, trb_lua_push_request_field(request, list));
+    if (*count <= TRB_MAX_BATCH && trb_batch_read(reply, applied, *count)) return TRB_OK;
+    return TRB_FAIL(request->error, TRB_OUTCOME_UNKNOWN,
+                    "the reply to a batch does not list its results");
+}
 
 bool trb_lua_is_unchanged(const trb_lua_request *request) {
     const trb_response *response = trb_exchange_response(request->exchange);

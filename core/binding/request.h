@@ -4,6 +4,7 @@
 #define TRB_BINDING_REQUEST_H
 
 #include "binding/values.h"
+#include "cosmos/batch.h"
 #include "cosmos/initializer.h"
 
 /* What a row works on. */
@@ -51,6 +52,12 @@ trb_status trb_lua_read_json(trb_lua_request *request);
 trb_status trb_lua_read_true(trb_lua_request *request);
 trb_status trb_lua_read_one(trb_lua_request *request);
 void trb_lua_push_zero(lua_State *L);
+
+/* An empty batch in the request's body, once it has its partition key. */
+trb_batch trb_lua_begin_batch(const trb_lua_request *request);
+/* Which operations took effect. The request's field `list` has one entry for each. */
+trb_status trb_lua_read_batch(const trb_lua_request *request, const char *list,
+                              bool applied[TRB_MAX_BATCH], size_t *count);
 
 /* Whether the request's if_none_match is still the etag. Some servers send the item anyway. */
 bool trb_lua_is_unchanged(const trb_lua_request *request);

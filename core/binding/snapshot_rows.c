@@ -42,22 +42,25 @@ static trb_status write_document(trb_lua_request *request) {
 
 static trb_status write_deletions(trb_lua_request *request) {
     lua_State *L = request->L;
-    trb_deletion deletions[TRB_MAX_BATCH];
     size_t count;
     TRB_TRY(trb_lua_write_partition_key(request));
     const int64_t *versions =
         trb_lua_push_integers(L, trb_lua_push_request_field(request, "versions"), &count);
     luaL_argcheck(L, count <= TRB_MAX_BATCH, request->table, "too many deletions");
     int etags = trb_lua_push_request_field(request, "etags");
+    trb_batch batch = trb_lua_begin_batch(request);
     for (size_t i = 0; i < count; i++) {
-        deletions[i] = (trb_deletion){versions[i], TRB_NO_TEXT};
-        if (!etags) continue;
-        lua_rawgeti(L, etags, (int)i + 1);
-        deletions[i].if_match = trb_lua_optional_text(L, -1);
-        lua_pop(L, 1);
+        trb_digits id;
+        trb_batch_operation deletion = {.type = TRB_TEXT("Delete"),
+                                        .id = trb_text_of_integer(versions[i], &id)};
+        if (etags) {
+            lua_rawgeti(L, etags, (int)i + 1);
+            deletion.if_match = trb_lua_optional_text(L, -1);
+            lua_pop(L, 1);
+        }
+        TRB_TRY(trb_batch_add(&batch, deletion, request->error));
     }
-    return trb_batch_write(request->operation.partition_key, deletions, count,
-                           trb_exchange_body(request->exchange, 0), request->error);
+    return TRB_OK;
 }
 
 static trb_status parse(trb_lua_request *request, trb_text stream, trb_document_reading how,
@@ -116,11 +119,8 @@ static trb_status read_etag(trb_lua_request *request) {
 static trb_status read_deletions(trb_lua_request *request) {
     lua_State *L = request->L;
     bool deleted[TRB_MAX_BATCH];
-    size_t count = lua_rawlen(L, trb_lua_push_request_field(request, "versions"));
-    trb_text reply = trb_buffer_text(&trb_exchange_reply(request->exchange)->body);
-    if (count > TRB_MAX_BATCH || !trb_batch_read(reply, deleted, count))
-        return TRB_FAIL(request->error, TRB_OUTCOME_UNKNOWN,
-                        "the reply to a batch does not list its results");
+    size_t count;
+    TRB_TRY(trb_lua_read_batch(request, "versions", deleted, &count));
     lua_createtable(L, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
         lua_pushboolean(L, deleted[i]);

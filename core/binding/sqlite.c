@@ -95,9 +95,15 @@ static int delete_versions(lua_State *L) {
     return 1;
 }
 
-/* (text, version or nil) -> some versions of the next stream that has any, with its text as
- * `stream`. With a version it goes on inside the stream `text`; without, it starts after that
- * stream. */
+static trb_text take_text(trb_text *texts, size_t size) {
+    trb_text taken = {texts->data, size};
+    *texts = trb_text_after(*texts, size);
+    return taken;
+}
+
+/* (text, version or nil) -> some entries of the next stream that has any, with its text as
+ * `stream`, and `is_full` if it may have more. With a version it goes on inside the stream `text`;
+ * without, it starts after that stream. */
 static int list(lua_State *L) {
     trb_text after = trb_lua_check_text(L, 3);
     int64_t after_version = lua_isnoneornil(L, 4) ? INT64_MAX : luaL_checkinteger(L, 4);
@@ -105,15 +111,27 @@ static int list(lua_State *L) {
     trb_sqlite *handle;
     trb_sqlite_run run;
     TRB_LUA_TRY(reach(L, false, &handle, &error));
-    trb_buffer *stream = trb_lua_push_scratch(L);
-    TRB_LUA_TRY(trb_sqlite_list(handle, after, after_version, stream, &run, &error));
-    lua_createtable(L, (int)run.count, 1);
-    trb_lua_set_text(L, "stream", trb_buffer_text(stream));
-    trb_buffer_free(stream);
+    trb_buffer *storage = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_sqlite_list(handle, after, after_version, storage, &run, &error));
+    trb_text texts = trb_buffer_text(storage);
+    lua_createtable(L, (int)run.count, 2);
+    trb_lua_set_text(L, "stream", take_text(&texts, run.stream_size));
+    lua_pushboolean(L, run.count == TRB_SQLITE_RUN_SIZE);
+    lua_setfield(L, -2, "is_full");
     for (size_t i = 0; i < run.count; i++) {
-        TRB_LUA_TRY(trb_lua_push_version(L, run.versions[i], &error));
+        const trb_sqlite_entry *entry = &run.entries[i];
+        lua_createtable(L, 0, 6);
+        if (entry->version >= 0) {
+            TRB_LUA_TRY(trb_lua_push_version(L, entry->version, &error));
+            lua_setfield(L, -2, "version");
+        }
+        trb_lua_set_integer(L, "modified_at", entry->modified_at);
+        trb_lua_set_integer(L, "data_size_bytes", entry->size_bytes);
+        trb_lua_set_text(L, "etag", take_text(&texts, entry->etag_size));
+        trb_lua_set_text(L, "data_content_type", take_text(&texts, entry->content_type_size));
         lua_rawseti(L, -2, (int)i + 1);
     }
+    trb_buffer_free(storage);
     return 1;
 }
 

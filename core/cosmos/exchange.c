@@ -228,6 +228,10 @@ void trb_exchange_interrupt(trb_exchange *exchange, const trb_error *why) {
     if (exchange->interruption.code == TRB_OK) exchange->interruption = *why;
 }
 
+const char *trb_exchange_origin(const trb_exchange *exchange) {
+    return exchange->request.endpoint.origin;
+}
+
 trb_outcome *trb_exchange_outcome(trb_exchange *exchange) { return &exchange->outcome; }
 
 const trb_response *trb_exchange_response(const trb_exchange *exchange) {

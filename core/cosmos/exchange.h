@@ -33,6 +33,7 @@ typedef struct {
     bool maybe_applied; /* an attempt at a write got no verdict */
     int status;
     int substatus;
+    int position; /* of the operation that sank a batch, from 1 */
     int attempts;
     double request_charge; /* summed over the attempts */
     double retry_after;    /* negative when not given */
@@ -68,6 +69,7 @@ trb_reply *trb_exchange_reply(trb_exchange *exchange);
 void trb_exchange_interrupt(trb_exchange *exchange, const trb_error *why);
 
 /* After TRB_FINISH. The response and the reply are the last attempt's. */
+const char *trb_exchange_origin(const trb_exchange *exchange); /* of the last attempt, or "" */
 trb_outcome *trb_exchange_outcome(trb_exchange *exchange);
 const trb_response *trb_exchange_response(const trb_exchange *exchange);
 

@@ -65,6 +65,8 @@ static reading read_response(const trb_response *response, trb_text body) {
         return (reading){TRB_UNAVAILABLE, "busy", "the resource is busy with another change"};
     default: break;
     }
+    if (response->status == 404 && response->position > 0)
+        return (reading){TRB_NOT_FOUND, "item", "the item does not exist"};
     /* The service has no substatus for this one. */
     if (response->status == 403 &&
         trb_text_find_folded(body, TRB_TEXT("not valid at the current time")))

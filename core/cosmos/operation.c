@@ -37,6 +37,7 @@ const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_PATCH_ITEM] = {"patch_item", "PATCH", TRB_WRITES_AGAIN, TRB_ITEM, false, PATCH},
     [TRB_QUERY] = {"query", "POST", TRB_READS, TRB_ITEM, true, QUERY ANY_PARTITION},
     [TRB_DELETE_BATCH] = {"delete_batch", "POST", TRB_WRITES_ONCE, TRB_ITEM, true, BATCH},
+    [TRB_EXECUTE_BATCH] = {"execute_batch", "POST", TRB_WRITES_ONCE, TRB_ITEM, true, BATCH},
 };
 
 static trb_status add_link(trb_buffer *link, const trb_operation *operation, trb_error *error) {

@@ -21,7 +21,8 @@ typedef enum {
     TRB_DELETE_ITEM,
     TRB_PATCH_ITEM,
     TRB_QUERY,
-    TRB_DELETE_BATCH,
+    TRB_DELETE_BATCH, /* its caller reads a failure from the reply, and goes on singly */
+    TRB_EXECUTE_BATCH,
     TRB_OPERATION_COUNT
 } trb_operation_kind;
 
@@ -74,6 +75,10 @@ typedef struct {
 trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *prepared,
                                  trb_error *error);
 void trb_prepared_free(trb_prepared *prepared);
+
+static inline bool trb_operation_is_batch(trb_operation_kind kind) {
+    return kind == TRB_DELETE_BATCH || kind == TRB_EXECUTE_BATCH;
+}
 
 /* Whether the operation is about what a container holds, and not about the account's layout. */
 static inline bool trb_operation_is_on_items(trb_operation_kind kind) {

@@ -133,6 +133,7 @@ static void record(trb_exchange *exchange) {
     trb_outcome *outcome = &exchange->outcome;
     outcome->status = response->status;
     outcome->substatus = response->substatus;
+    outcome->position = response->position;
     outcome->retry_after = response->retry_after;
     size_t size = response->activity_id.size < sizeof outcome->activity_id &&
                           !trb_text_has_control(response->activity_id)

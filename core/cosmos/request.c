@@ -15,7 +15,7 @@ static void add_url(trb_buffer *url, const trb_endpoint *endpoint, const trb_pre
 }
 
 static bool carries_session(trb_operation_kind kind) {
-    return kind == TRB_READ_ITEM || kind == TRB_QUERY || kind == TRB_DELETE_BATCH;
+    return kind == TRB_READ_ITEM || kind == TRB_QUERY || trb_operation_is_batch(kind);
 }
 
 /* A caller's token is merged for this request alone: one from another container would otherwise

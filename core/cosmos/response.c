@@ -1,5 +1,7 @@
 #include "cosmos/response.h"
 
+#include "cosmos/batch.h"
+
 /* A plain decimal such as "2.86", read without the locale; or `otherwise`. */
 static double read_decimal(trb_text text, double otherwise) {
     int64_t whole;
@@ -53,7 +55,7 @@ static bool is_foreign(const trb_response *response, const trb_reply *reply,
     if (body.size > 0 && !looks_like_json(body)) return true;
     if (response->status >= 300 || kind == TRB_DELETE_ITEM) return false;
     bool stores_item = trb_operation_is_on_items(kind) &&
-                       trb_operations[kind].effect != TRB_READS && kind != TRB_DELETE_BATCH;
+                       trb_operations[kind].effect != TRB_READS && !trb_operation_is_batch(kind);
     return stores_item ? !response->etag.data : body.size == 0;
 }
 
@@ -61,6 +63,7 @@ static trb_verdict judge_not_found(const trb_response *response, trb_operation_k
     if (response->substatus == TRB_SESSION_NOT_REACHED) return TRB_LAGGING;
     if (response->substatus == TRB_CONTAINER_BEING_CREATED) return TRB_CONTENDED;
     if (response->foreign && response->substatus == 0) return TRB_NO_VERDICT;
+    if (response->position > 0 && response->substatus == 0) return TRB_REFUSED;
     bool names_item = trb_operation_is_on_items(kind) && !trb_operations[kind].on_feed;
     return names_item && response->substatus == 0 ? TRB_ABSENT : TRB_NO_PARENT;
 }
@@ -84,12 +87,23 @@ static trb_verdict judge(const trb_response *response, trb_operation_kind kind) 
     }
 }
 
+/* A batch that was rolled back is judged as its one failed operation would be. */
+static void blame_operation(trb_response *response, const trb_reply *reply) {
+    trb_batch_culprit culprit = trb_batch_find_culprit(trb_buffer_text(&reply->body));
+    if (culprit.position == 0) return;
+    response->position = culprit.position;
+    response->status = culprit.status;
+    response->substatus = culprit.substatus;
+    if (culprit.retry_after >= 0) response->retry_after = culprit.retry_after;
+}
+
 void trb_response_read(trb_response *response, const trb_reply *reply, const trb_prepared *asked) {
     *response = (trb_response){.retry_after = -1};
     if (reply->state == TRB_REPLY_COMPLETE) {
         response->status = reply->status;
         read_headers(response, reply);
         response->foreign = is_foreign(response, reply, asked->kind);
+        if (asked->kind == TRB_EXECUTE_BATCH) blame_operation(response, reply);
         bool is_current = response->status == 304 && asked->is_conditional_read;
         response->verdict = is_current ? TRB_DONE : judge(response, asked->kind);
     } else if (reply->sent) {

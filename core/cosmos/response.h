@@ -39,6 +39,7 @@ typedef struct {
     trb_verdict verdict;
     int status; /* 0 without a whole reply */
     int substatus;
+    int position; /* of the operation that sank a batch, from 1 */
     double request_charge;
     double retry_after; /* seconds; negative when not given */
     trb_text etag;

@@ -53,6 +53,28 @@ bool trb_json_to_double(trb_text number, double *value) {
     return kept.count == given.count && memcmp(kept.digits, given.digits, given.count) == 0;
 }
 
+static bool is_below_one(trb_text number) {
+    double magnitude = 0, exponent = 0;
+    size_t i = number.data[0] == '-';
+    for (; i < number.size && trb_is_digit(number.data[i]); i++)
+        magnitude += magnitude > 0 || number.data[i] != '0';
+    if (magnitude == 0)
+        for (i += i < number.size && number.data[i] == '.';
+             i < number.size && number.data[i] == '0'; i++)
+            magnitude--;
+    while (i < number.size && trb_lower(number.data[i]) != 'e') i++;
+    trb_text rest = trb_text_after(number, i);
+    for (; i < number.size; i++)
+        if (trb_is_digit(number.data[i])) exponent = exponent * 10 + (number.data[i] - '0');
+    return magnitude + (trb_text_has(rest, '-') ? -exponent : exponent) <= 0;
+}
+
+double trb_json_nearest_double(trb_text number) {
+    double value;
+    if (trb_decimal_read(number.data, number.size, &value)) return value;
+    return copysign(is_below_one(number) ? 0 : HUGE_VAL, number.data[0] == '-' ? -1 : 1);
+}
+
 static size_t write_double(double value, char *out) {
     /* Here "%g" has no exponent, and its digits are the shortest: those differ only at subnormals,
      * and at powers of two that need 16 digits. */

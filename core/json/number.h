@@ -7,7 +7,7 @@
 /* A double holds every integer below this, and tells it from its neighbours. */
 #define TRB_EXACT_DOUBLE_LIMIT (INT64_C(1) << 53)
 
-/* These three take the raw text of a TRB_JSON_NUMBER token. */
+/* These four take the raw text of a TRB_JSON_NUMBER token. */
 
 /* True without a fraction or an exponent. "-0" is no integer, since an integer drops its sign. */
 bool trb_json_is_integer(trb_text number);
@@ -17,6 +17,9 @@ bool trb_json_to_integer(trb_text number, int64_t *value);
 
 /* False when the nearest double, printed with as many digits, reads differently. */
 bool trb_json_to_double(trb_text number, double *value);
+
+/* Whatever is lost. Past a double's range it is an infinity, or zero. */
+double trb_json_nearest_double(trb_text number);
 
 /* Writes the first of 15, 16 and 17 digits that reads back as `value`, which is finite. A whole
  * value gets ".0", so that it stays a float. */

@@ -9,6 +9,9 @@
 #define UNLESS_STALE " AND ?3 IN (etag, '*')"
 #define COLUMNS "(etag, modified_at, content_type, size_bytes, data)"
 #define NEW_ROW " INTO snapshots VALUES (?1, ?2, ?4, ?5, ?6, ?7, ?8)"
+#define ENTRIES(condition)                                                                         \
+    "SELECT stream, version, modified_at, size_bytes, etag, content_type FROM snapshots "          \
+    "WHERE " condition " ORDER BY stream, version"
 
 /* Text is bound without a copy, so binding cannot fail; the caller's text outlives the step. */
 static void bind_text(sqlite3_stmt *statement, int parameter, trb_text text) {
@@ -145,20 +148,35 @@ trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *
     return trb_sqlite_end_transaction(store, status, error);
 }
 
+static size_t add_column(trb_buffer *texts, sqlite3_stmt *query, int column) {
+    trb_text text = column_text(query, column);
+    trb_buffer_add(texts, text);
+    return text.size;
+}
+
 trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t after_version,
-                           trb_buffer *stream, trb_sqlite_run *run, trb_error *error) {
-    static const char sql[] = "SELECT stream, version FROM snapshots WHERE (stream, version) > "
-                              "(?1, ?2) ORDER BY stream, version";
+                           trb_buffer *texts, trb_sqlite_run *run, trb_error *error) {
+    /* Past the highest version there can still be damaged ones, which are text. */
+    const char *sql = after_version == INT64_MAX ? ENTRIES("stream > ?1")
+                                                 : ENTRIES("(stream, version) > (?1, ?2)");
     sqlite3_stmt *query;
     int result = SQLITE_OK;
-    run->count = 0;
+    run->count = run->stream_size = 0;
     TRB_TRY(prepare_for(store, sql, after_stream, after_version, &query, error));
     while (run->count < TRB_SQLITE_RUN_SIZE && (result = sqlite3_step(query)) == SQLITE_ROW) {
-        if (run->count == 0) trb_buffer_add(stream, column_text(query, 0));
-        else if (!trb_text_equal(column_text(query, 0), trb_buffer_text(stream))) break;
-        run->versions[run->count++] = sqlite3_column_int64(query, 1);
+        if (run->count == 0) run->stream_size = add_column(texts, query, 0);
+        if (texts->failed ||
+            !trb_text_equal(column_text(query, 0), (trb_text){texts->data, run->stream_size}))
+            break;
+        trb_sqlite_entry *entry = &run->entries[run->count++];
+        entry->version =
+            sqlite3_column_type(query, 1) == SQLITE_INTEGER ? sqlite3_column_int64(query, 1) : -1;
+        entry->modified_at = sqlite3_column_int64(query, 2);
+        entry->size_bytes = sqlite3_column_int64(query, 3);
+        entry->etag_size = add_column(texts, query, 4);
+        entry->content_type_size = add_column(texts, query, 5);
     }
     trb_status status = trb_sqlite_judge(store, result, error);
     sqlite3_reset(query);
-    return status == TRB_OK ? trb_buffer_status(stream, error) : status;
+    return status == TRB_OK ? trb_buffer_status(texts, error) : status;
 }

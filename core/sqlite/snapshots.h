@@ -7,7 +7,7 @@
 #include "sqlite/file.h"
 #include "support/buffer.h"
 
-enum { TRB_SQLITE_ETAG_SIZE = 34, TRB_SQLITE_RUN_SIZE = 500 };
+enum { TRB_SQLITE_ETAG_SIZE = 34, TRB_SQLITE_RUN_SIZE = 250 };
 
 typedef struct {
     int64_t version;
@@ -21,9 +21,17 @@ typedef struct {
     trb_text if_match; /* optional; "*" matches any */
 } trb_sqlite_condition;
 
+/* A snapshot without its payload. */
+typedef struct {
+    int64_t version; /* negative if what is stored is no version */
+    int64_t modified_at, size_bytes;
+    size_t etag_size, content_type_size;
+} trb_sqlite_entry;
+
 /* Ascending versions of one stream. */
 typedef struct {
-    int64_t versions[TRB_SQLITE_RUN_SIZE];
+    size_t stream_size;
+    trb_sqlite_entry entries[TRB_SQLITE_RUN_SIZE];
     size_t count;
 } trb_sqlite_run;
 
@@ -39,9 +47,10 @@ trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
 trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *versions,
                              size_t count, trb_text if_match, size_t *removed, trb_error *error);
 
-/* The snapshots that follow one, in key order, as far as they are of one stream, whose text is
- * added to `stream`. The run is empty at the end of the store. */
+/* The snapshots that follow one, in key order, as far as they are of one stream. `texts` gets the
+ * stream's text, and then each entry's etag and content type. The run is empty at the end of the
+ * store. */
 trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t after_version,
-                           trb_buffer *stream, trb_sqlite_run *run, trb_error *error);
+                           trb_buffer *texts, trb_sqlite_run *run, trb_error *error);
 
 #endif

@@ -28,9 +28,12 @@ function service.start()
 end
 
 local function respond(record, message, failure)
-  if failure then
+  if record == false then
+    return ngx.exit(ngx.HTTP_NOT_MODIFIED)
+  elseif failure then
     ngx.log(ngx.WARN, message)
   end
+  ngx.header.etag = record and record.etag
   ngx.status = record and 200 or failure and (STATUSES[failure.code] or 503) or 404
   ngx.header.content_type = "application/json"
   ngx.say(
@@ -40,8 +43,11 @@ local function respond(record, message, failure)
   )
 end
 
+-- The client's etag goes on to Cosmos, so an unchanged player's payload is never moved.
 function service.show(id)
-  respond(players:load(id, { timeout = 5 }))
+  local known = (ngx.var.http_if_none_match or ""):match('"[^"]+"')
+  ngx.header.etag = known
+  respond(players:load(id, { timeout = 5, if_none_match = known }))
 end
 
 function service.add_gold(id)

@@ -35,6 +35,7 @@ local tributary = {
   cosmos_client = require("tributary.cosmos.client"),
   credentials = require("tributary.credentials").public,
   patch = require("tributary.cosmos.patch"),
+  batch = require("tributary.cosmos.batch"),
   json = core.json,
 
   loop = require("tributary.driver.loop"),

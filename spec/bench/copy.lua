@@ -1,4 +1,4 @@
--- `tributary copy` from SQLite to Cosmos and back. sqlite3 makes the source, 256 random bytes a
+-- `tributary copy` from SQLite to Cosmos and back, and `export` and `import`. sqlite3 makes the source, 256 random bytes a
 -- snapshot, and compares the two files. The local Cosmos server takes quadratic time for each page
 -- of a query, so the largest count goes to the specs' gateway.
 local fixtures = require("spec.support.fixtures")
@@ -18,13 +18,14 @@ local COUNT_SAME = [[
     SELECT stream, version, content_type, size_bytes, data FROM back.snapshots)]]
 local COMMAND = shell.file([[
   local status = require("tributary.cli.main")(arg)
-  print(os.clock(), require("spec.support.memory")("VmHWM"))
+  io.stderr:write(os.clock(), "\t", require("spec.support.memory")("VmHWM"), "\n")
   os.exit(status)]])
 
-local function copy(endpoint, from, to)
+local function run(endpoint, output_file, ...)
   local variable = "TRIBUTARY_CONNECTION_STRING=" .. Gateway.connection_string_for(endpoint)
   local started = tributary.now()
-  local output = shell.check(shell.command("env", variable, "lua5.4", COMMAND, "copy", from, to))
+  local output =
+    shell.check(shell.command("env", variable, "lua5.4", COMMAND, ...) .. " >" .. output_file)
   local seconds, cpu, peak = tributary.now() - started, output:match("(%S+)\t(%S+)")
   return ("%.1f"):format(seconds), ("%.1f"):format(cpu), ("%.0f"):format(peak / 1024)
 end
@@ -36,18 +37,23 @@ local function there_and_back(server, endpoint, count)
   assert(host:start())
   host:stop()
   shell.check(shell.command("sqlite3", source, FILL:format(count - 1)))
-  report.row({ server, count, "there", copy(endpoint, "sqlite:" .. source, cosmos) })
-  report.row({ server, count, "back", copy(endpoint, cosmos, "sqlite:" .. back) })
-  local same = shell.check(shell.command("sqlite3", source, COUNT_SAME:format(back)))
-  assert(tonumber(same) == count, "the snapshots came back changed")
+  local export, imported = shell.file(""), shell.folder() .. "/imported.db"
+  for _, step in ipairs({
+    { "`copy` there", "/dev/null", "copy", "sqlite:" .. source, cosmos },
+    { "`copy` back", "/dev/null", "copy", cosmos, "sqlite:" .. back },
+    { "`export` from it", export, "export", cosmos },
+    { "`import` to SQLite", "/dev/null", "import", "sqlite:" .. imported, export },
+  }) do
+    report.row({ server, count, step[1], run(endpoint, table.unpack(step, 2)) })
+  end
+  for _, path in ipairs({ back, imported }) do
+    local same = shell.check(shell.command("sqlite3", source, COUNT_SAME:format(path)))
+    assert(tonumber(same) == count, "the snapshots came back changed")
+  end
 end
 
-report.headings({ "Server", "Snapshots", "Direction", "Seconds", "Client CPU, s", "Peak MiB" })
-for _, count in ipairs({ 1000, 10000 }) do
-  there_and_back("Local Cosmos", os.getenv("TRIBUTARY_SPEC_HTTP"), count)
-end
+report.headings({ "Server", "Snapshots", "Step", "Seconds", "Client CPU, s", "Peak MiB" })
+there_and_back("Local Cosmos", os.getenv("TRIBUTARY_SPEC_HTTPS"), 1000)
 local gateway = Gateway.start()
-for _, count in ipairs({ 10000, 100000 }) do
-  there_and_back("Gateway", gateway.http, count)
-end
+there_and_back("Gateway", gateway.https, 100000)
 gateway:stop()

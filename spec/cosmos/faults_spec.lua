@@ -156,17 +156,17 @@ describe("through random faults and stale reads #drivers", function()
       end
 
       local faults = gateway:chaos()
-      assert.is_true(
-        faults > OPERATIONS / 5
-          and endings.outcome_unknown > OPERATIONS / 100
-          and endings.ok > OPERATIONS / 3
-      )
       io.stdout:write(
         ("# %d operations, %d faults, writes: %s\n"):format(
           OPERATIONS,
           faults,
           tributary.json.encode(endings)
         )
+      )
+      assert.is_true(
+        faults > OPERATIONS / 5
+          and endings.outcome_unknown > OPERATIONS / 100
+          and endings.ok > OPERATIONS / 3
       )
     end
   )

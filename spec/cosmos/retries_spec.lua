@@ -171,6 +171,9 @@ describe("a request #drivers", function()
     assert.is_true(reports[1].duration > 0)
     assert.same({
       operation = "read_item",
+      endpoint = gateway.https,
+      database = "db",
+      container = "items",
       status = 200,
       substatus = 0,
       attempts = 2,

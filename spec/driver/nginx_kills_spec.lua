@@ -135,6 +135,23 @@ describe("inside nginx #once", function()
     assert.equal("written", nginx:get("/run"))
   end)
 
+  it("the idle connections of a retired pool are closed", function()
+    start([[
+      local client, calls = tributary.cosmos_client(cosmos), {}
+      for position = 1, 20 do calls[position] = function() return client:read_account() end end
+      function app.run()
+        assert(tributary.all(calls) and client:read_account())
+        local count = 0
+        for _ in require("lfs").dir("/proc/self/fd") do count = count + 1 end
+        return count
+      end]])
+    local before = tonumber((nginx:get("/run")))
+    for _ = 1, 10 do
+      gateway:script({ drop = "before" })
+      assert.is_true(tonumber((nginx:get("/run"))) <= before + 20)
+    end
+  end)
+
   it("a call keeps to its timeout while the resolver never answers", function()
     local silent = socket.udp()
     assert(silent:setsockname("127.0.0.1", 0))

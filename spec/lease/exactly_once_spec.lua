@@ -64,7 +64,13 @@ for store in pairs(hosts.STORES) do
       expect.propagates(own, function()
         once(error, own)
       end)
-      assert.is_false((pcall(once, coroutine.yield)))
+      if package.loaded.ngx then -- where a raw yield that fails leaves the whole request stuck
+        expect.raised("invalid_operation", "yield", function()
+          once(tributary.sleep, 0.001)
+        end)
+      else
+        assert.is_false((pcall(once, coroutine.yield)))
+      end
       expect.raised("invalid_operation", "inside", function()
         once(lease.save, lease)
       end)

@@ -101,7 +101,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     it("serves a history", function()
       local players = open({ history = true, reducers_hash = "h" })
       assert(players:save("p", 3, new_player(30)))
-      assert.same({ state = new_player(30), version = 3 }, players:load("p"))
+      assert.same({ state = new_player(30), version = 3 }, fixtures.as_saved(players:load("p")))
     end)
 
     it("serves leases, trades and backups, and writes nothing for an unchanged state", function()

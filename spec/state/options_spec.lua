@@ -95,7 +95,7 @@ for store in pairs(hosts.STORES) do
         { record.state, servers.payload("p") }
       )
       assert(new:save(record))
-      assert.same({ 3, record }, { servers.header("p").schema, new:load("p") })
+      assert.same({ 3, record }, { servers.header("p").schema, fixtures.as_saved(new:load("p")) })
 
       local before = servers.payload("p")
       assert.equal(
@@ -183,7 +183,7 @@ describe("a framed type whose replies are lost #drivers", function()
     assert(accounts:save("a", 1, { coins = 1 }))
     gateway:script({ method = "POST", drop = "before" })
     expect.failure("conflict", "", accounts:save("a", 1, { coins = 2 }))
-    assert.same({ state = { coins = 1 }, version = 1 }, accounts:load("a"))
+    assert.same({ state = { coins = 1 }, version = 1 }, fixtures.as_saved(accounts:load("a")))
   end)
 end)
 

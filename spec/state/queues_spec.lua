@@ -44,7 +44,7 @@ describe("on a slow store #drivers", function()
       end
     end
     assert(tributary.all(saves))
-    assert.same(record, states:load("p"))
+    assert.same(record, fixtures.as_saved(states:load("p")))
     assert.equal(25, record.state.n)
   end)
 

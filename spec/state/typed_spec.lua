@@ -45,13 +45,16 @@ for _, provider in ipairs({ fixtures.providers[1], fixtures.providers[2], fixtur
       assert(accounts:save("acc-1", 10, { balance = 1 }))
       assert(accounts:save("acc-1", 50, { balance = 2 }))
       expect.failure("conflict", "", accounts:save("acc-1", 50, { balance = 3 }))
-      assert.same({ state = { balance = 2 }, version = 50 }, accounts:load("acc-1"))
+      assert.same(
+        { state = { balance = 2 }, version = 50 },
+        fixtures.as_saved(accounts:load("acc-1"))
+      )
       assert.same(
         { state = { balance = 1 }, version = 10 },
-        accounts:load("acc-1", { at_most = 40 })
+        fixtures.as_saved(accounts:load("acc-1", { at_most = 40 }))
       )
       assert(accounts:save("acc-1", 50, false, { overwrite = true }))
-      assert.same({ state = false, version = 50 }, accounts:load("acc-1"))
+      assert.same({ state = false, version = 50 }, fixtures.as_saved(accounts:load("acc-1")))
       assert.equal(fixtures.stream(), accounts:stream("acc-1"))
       assert.equal("application/json", store:latest(fixtures.stream()).data_content_type)
     end)
@@ -67,7 +70,7 @@ for _, provider in ipairs({ fixtures.providers[1], fixtures.providers[2], fixtur
       first.state.gold = 5
       assert(players:save(first))
       expect.failure("precondition_failed", "", players:save(second))
-      assert.same(first, players:load("p"))
+      assert.same(first, fixtures.as_saved(players:load("p")))
       assert.equal(
         "GAME.WORLD|p|0|GAME.WORLD.PLAYER.V1|",
         tostring(store:latest(players:stream("p")).key)
@@ -84,7 +87,7 @@ for _, provider in ipairs({ fixtures.providers[1], fixtures.providers[2], fixtur
         return earn(player or new_player())
       end)
       assert.same({ 3, 3 }, { calls, record.state.gold })
-      assert.same(record, players:load("p"))
+      assert.same(record, fixtures.as_saved(players:load("p")))
       assert.is_false(players:update("p", function()
         return false
       end))

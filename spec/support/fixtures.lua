@@ -160,6 +160,12 @@ function fixtures.stream(entity_id, reducers_hash)
   )
 end
 
+-- What a load gave, without what only the store can know. A snapshot's etag is among that.
+function fixtures.as_saved(loaded)
+  loaded.modified_at, loaded.etag = nil, loaded.entity_id and loaded.etag
+  return loaded
+end
+
 function fixtures.fill(store, stream, first, last)
   for version = first, last do
     assert(store:write(stream:at(version), { data = "v" .. version }))

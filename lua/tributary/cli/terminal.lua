@@ -31,6 +31,13 @@ function terminal.must(value, message)
   return value
 end
 
+---Whether that is what the Lua program raises after Ctrl-C.
+---@param problem any
+---@return boolean
+function terminal.is_interrupt(problem)
+  return tostring(problem):find("interrupted!$") ~= nil
+end
+
 ---@param bytes string
 function terminal.write(bytes)
   terminal.must(io.stdout:write(bytes))

@@ -22,12 +22,7 @@ Container.__index = Container
 local READ_OPTIONS = Call.options({ session_token = "string", if_none_match = "string" })
 local WRITE_OPTIONS = Call.options({ resend = "boolean" })
 local GUARD_OPTIONS = Call.options({ resend = "boolean", if_match = "string" })
-local PATCH_OPTIONS = Call.options({
-  filter_predicate = "string",
-  parameters = "table",
-  if_match = "string",
-  must_exist = "boolean",
-})
+local PATCH_OPTIONS = Call.options(patching.OPTIONS)
 local QUERY_OPTIONS = Call.options({
   partition_key = "any",
   cross_partition = "boolean",
@@ -189,23 +184,39 @@ end
 ---@param options? tributary.PatchOptions
 ---@return table? item, string? message, tributary.Failure? failure
 function Container:patch_item(id, partition_key, operations, options)
-  check.list(operations, "tributary.patch.operation", "operations")
   local call, given = Call.begin(options, PATCH_OPTIONS)
-  if given.parameters and not given.filter_predicate then
-    check.misuse("parameters were given without a filter_predicate")
+  local request = address(self, id, partition_key, patching.describe(operations, given))
+  return patching.send(self._link, call, request --[[@as tributary.core.PatchRequest]])
+end
+
+---All or nothing. A failure's `position` is that of the operation that caused it.
+---@param partition_key tributary.PartitionKey
+---@param operations tributary.BatchOperation[]
+---@param options? tributary.WriteOptions
+---@return any[]? results each operation's item; 1 for a delete
+---@return string? message, tributary.Failure? failure
+function Container:execute_batch(partition_key, operations, options)
+  check_partition_key(partition_key)
+  check.list(operations, "tributary.batch.operation", "operations")
+  local results, message, failure = self._link:send(Call.begin(options, WRITE_OPTIONS), {
+    kind = "execute_batch",
+    container = self._native,
+    partition_key = partition_key,
+    operations = tables.merge(operations),
+  })
+  if failure and failure.position and failure.code ~= "outcome_unknown" then
+    return failures.new(
+      failure.code,
+      ("nothing was changed, since operation %d failed: %s"):format(
+        failure.position,
+        failures.text(failure)
+      ),
+      failure
+    )
+  elseif failure then
+    return nil, message, failure
   end
-  return patching.send(
-    self._link,
-    call,
-    address(self, id, partition_key, {
-      kind = "patch_item",
-      operations = operations,
-      filter_predicate = given.filter_predicate,
-      parameters = given.parameters and query.parameter_list(given.parameters),
-      if_match = given.if_match,
-      must_exist = given.must_exist,
-    }) --[[@as tributary.core.PatchRequest]]
-  )
+  return results
 end
 
 ---@class tributary.QueryOptions: tributary.CallOptions
@@ -269,6 +280,7 @@ end
 ---@param id string
 ---@return tributary.Container
 return function(link, native, database_id, id)
+  link.names[native] = { database = database_id, container = id }
   return setmetatable(
     { _link = link, _native = native, database_id = database_id, id = id },
     Container

@@ -16,6 +16,7 @@ local tables = require("tributary.support.tables")
 ---@field logger tributary.Logger
 ---@field private connection tributary.Connection
 ---@field private lines table<any, tributary.Line>
+---@field names table<tributary.core.Container, { database: string, container: string }>
 ---@field read_only boolean?
 ---@field private resend boolean
 ---@field secrets tributary.Secrets?
@@ -52,6 +53,7 @@ function Link.new(account, options)
       tables.merge({ verify_tls = not skip_verification }, options)
     ),
     lines = {},
+    names = setmetatable({}, { __mode = "k" }),
     retry = tables.merge(options.retry),
     read_only = options.read_only,
     resend = options.resend ~= false,
@@ -141,6 +143,22 @@ function Link:shield(name, fn, ...)
   end
 end
 
+---@private
+---@param exchange tributary.core.Exchange
+---@param request table
+---@return table
+function Link:report(exchange, request)
+  local stream = request.key and request.key.stream or request.stream
+  return tables.merge(
+    tables.merge({
+      endpoint = self.origin,
+      database = request.database_id,
+      snapshot_type = stream and stream.snapshot_storage_name,
+    }, self.names[request.container]),
+    exchange:report()
+  )
+end
+
 ---@param call tributary.Call
 ---@param request tributary.core.Request
 ---@param retry? tributary.RetryPolicy in place of the client's
@@ -172,7 +190,7 @@ function Link:send(call, request, retry)
   if not self.on_request then
     return exchange:finish(request)
   end
-  local report = exchange:report()
+  local report = self:report(exchange, request)
   local results = tables.pack(exchange:finish(request))
   self:shield("on_request", self.on_request, report)
   return tables.spread(results)

@@ -1,7 +1,31 @@
 -- Sends a patch, and finds out which path is to blame when it is refused.
+local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
+local query = require("tributary.cosmos.query")
 
 local patching = {}
+
+patching.OPTIONS =
+  { filter_predicate = "string", parameters = "table", if_match = "string", must_exist = "boolean" }
+
+---The request for a patch, without its address.
+---@param operations tributary.PatchOperation[]
+---@param given tributary.PatchOptions
+---@return table
+function patching.describe(operations, given)
+  check.list(operations, "tributary.patch.operation", "operations")
+  if given.parameters and not given.filter_predicate then
+    check.misuse("parameters were given without a filter_predicate")
+  end
+  return {
+    kind = "patch_item",
+    operations = operations,
+    filter_predicate = given.filter_predicate,
+    parameters = given.parameters and query.parameter_list(given.parameters),
+    if_match = given.if_match,
+    must_exist = given.must_exist,
+  }
+end
 
 ---@param item table
 ---@param path string a JSON Pointer

@@ -44,7 +44,7 @@ end
 ---@return table
 local function claims_of(token)
   local payload = (token:match("^[^.]+%.([^.]+)%.") or ""):gsub("%-", "+"):gsub("_", "/")
-  local claims = core.json.decode(core.http.from_base64(payload .. ("="):rep(-#payload % 4)) or "")
+  local claims = core.json.decode(core.from_base64(payload .. ("="):rep(-#payload % 4)) or "")
   return type(claims) == "table" and claims or {}
 end
 

@@ -206,7 +206,10 @@ function settling.read_committed(call, entity, terms)
   end
   -- What it shows can change without a write to this record, so it has no etag that stays good.
   local shown = committed and settling.resolve(view, pending.id, true) or view
-  return headers.with(shown, { etag = view.pending and Entity.SUPERSEDED or view.etag })
+  return headers.with(
+    shown,
+    { etag = view.pending and Entity.SUPERSEDED or view.etag, modified_at = view.modified_at }
+  )
 end
 
 return settling

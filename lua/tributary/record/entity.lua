@@ -8,6 +8,7 @@ local headers = require("tributary.record.header")
 ---What a record held when it was read or written. A view is never changed.
 ---@class tributary.View
 ---@field etag string? nil if there is no record
+---@field modified_at integer? if it was read
 ---@field header tributary.Header? nil if it is bare
 ---@field state tributary.Part?
 ---@field pending tributary.Part?
@@ -31,6 +32,7 @@ local Entity = {}
 Entity.__index = Entity
 
 local FRAME_TYPE = "application/vnd.tributary.frame"
+Entity.FRAME_TYPE = FRAME_TYPE
 
 ---The etag of a record that is no longer what is stored. No provider gives it out.
 Entity.SUPERSEDED = '"superseded"'
@@ -68,7 +70,11 @@ end
 function Entity:view_of(envelope)
   local content_type, data = envelope.data_content_type or "", envelope.data
   if content_type ~= FRAME_TYPE and not (content_type == "" and core.frame.is_one(data)) then
-    return { etag = envelope.etag, state = { bytes = data, encoding = core.frame.PLAIN } }
+    return {
+      etag = envelope.etag,
+      modified_at = envelope.modified_at,
+      state = { bytes = data, encoding = core.frame.PLAIN },
+    }
   end
   local frame, _, failure = core.frame.read(data)
   local header = frame and headers.parse(frame.header)
@@ -82,7 +88,13 @@ function Entity:view_of(envelope)
       failure
     )
   end
-  return { etag = envelope.etag, header = header, state = frame.state, pending = frame.pending }
+  return {
+    etag = envelope.etag,
+    modified_at = envelope.modified_at,
+    header = header,
+    state = frame.state,
+    pending = frame.pending,
+  }
 end
 
 ---@param call tributary.Call

@@ -25,6 +25,7 @@ local PLAIN, ZSTD = core.frame.PLAIN, core.frame.ZSTD
 local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = core.frame.MAX_STATE_BYTES, 1536 * 1024
 local HAS_DOCUMENT_LIMIT = { ["cosmos-db"] = true, sqlite = true }
 local OPERATION_IDS_WITH_LEASES = 100
+local NEAREST = { numbers = "nearest" }
 
 ---@param definition tributary.SnapshotType
 ---@param store tributary.Store
@@ -48,6 +49,14 @@ function Kind.new(definition, store, logger)
     lines = {},
     limit = HAS_DOCUMENT_LIMIT[store.format] and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
   }, Kind)
+end
+
+---For one who moves states without decoding them. It knows every schema.
+---@param store tributary.Store
+---@param framed boolean
+---@return tributary.Kind
+function Kind.any(store, framed)
+  return setmetatable({ definition = {}, store = store, framed = framed, schema = math.huge }, Kind)
 end
 
 ---@param entity_id string
@@ -176,6 +185,30 @@ function Kind:knows(key, schema)
   )
 end
 
+---The serializer's bytes.
+---@param key tributary.SnapshotKey
+---@param part tributary.Part
+---@return string? bytes, string? message, tributary.Failure? failure
+function Kind.expand(key, part)
+  if part.encoding == PLAIN then
+    return part.bytes
+  elseif part.encoding ~= ZSTD then
+    return failures.new(
+      "invalid_operation",
+      ("the state of %s has encoding %d: upgrade Tributary"):format(tostring(key), part.encoding),
+      { reason = "newer_format" }
+    )
+  end
+  local bytes, _, failure = core.frame.expand(part.bytes)
+  if failure then
+    return failures.new(
+      failure.code,
+      ("the state of %s: %s"):format(tostring(key), failures.text(failure))
+    )
+  end
+  return bytes
+end
+
 ---@param key tributary.SnapshotKey
 ---@param part tributary.Part
 ---@param schema integer?
@@ -185,18 +218,15 @@ function Kind:decode(key, part, schema)
   local known, _, failure = self:knows(key, schema)
   if not known then
     return failures.pass(failure)
-  elseif part.encoding ~= PLAIN and part.encoding ~= ZSTD then
-    return failures.new(
-      "invalid_operation",
-      ("the state of %s has encoding %d: upgrade Tributary"):format(tostring(key), part.encoding),
-      { reason = "newer_format" }
-    )
   end
-  local bytes, returned, state, problem, cause = part.bytes, true, nil, nil, nil ---@type string?, boolean, any, any, any
-  if part.encoding == ZSTD then
-    bytes, problem, cause = core.frame.expand(part.bytes)
+  local bytes, _, damage = Kind.expand(key, part)
+  if not bytes then
+    return failures.pass(damage)
   end
-  if bytes then
+  local returned, state, problem, cause
+  if self.definition.numbers then
+    returned, state, problem, cause = pcall(core.json.decode, bytes, NEAREST)
+  else
     returned, state, problem, cause = pcall(self.definition.serializer.decode, bytes)
   end
   if not returned or state == nil then

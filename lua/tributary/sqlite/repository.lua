@@ -1,5 +1,6 @@
 -- Snapshots in a SQLite file. Every call runs at once, and yields only to wait for another writer's lock.
 local core = require("tributary.core")
+local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 local sqlite = require("tributary.sqlite.core")
 
@@ -99,7 +100,7 @@ function Repository:read(call, key, terms)
 end
 
 function Repository:latest(call, stream, terms)
-  return self:find(call, stream, 0, terms.at_most)
+  return self:find(call, stream, terms.newer_than or 0, terms.at_most)
 end
 
 function Repository:write(call, key, envelope, terms)
@@ -117,19 +118,19 @@ function Repository:delete_listed(call, stream, listing)
   return self:run(call:renew(), "delete", stream, listing.versions)
 end
 
-function Repository:list(call, stream)
-  local text, versions = tostring(stream), {}
-  while true do
-    local run, message, failure = self:run(call:renew(), "list", text, versions[#versions] or -1)
-    if not run then
-      return nil, message, failure
-    elseif run.stream ~= text or #run == 0 then
-      return { versions = versions }
-    end
-    for _, version in ipairs(run) do
-      versions[#versions + 1] = version
-    end
+function Repository:list(call, stream, terms)
+  local filter, versions, times = {}, {}, {}
+  for _, part in ipairs(PARTS) do
+    filter[part] = stream[part]
   end
+  local entries, message, failure = Cursor.new(self:entries(call, filter, terms)):all()
+  if not entries then
+    return nil, message, failure
+  end
+  for position, entry in ipairs(entries) do
+    versions[position], times[entry.key.version] = entry.key.version, entry.modified_at
+  end
+  return { versions = versions, times = times }
 end
 
 ---The text that every matching stream starts with.
@@ -158,30 +159,50 @@ local function matches(stream, filter)
   return true
 end
 
-function Repository:keys(call, filter)
+---@param run table rows of one stream
+---@param stream tributary.StreamKey?
+---@param terms tributary.Terms
+---@return tributary.Entry[]? entries, string? message, tributary.Failure? failure
+local function entries_of(run, stream, terms)
+  local entries = {}
+  for _, row in ipairs(run) do
+    if not stream or not row.version then
+      local _, message, failure = failures.new(
+        "corrupt",
+        ("a stored snapshot has the stream '%s', %s"):format(
+          run.stream:sub(1, 160),
+          stream and "and a version that is none" or "which is not a stream key"
+        )
+      )
+      if not terms.on_corrupt then
+        return nil, message, failure
+      end
+      terms.on_corrupt(failure)
+    elseif row.modified_at >= (terms.since or row.modified_at) then
+      entries[#entries + 1], row.key = row, stream:at(row.version)
+    end
+    run.last, row.version = row.version or run.last, nil
+  end
+  return entries
+end
+
+function Repository:entries(call, filter, terms)
   local prefix = prefix_of(filter)
   local after = prefix
   local after_version = -1 ---@type integer?
   return function()
-    local versions, message, failure = self:run(call:renew(), "list", after, after_version)
-    if not versions then
+    local run, message, failure = self:run(call:renew(), "list", after, after_version)
+    if not run then
       return nil, message, failure
-    elseif #versions == 0 or versions.stream:sub(1, #prefix) ~= prefix then
+    elseif #run == 0 or run.stream:sub(1, #prefix) ~= prefix then
       return nil
     end
-    local text = versions.stream
-    local stream, keys = core.parse_stream_key(text), {}
-    if not stream then
-      return failures.new(
-        "corrupt",
-        "a stored snapshot has the stream '" .. text:sub(1, 160) .. "', which is not a stream key"
-      )
+    local stream, entries = core.parse_stream_key(run.stream), {} ---@type tributary.StreamKey?, table?
+    if not stream or matches(stream, filter) then
+      entries, message, failure = entries_of(run, stream, terms)
     end
-    for position, version in ipairs(matches(stream, filter) and versions or keys) do
-      keys[position] = stream:at(version)
-    end
-    after, after_version = text, keys[1] and versions[#versions]
-    return keys
+    after, after_version = run.stream, run.is_full and run.last or nil
+    return entries, message, failure
   end
 end
 

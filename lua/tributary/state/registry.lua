@@ -21,6 +21,7 @@ local tables = require("tributary.support.tables")
 ---@field operation_ids? integer these three are for a type without a history
 ---@field backups? boolean|{ every?: number, keep?: integer }
 ---@field compression? "zstd"
+---@field numbers? "nearest"
 ---@field leases? boolean|{ duration?: number, autosave?: number }
 
 ---@class tributary.TypeRegistry
@@ -39,6 +40,7 @@ local FIELDS = {
   validate = "function",
   migrations = "table",
   compression = "string",
+  numbers = "string",
   operation_ids = "positive",
   backups = "any",
   leases = "any",
@@ -77,6 +79,8 @@ function Registry:_add(definition)
     check.misuse("leases, backups and operation_ids need history = false")
   elseif kept.compression and kept.compression ~= "zstd" then
     check.misuse('compression must be "zstd"')
+  elseif kept.numbers and (kept.numbers ~= "nearest" or kept.serializer ~= core.json) then
+    check.misuse('numbers must be "nearest", and needs the default serializer')
   end
   check.argument(kept.serializer.encode, "function", "serializer.encode")
   check.argument(kept.serializer.decode, "function", "serializer.decode")

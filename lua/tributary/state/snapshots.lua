@@ -3,6 +3,13 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local load_many = require("tributary.state.many")
+
+---@class tributary.Snapshot
+---@field state any
+---@field version? integer a default has none of these three
+---@field etag? string
+---@field modified_at? integer
 
 ---@class tributary.Snapshots
 ---@field _kind tributary.Kind
@@ -10,7 +17,8 @@ local Snapshots = { __name = "tributary.snapshots" }
 Snapshots.__index = Snapshots
 
 local SAVE_OPTIONS = Call.options({ overwrite = "boolean", resend = "boolean" })
-local LOAD_OPTIONS = Call.options({ at_most = "number", session_token = "string" })
+local LOAD_OPTIONS =
+  Call.options({ at_most = "number", newer_than = "number", session_token = "string" })
 
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
@@ -51,18 +59,21 @@ end
 
 ---The highest version. If there is none: the type's default without a version, or nil.
 ---@param entity_id string
----@param options? { at_most?: integer, session_token?: string }|tributary.CallOptions
----@return { state: any, version: integer? }? snapshot, string? message, tributary.Failure? failure
+---@param options? { at_most?: integer, newer_than?: integer, session_token?: string }|tributary.CallOptions
+---@return tributary.Snapshot|false|nil snapshot false if there is none `newer_than` that
+---@return string? message, tributary.Failure? failure
 function Snapshots:load(entity_id, options)
   local kind = self._kind
-  check.options(options, LOAD_OPTIONS)
+  local newer_than = check.options(options, LOAD_OPTIONS).newer_than
   kind:require_feature("latest")
   local stream, _, failure = kind:stream(entity_id)
   local envelope, view, state
   if stream then
     envelope, _, failure = failures.outcome(kind.store:latest(stream, options))
   end
-  if envelope then
+  if newer_than and not failure and (not envelope or envelope.key.version <= newer_than) then
+    return false
+  elseif envelope then
     view, _, failure = Entity.new(kind.store, envelope.key):view_of(envelope)
   end
   if view and view.state then
@@ -75,7 +86,25 @@ function Snapshots:load(entity_id, options)
   elseif state == nil then
     return nil
   end
-  return { state = state, version = envelope and envelope.key.version or nil }
+  return envelope
+      and {
+        state = state,
+        version = envelope.key.version,
+        etag = envelope.etag,
+        modified_at = envelope.modified_at,
+      }
+    or { state = state }
+end
+
+---The highest versions by id. An absent entity is left out.
+---@param entity_ids string[]
+---@param options? { session_token?: string }|tributary.CallOptions
+---@return table<string, tributary.Snapshot>? snapshots, string? message, tributary.Failure? failure
+function Snapshots:load_many(entity_ids, options)
+  return load_many(entity_ids, options, function(entity_id, own)
+    local snapshot, message, failure = self:load(entity_id, own)
+    return snapshot and snapshot.version and snapshot or nil, message, failure
+  end)
 end
 
 ---@param kind tributary.Kind

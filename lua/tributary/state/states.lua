@@ -7,6 +7,7 @@ local failures = require("tributary.support.failure")
 local Holdings = require("tributary.lease.holdings")
 local Line = require("tributary.driver.line")
 local mail = require("tributary.lease.mail")
+local load_many = require("tributary.state.many")
 local records = require("tributary.state.records")
 local settling = require("tributary.lease.settling")
 local tables = require("tributary.support.tables")
@@ -16,6 +17,7 @@ local update = require("tributary.state.updates")
 ---@field entity_id string
 ---@field state any
 ---@field etag string? nil until it has been stored
+---@field modified_at integer? in Unix seconds, from a load until the next save
 
 ---@class tributary.States
 ---@field _kind tributary.Kind
@@ -48,8 +50,10 @@ function States:load(entity_id, options)
   if entity then
     view, message, failure = settling.read_committed(call, entity, given)
   end
-  if not entity or not view then
-    return view and nil, message, failure
+  if view == false then
+    return false
+  elseif not entity or not view then
+    return nil, message, failure
   elseif view.state then
     state, message, failure =
       kind:decode(entity.key, view.state, view.header and view.header.schema)
@@ -61,7 +65,22 @@ function States:load(entity_id, options)
   if failure then
     return nil, message, failure
   end
-  return records.remember({ entity_id = entity_id, state = state, etag = view.etag }, view)
+  return records.remember(
+    { entity_id = entity_id, state = state, etag = view.etag, modified_at = view.modified_at },
+    view
+  )
+end
+
+---The stored records by id. An absent entity is left out, and gets no default.
+---@param entity_ids string[]
+---@param options? { session_token?: string }|tributary.CallOptions
+---@return table<string, tributary.Record>? records, string? message, tributary.Failure? failure
+function States:load_many(entity_ids, options)
+  return load_many(entity_ids, options, function(entity_id, own)
+    own.default = function() end
+    local record, message, failure = self:load(entity_id, own)
+    return record and record.state ~= nil and record or nil, message, failure
+  end)
 end
 
 ---Stores the record unless someone else has since it was loaded, and advances its etag. Saves of
@@ -94,7 +113,7 @@ function States:save(record, options)
     if not view then
       return nil, message, refusal
     end
-    record.etag = view.etag
+    record.etag, record.modified_at = view.etag, nil
     records.remember(record, view)
     self._backups:keep(call, entity, state)
     return record

@@ -22,13 +22,19 @@ local FILTER = {
   entity_id = "string",
   reducers_hash = "string",
 }
-local READ_OPTIONS = Call.options({ session_token = "string" })
+local LIST_OPTIONS = Call.options({ session_token = "string", on_corrupt = "function" })
+local ENTRIES_OPTIONS = tables.merge(LIST_OPTIONS, { since = "seconds" })
 local KEY_OPTIONS = Call.options({ session_token = "string", if_none_match = "string" })
-local LATEST_OPTIONS = Call.options({ session_token = "string", at_most = "number" })
+local LATEST_OPTIONS =
+  Call.options({ session_token = "string", at_most = "number", newer_than = "number" })
 local WRITE_OPTIONS =
   Call.options({ if_absent = "boolean", if_match = "string", resend = "boolean" })
 local DELETE_OPTIONS = Call.options({ if_match = "string", resend = "boolean" })
-local PRUNE_OPTIONS = Call.options({ keep_last = "number", dry_run = "boolean" })
+local DELETE_ALL_OPTIONS = Call.options({ on_corrupt = "function" })
+local PRUNE_OPTIONS = tables.merge(
+  DELETE_ALL_OPTIONS,
+  { keep_last = "number", older_than = "seconds", dry_run = "boolean" }
+)
 
 ---@param etag string?
 ---@return boolean
@@ -52,20 +58,26 @@ function Store:read(key, options)
 end
 
 ---@param stream tributary.StreamKey
----@param options? { at_most?: integer, session_token?: string }|tributary.CallOptions
+---@param options? { at_most?: integer, newer_than?: integer, session_token?: string }|tributary.CallOptions
 ---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
 function Store:latest(stream, options)
   check.argument(stream, STREAM, "stream")
   local call, given = Call.begin(options, LATEST_OPTIONS)
-  local bound, message, failure = stream:at(given.at_most or 0)
-  if not bound then
-    return nil, message, failure
+  local terms = { session_token = given.session_token }
+  for _, name in ipairs({ "at_most", "newer_than" }) do
+    local bound, message, failure = stream:at(given[name] or 0)
+    if not bound then
+      return nil, message, failure
+    end
+    terms[name] = given[name] and bound.version
   end
-  return self._repository:latest(
-    call,
-    stream,
-    { at_most = given.at_most and bound.version, session_token = given.session_token }
-  )
+  local envelope, message, failure = self._repository:latest(call, stream, terms)
+  if envelope and envelope.key.version <= (terms.newer_than or -1) then
+    return nil
+  elseif not failure then
+    return envelope
+  end
+  return nil, message, failure
 end
 
 ---Overwrites, unless `if_absent` or `if_match` says otherwise.
@@ -110,7 +122,7 @@ end
 ---@return integer[]? versions, string? message, tributary.Failure? failure
 function Store:versions(stream, options)
   check.argument(stream, STREAM, "stream")
-  local call, given = Call.begin(options, READ_OPTIONS)
+  local call, given = Call.begin(options, LIST_OPTIONS)
   local listing, message, failure = self._repository:list(call, stream, given)
   if not listing then
     return nil, message, failure
@@ -122,16 +134,16 @@ end
 ---@param repository tributary.Repository
 ---@param call tributary.Call
 ---@param stream tributary.StreamKey
----@param choose fun(versions: integer[]): integer[]
----@param dry_run boolean?
+---@param given table the call's options
+---@param choose fun(listing: tributary.Listing): integer[]
 ---@return integer|integer[]|nil removed, string? message, tributary.Failure? failure
-local function remove(repository, call, stream, choose, dry_run)
-  local listing, _, failure = repository:list(call, stream, {})
+local function remove(repository, call, stream, given, choose)
+  local listing, _, failure = repository:list(call, stream, { on_corrupt = given.on_corrupt })
   local removed
-  if listing and dry_run then
-    return choose(listing.versions)
+  if listing and given.dry_run then
+    return choose(listing)
   elseif listing then
-    listing.versions = choose(listing.versions)
+    listing.versions = choose(listing)
     removed, _, failure = repository:delete_listed(call, stream, listing)
   end
   if failure then
@@ -146,17 +158,18 @@ end
 ---@return integer? removed, string? message, tributary.Failure? failure
 function Store:delete_all(stream, options)
   check.argument(stream, STREAM, "stream")
+  local call, given = Call.begin(options, DELETE_ALL_OPTIONS)
   ---@diagnostic disable-next-line: return-type-mismatch
-  return remove(self._repository, Call.begin(options), stream, function(versions)
-    return versions
+  return remove(self._repository, call, stream, given, function(listing)
+    return listing.versions
   end)
 end
 
----Keeps the highest `keep_last` versions, and each that a nonzero modulus divides. With `dry_run`
----it removes nothing, and returns the versions that would go.
+---Keeps the highest `keep_last` versions, each that a nonzero modulus divides, and each that is not
+---yet `older_than`. With `dry_run` it removes nothing, and returns the versions that would go.
 ---@param stream tributary.StreamKey
 ---@param moduli integer[]
----@param options? { keep_last?: integer, dry_run?: boolean }|tributary.CallOptions
+---@param options? { keep_last?: integer, older_than?: number, dry_run?: boolean }|tributary.CallOptions
 ---@return integer|integer[]|nil removed, string? message, tributary.Failure? failure
 function Store:prune(stream, moduli, options)
   check.argument(stream, STREAM, "stream")
@@ -174,55 +187,82 @@ function Store:prune(stream, moduli, options)
       return failures.new("argument", ("the modulus %s is not a whole number"):format(modulus))
     end
   end
-  return remove(self._repository, call, stream, function(versions)
-    return core.select_for_pruning(versions, kept_moduli, keep_last)
-  end, given.dry_run)
+  return remove(self._repository, call, stream, given, function(listing)
+    local now, age = os.time(), given.older_than
+    return tables.filter(
+      core.select_for_pruning(listing.versions, kept_moduli, keep_last),
+      function(version)
+        return not age or now - (listing.times[version] or now) >= age
+      end
+    )
+  end)
 end
 
 ---@param repository tributary.Repository
 ---@param filter tributary.StreamFilter?
 ---@param options table?
+---@param kinds table<string, string>
 ---@return tributary.Pager
-local function key_pages(repository, filter, options)
+local function entry_pages(repository, filter, options, kinds)
   local parts = tables.merge(check.options(filter, FILTER))
-  local call, given = Call.begin(options, READ_OPTIONS)
+  local call, given = Call.begin(options, kinds)
   local valid, message, failure = core.stream_key(
     parts.brook_name or "",
     parts.snapshot_storage_name or "",
     parts.entity_id or "",
     parts.reducers_hash or ""
   )
-  return valid and repository:keys(call, parts, given)
+  return valid and repository:entries(call, parts, given)
     or function()
       return nil, message, failure
     end
 end
 
----The keys of every snapshot in the matching streams, in no set order. It holds one page at a time.
+---@param next_entries tributary.Pager
+---@param pick fun(entry: tributary.Entry): any nil to leave it out
+---@return tributary.Cursor
+local function cursor_of(next_entries, pick)
+  return Cursor.new(function()
+    local entries, message, failure = next_entries()
+    local picked = {}
+    for _, entry in ipairs(entries or {}) do
+      picked[#picked + 1] = pick(entry)
+    end
+    return entries and picked, message, failure
+  end)
+end
+
+---Every snapshot in the matching streams, without its payload, in no set order. It holds one page
+---at a time.
 ---@param filter? tributary.StreamFilter
----@param options? { session_token?: string }|tributary.CallOptions
+---@param options? { since?: number, session_token?: string, on_corrupt?: function }|tributary.CallOptions
+---@return tributary.Cursor
+function Store:entries(filter, options)
+  return Cursor.new(entry_pages(self._repository, filter, options, ENTRIES_OPTIONS))
+end
+
+---The keys of those.
+---@param filter? tributary.StreamFilter
+---@param options? { session_token?: string, on_corrupt?: function }|tributary.CallOptions
 ---@return tributary.Cursor
 function Store:keys(filter, options)
-  return Cursor.new(key_pages(self._repository, filter, options))
+  return cursor_of(entry_pages(self._repository, filter, options, LIST_OPTIONS), function(entry)
+    return entry.key
+  end)
 end
 
 ---The matching streams, each once, in no set order.
 ---@param filter? tributary.StreamFilter
----@param options? { session_token?: string }|tributary.CallOptions
+---@param options? { session_token?: string, on_corrupt?: function }|tributary.CallOptions
 ---@return tributary.Cursor
 function Store:streams(filter, options)
-  local next_keys, seen = key_pages(self._repository, filter, options), {}
-  return Cursor.new(function()
-    local keys, message, failure = next_keys()
-    local streams = keys and {}
-    for _, key in ipairs(keys or {}) do
-      local stream = key.stream
-      local text = tostring(stream)
-      if streams and not seen[text] then
-        seen[text], streams[#streams + 1] = true, stream
-      end
-    end
-    return streams, message, failure
+  local seen = {}
+  return cursor_of(entry_pages(self._repository, filter, options, LIST_OPTIONS), function(entry)
+    local stream = entry.key.stream
+    local text = tostring(stream)
+    local is_new = not seen[text]
+    seen[text] = true
+    return is_new and stream or nil
   end)
 end
 

@@ -23,10 +23,10 @@ return function(inner, around)
       end)
     end
   end
-  function wrapper.keys(_, ...)
-    local next_keys = inner:keys(...)
+  function wrapper.entries(_, ...)
+    local next_entries = inner:entries(...)
     return function()
-      return around("reads", next_keys)
+      return around("reads", next_entries)
     end
   end
   function wrapper.session_token()

@@ -89,7 +89,6 @@
 ---@field parse_url fun(url: string): tributary.core.Url?, string?, tributary.Failure?
 ---@field request fun(url: string, headers: string[], body: string?, seconds: number): tributary.core.HttpRequest?, string?, tributary.Failure?
 ---@field escape fun(text: string): string
----@field from_base64 fun(text: string): string?
 
 ---@class tributary.core.Child
 ---@field output fun(self): string?, string?
@@ -100,6 +99,8 @@
 ---@field start_child fun(words: string[]): tributary.core.Child?, string?, tributary.Failure?
 ---@field jitter fun(): number
 ---@field frame tributary.core.Frame
+---@field to_base64 fun(bytes: string): string
+---@field from_base64 fun(text: string): string?
 ---@field encode_limited fun(value: any, bytes: integer): string?, string?, tributary.Failure?
 ---@field random_id fun(): string
 ---@field without_yield fun(fn: function, ...): ...

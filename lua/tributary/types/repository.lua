@@ -14,12 +14,23 @@
 ---@field session_token? string for any read
 ---@field if_none_match? string for `read`, which gives false while it is the etag
 ---@field at_most? integer for `latest`
+---@field newer_than? integer for `latest`, which need not find a version at or below it
+---@field since? integer for `entries`: only those modified then or later
+---@field on_corrupt? fun(failure: tributary.Failure) for `list` and `entries`, which then pass over what has no key
 ---@field if_absent? boolean for `write`, which is otherwise `conflict`
 ---@field if_match? string for `write` and `delete`, which are otherwise `precondition_failed`
 
 ---@class tributary.Listing
 ---@field versions integer[] ascending
 ---@field etags? table<integer, string> by version
+---@field times table<integer, integer> when each was modified, by version
+
+---@class tributary.Entry
+---@field key tributary.SnapshotKey
+---@field etag string?
+---@field modified_at integer?
+---@field data_size_bytes integer?
+---@field data_content_type string
 
 ---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
 ---@class tributary.Repository
@@ -73,8 +84,8 @@ function Repository:delete_listed(call, stream, listing) end
 ---@param call tributary.Call
 ---@param filter tributary.StreamFilter
 ---@param terms tributary.Terms
----@return tributary.Pager keys
-function Repository:keys(call, filter, terms) end
+---@return tributary.Pager entries
+function Repository:entries(call, filter, terms) end
 
 ---@return string?
 function Repository:session_token() end

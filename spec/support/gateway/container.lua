@@ -121,21 +121,47 @@ local function guard_status(slot, if_match)
   return not slot.item and 404 or if_match and if_match ~= slot.item._etag and 412 or nil
 end
 
+-- Gives the status, and the item that the operation leaves: false for none.
+function Container:outcome(key, operation, item)
+  local kind, body = operation.operationType, operation.resourceBody
+  local refused = guard_status({ item = item }, operation.ifMatch)
+  if kind == "Create" or kind == "Upsert" then
+    refused = item and kind == "Create" and 409 or nil
+  end
+  if refused or kind == "Read" or kind == "Delete" then
+    return refused or kind == "Read" and 200 or 204, kind == "Read" and item
+  elseif kind == "Patch" then
+    if body.condition and sql.parse(body.condition).where(item) ~= true then
+      return 412
+    end
+    local applies, patched = pcall(patch, item, body.operations)
+    return applies and 200 or 400, patched
+  end
+  return self:key_of(body) ~= key and 400 or item and 200 or 201, body
+end
+
 function Container:batch(key, operations)
   assert(#operations >= 1 and #operations <= 100, "a batch has 1 to 100 operations")
-  local results, culprit, status = {}, nil, nil
+  local results, drafts, items = {}, {}, {}
   for position, operation in ipairs(operations) do
-    assert(operation.operationType == "Delete", "only deletes are known here")
-    status = status or guard_status(self:slot(key, operation.id), operation.ifMatch)
-    culprit = culprit or status and position
+    local slot = self:slot(key, operation.id)
+    local status, item =
+      self:outcome(key, operation, drafts[slot] == nil and slot.item or drafts[slot] or nil)
+    if status >= 400 then
+      for other = 1, #operations do
+        results[other] = { statusCode = other == position and status or 424 }
+      end
+      return { status = 207, body = results }
+    end
+    results[position], drafts[slot], items[position] =
+      { statusCode = status, resourceBody = item or nil }, item, item
   end
   for position, operation in ipairs(operations) do
-    results[position] = { statusCode = position == culprit and status or culprit and 424 or 204 }
-    if not culprit then
-      self:change(self:slot(key, operation.id), nil)
+    if operation.operationType ~= "Read" then
+      self:change(self:slot(key, operation.id), items[position] or nil)
     end
   end
-  return { status = culprit and 207 or 200, body = results }
+  return { status = 200, body = results }
 end
 
 function Container:store(request, slot, key, item, status)

@@ -59,6 +59,13 @@ function control.item(where)
   return account:container(where.database, where.container):slot(where.key, where.id).item
 end
 
+-- Makes the snapshots up to a version so many seconds older.
+function control.age(where)
+  for _, item in ipairs(control.items(where)) do
+    item._ts = item._ts - (item.version <= where.up_to and where.seconds or 0)
+  end
+end
+
 function control.put(where)
   account:container(where.database, where.container):put(where.item)
 end

@@ -1,4 +1,5 @@
 -- The requests that the snapshot repository makes of its container: one exchange or query each.
+local core = require("tributary.core")
 local query = require("tributary.cosmos.query")
 local tables = require("tributary.support.tables")
 
@@ -13,6 +14,7 @@ Operations.__index = Operations
 
 -- Queries also name the stream, since two streams can share a partition.
 local OF_STREAM = " FROM c WHERE c.snapshotPartitionKey = @stream"
+local LONGEST_PARTITION_KEY = 2048
 local FILTER_FIELDS = {
   brook_name = "brookName",
   snapshot_storage_name = "projectionType",
@@ -79,6 +81,7 @@ function Operations:query(sql, parameters, session_token)
     kind = "query",
     container = self.native,
     partition_key = parameters["@stream"],
+    stream = parameters["@stream"] and core.parse_stream_key(parameters["@stream"]),
     body = { query = sql, parameters = query.parameter_list(parameters) },
     page_size = self.page_size,
     session_token = session_token,
@@ -89,20 +92,25 @@ end
 ---@param call tributary.Call
 ---@param stream tributary.StreamKey
 ---@param at_most integer?
+---@param after integer?
 ---@param session_token string?
 ---@return fun(): table?, string?, tributary.Failure?
-function Operations:highest(call, stream, at_most, session_token)
+function Operations:highest(call, stream, at_most, after, session_token)
   local sql = "SELECT TOP 1 *"
     .. OF_STREAM
     .. (at_most and " AND c.version <= @at_most" or "")
+    .. (after and " AND c.version > @after" or "")
     .. " ORDER BY c.version DESC"
-  local request =
-    self:query(sql, { ["@stream"] = tostring(stream), ["@at_most"] = at_most }, session_token)
+  local request = self:query(
+    sql,
+    { ["@stream"] = tostring(stream), ["@at_most"] = at_most, ["@after"] = after },
+    session_token
+  )
   request.kind = "query_snapshot"
   return query.replies(self.link, call, request, self.retry)
 end
 
----Pages of `{ id, _etag }`.
+---Pages of `{ id, _etag, _ts }`.
 ---@param call tributary.Call
 ---@param stream tributary.StreamKey
 ---@param session_token string?
@@ -112,7 +120,7 @@ function Operations:list_stream(call, stream, session_token)
     self.link,
     call,
     self:query(
-      "SELECT c.id, c._etag" .. OF_STREAM,
+      "SELECT c.id, c._etag, c._ts" .. OF_STREAM,
       { ["@stream"] = tostring(stream) },
       session_token
     ),
@@ -120,20 +128,35 @@ function Operations:list_stream(call, stream, session_token)
   )
 end
 
----Pages of `{ id, snapshotPartitionKey }`. Across partitions the gateway has no DISTINCT or ORDER
+---Pages of documents without their payloads. Across partitions the gateway has no DISTINCT or ORDER
 ---BY.
 ---@param call tributary.Call
 ---@param filter tributary.StreamFilter
----@param session_token string?
+---@param terms tributary.Terms
 ---@return tributary.Pager
-function Operations:list_container(call, filter, session_token)
-  local sql, parameters =
-    "SELECT c.id, c.snapshotPartitionKey FROM c WHERE c.type = @type", { ["@type"] = "snapshot" }
-  for _, part in ipairs(tables.sorted_keys(filter)) do
+function Operations:list_container(call, filter, terms)
+  local sql = "SELECT c.id, c.snapshotPartitionKey, c._etag, c._ts, c.dataSizeBytes, c.dataContentType"
+    .. " FROM c WHERE c.type = @type"
+    .. (terms.since and " AND c._ts >= @since" or "")
+  local parameters, parts =
+    { ["@type"] = "snapshot", ["@since"] = terms.since }, tables.sorted_keys(filter)
+  for _, part in ipairs(parts) do
     sql = ("%s AND c.%s = @%s"):format(sql, FILTER_FIELDS[part], part)
     parameters["@" .. part] = filter[part]
   end
-  return query.pages(self.link, call, self:query(sql, parameters, session_token), self.retry)
+  local stream = #parts == 4
+    and tostring(
+      core.stream_key(
+        filter.brook_name,
+        filter.snapshot_storage_name,
+        filter.entity_id,
+        filter.reducers_hash
+      )
+    )
+  if stream and #stream <= LONGEST_PARTITION_KEY then
+    sql, parameters["@stream"] = sql .. " AND c.snapshotPartitionKey = @stream", stream
+  end
+  return query.pages(self.link, call, self:query(sql, parameters, terms.session_token), self.retry)
 end
 
 return Operations

@@ -1,6 +1,7 @@
 -- Snapshots in a Cosmos container, in the documents of the .NET provider.
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
+local entry_pages = require("tributary.cosmos.snapshots.entries")
 local failures = require("tributary.support.failure")
 local SharedPartitions = require("tributary.cosmos.snapshots.shared_partitions")
 
@@ -80,7 +81,8 @@ end
 
 function Repository:latest(call, stream, terms)
   local at_most = terms.at_most
-  local next_reply = self.operations:highest(call, stream, at_most, terms.session_token)
+  local after = (terms.newer_than or ROUNDED_FROM) < ROUNDED_FROM and terms.newer_than or nil
+  local next_reply = self.operations:highest(call, stream, at_most, after, terms.session_token)
   while true do
     local reply, message, failure = next_reply()
     local document = reply and reply.document
@@ -140,28 +142,20 @@ function Repository:delete(call, key, terms)
   return (at_risk and self.shared or self.operations):delete(call, key, terms.if_match)
 end
 
----@param row any
----@return integer? version, string? message, tributary.Failure? failure
-local function version_of(row)
-  return core.parse_version(type(row) == "table" and type(row.id) == "string" and row.id or "")
-end
-
 function Repository:list(call, stream, terms)
-  local rows, versions, etags =
-    Cursor.new(self.operations:list_stream(call, stream, terms.session_token)), {}, {}
+  local next_rows = self.operations:list_stream(call, stream, terms.session_token)
+  local entries, versions, etags, times =
+    Cursor.new(entry_pages(next_rows, terms, stream)), {}, {}, {}
   while true do
-    local row, message, failure = rows:next()
-    local version
-    if row ~= nil then
-      version, message, failure = version_of(row)
-    end
+    local entry, message, failure = entries:next()
     if failure then
       return nil, message, failure
-    elseif not version then
-      return { versions = core.sort_versions(versions), etags = etags }
+    elseif not entry then
+      return { versions = core.sort_versions(versions), etags = etags, times = times }
     end
-    versions[#versions + 1], etags[version] =
-      version, type(row._etag) == "string" and row._etag or "*"
+    local version = entry.key.version
+    versions[#versions + 1], etags[version], times[version] =
+      version, entry.etag or "*", entry.modified_at
   end
 end
 
@@ -190,6 +184,7 @@ function Repository:delete_batch(call, stream, versions, etags)
   local deleted, _, refusal = self.operations:send(call:renew(), {
     kind = "delete_snapshots",
     partition_key = tostring(stream),
+    stream = stream,
     versions = versions,
     etags = etags,
   })
@@ -235,39 +230,8 @@ function Repository:delete_listed(call, stream, listing)
   return removed
 end
 
----@param row any
----@return tributary.SnapshotKey? key, string? message, tributary.Failure? failure
-local function key_of(row)
-  local version, message, failure = version_of(row)
-  if not version then
-    return nil, message, failure
-  end
-  local stream = type(row.snapshotPartitionKey) == "string"
-    and core.parse_stream_key(row.snapshotPartitionKey)
-  if not stream then
-    return failures.new(
-      "corrupt",
-      "a stored snapshot has the partition key '"
-        .. tostring(row.snapshotPartitionKey):sub(1, 160)
-        .. "', which is not a stream key"
-    )
-  end
-  return stream:at(version)
-end
-
-function Repository:keys(call, filter, terms)
-  local next_rows = self.operations:list_container(call, filter, terms.session_token)
-  return function()
-    local rows, message, failure = next_rows()
-    for position, row in ipairs(rows or {}) do
-      ---@cast rows -nil
-      rows[position], message, failure = key_of(row)
-      if failure then
-        return nil, message, failure
-      end
-    end
-    return rows, message, failure
-  end
+function Repository:entries(call, filter, terms)
+  return entry_pages(self.operations:list_container(call, filter, terms), terms)
 end
 
 function Repository:session_token()

@@ -22,6 +22,8 @@ local NO_HOST = "["
 -- Pools belong to the worker, so what one client retires is retired for all.
 ---@type table<string, number> by host and port
 local retired_at = {}
+---@type table<string, { pool: string }> the one in use, by its kind, host and port
+local pools = {}
 
 local admissions = setmetatable({}, { __mode = "k" })
 
@@ -61,6 +63,7 @@ end
 ---@field port integer
 ---@field tls boolean
 ---@field verify boolean
+---@field kind string
 ---@field pool { pool: string }
 
 ---@param socket table
@@ -125,19 +128,32 @@ local function converse(socket, attempt, request, deadline, patience)
   return false, "timeout"
 end
 
+---Left to time out, the sockets of retired pools can take all of a worker's connections.
+---@param pool { pool: string }
+---@param port integer
+local function drain(pool, port)
+  local socket = ngx.socket.tcp()
+  while socket:connect(NO_HOST, port, pool) do
+    socket:close()
+  end
+end
+
 ---The name keeps an unverified socket from a client that verifies, and a retired one from all.
 ---@param connection tributary.Connection
 ---@return tributary.nginx.Route
 local function route_to(connection, host, port, tls)
   local verify, server = connection.verify_tls, host .. ":" .. port
   retired_at[server] = math.max(retired_at[server] or 0, connection.retired_at)
-  local name = ("tributary:%s:%s:%d:%s"):format(
-    not tls and "plain" or verify and "verified" or "unverified",
-    server,
-    now() / POOL_SECONDS,
-    retired_at[server]
-  )
-  return { host = host, port = port, tls = tls, verify = verify, pool = { pool = name } }
+  local kind = (not tls and "plain:" or verify and "verified:" or "unverified:") .. server
+  local name = ("tributary:%s:%d:%s"):format(kind, now() / POOL_SECONDS, retired_at[server])
+  local old = pools[kind]
+  if not old or old.pool ~= name then
+    pools[kind] = { pool = name }
+    if old then
+      drain(old, port)
+    end
+  end
+  return { host = host, port = port, tls = tls, verify = verify, kind = kind, pool = pools[kind] }
 end
 
 ---@param attempt tributary.core.Attempt
@@ -167,7 +183,7 @@ local function send(attempt, connection, cancel)
       usable, problem = converse(socket, attempt, request, deadline, patience)
     end
   end
-  if usable then
+  if usable and pools[route.kind] == route.pool then
     socket:setkeepalive(nil, POOL_SIZE)
   else
     socket:close()

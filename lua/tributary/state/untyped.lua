@@ -1,0 +1,83 @@
+-- A state for one who does not have its type, such as an operator. It is never decoded or migrated.
+local Backups = require("tributary.record.backups")
+local Call = require("tributary.driver.call")
+local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
+local Kind = require("tributary.record.kind")
+local records = require("tributary.state.records")
+local settling = require("tributary.lease.settling")
+
+local untyped = {}
+
+---The serialized state as a load would see it, or nil if the record has none.
+---@param store tributary.Store
+---@param key tributary.SnapshotKey
+---@param options tributary.CallOptions
+---@return string? bytes, string? message, tributary.Failure? failure
+function untyped.state(store, key, options)
+  local view, message, failure =
+    settling.read_committed(Call.begin(options), Entity.new(store, key), {})
+  if not view or not view.state then
+    return nil, message, failure
+  end
+  return Kind.expand(key, view.state)
+end
+
+---@param store tributary.Store
+---@param envelope tributary.Envelope
+---@return tributary.Header? header empty for a bare payload
+---@return string? message, tributary.Failure? failure
+function untyped.header(store, envelope)
+  local view, message, failure = Entity.new(store, envelope.key):view_of(envelope)
+  return view and (view.header or {}), message, failure
+end
+
+---@param store tributary.Store
+---@param stream tributary.StreamKey
+---@param options tributary.CallOptions
+---@return integer[]? times, string? message, tributary.Failure? failure
+function untyped.backups(store, stream, options)
+  return Backups.list(Call.begin(options), Entity.new(store, stream:at(0)))
+end
+
+---@param store tributary.Store
+---@param stream tributary.StreamKey
+---@param time integer
+---@param options tributary.CallOptions
+---@return tributary.View? view, string? message, tributary.Failure? failure
+function untyped.restore(store, stream, time, options)
+  local call, key = Call.begin(options), stream:at(0)
+  local backup, _, failure = Backups.read(call, Entity.new(store, key), time)
+  local current
+  if backup then
+    current, _, failure = store:read(key, call:inner_options())
+  end
+  if not backup or failure then
+    return failures.pass(failure)
+  end
+  local entity = Entity.new(store, key, current and current.data_content_type or "application/json")
+  local is_plain = (backup.header.schema or 1) == 1 and backup.state.encoding == core.frame.PLAIN
+  return records.restore(call, Kind.any(store, not is_plain), entity, backup)
+end
+
+---Removes a stream. If it is a state, its trades are settled first.
+---@param store tributary.Store
+---@param stream tributary.StreamKey
+---@param options tributary.CallOptions|table as for `delete_all`
+---@return integer? removed, string? message, tributary.Failure? failure
+function untyped.erase(store, stream, options)
+  local call = Call.begin({ timeout = options.timeout })
+  local states, _, failure =
+    records.delete(call, Kind.any(store, false), Entity.new(store, stream:at(0)))
+  local versions
+  if states then
+    versions, _, failure = store:delete_all(stream, options)
+  end
+  if not versions then
+    return failures.pass(failure)
+  end
+  return states + versions
+end
+
+return untyped
