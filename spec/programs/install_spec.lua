@@ -55,6 +55,9 @@ describe("installed outside the checkout #builds", function()
   end
 
   local function expect_working(tree, version, lua)
+    local program = shell.file(shell.read("README.md"):match("```lua\n(.-)```"))
+    local variable = "TRIBUTARY_CONNECTION_STRING=" .. gateway.connection_string
+    assert.equal("125\n", with_tree(tree, version, shell.command("env", variable, lua, program)))
     assert.matches(
       "leaves 5 10 12",
       with_tree(tree, version, lua .. " tributary/examples/quick_start.lua")

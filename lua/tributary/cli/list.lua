@@ -1,4 +1,5 @@
 local survey = require("tributary.cli.survey")
+local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 local times = require("tributary.cli.times")
 local tributary = require("tributary")
@@ -39,9 +40,9 @@ end
 
 ---@return table[] rows, string[] columns
 local function snapshots(arguments, stores, store)
-  local rows = survey.snapshots(stores, store, arguments.stream) --[[@as table[] ]]
-  for _, row in ipairs(rows) do
-    row.version, row.key = row.key.version, tostring(row.key)
+  local rows = {}
+  for position, entry in ipairs(survey.snapshots(stores, store, arguments.stream)) do
+    rows[position] = tables.merge(entry, { version = entry.key.version, key = tostring(entry.key) })
   end
   return rows,
     arguments.long and { "version", "data_size_bytes", "modified_at", "etag", "key" } or {

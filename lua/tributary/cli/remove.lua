@@ -37,7 +37,10 @@ function actions.prune(arguments, stores, store, summary)
       })
     )
   end
-  for _, version in ipairs(summary.is_from_dotnet and prune(true) or {}) do
+  local doomed = summary.is_from_dotnet and prune(true) or {}
+  for _, version in
+    ipairs(doomed --[=[@as integer[]]=])
+  do
     if version % DOTNET_MODULUS == 0 then
       stores:say_once(
         ".NET rebuilds a missing version from the multiple of 100 below it, and this removes some of those: --keep-every 100 keeps them"

@@ -35,7 +35,8 @@ end
 ---@param envelope tributary.Envelope
 ---@return "copied"|"present"|"replaced"|"differing"|nil outcome, tributary.Failure? failure
 function Target:write(envelope)
-  local stores, store, key = self.stores, self.store, envelope.key
+  local stores, store = self.stores, self.store
+  local key = envelope.key --[[@as tributary.SnapshotKey]]
   local _, _, refusal = store:write(key, envelope, stores:options({ if_absent = true }))
   if not refusal or (refusal.code ~= "conflict" and refusal.code ~= "outcome_unknown") then
     return not refusal and "copied" or nil, refusal

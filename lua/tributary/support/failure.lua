@@ -19,6 +19,8 @@ local logger = require("tributary.support.logger")
 ---@field retry_after? number
 ---@field attempts? integer
 ---@field removed? integer
+---@field position? integer in a batch
+---@field entity_id? string
 ---@field diagnostics? tributary.Diagnostic[]
 
 local failures = {}

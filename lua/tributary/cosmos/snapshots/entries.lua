@@ -22,7 +22,8 @@ local function entry_of(row, stream)
   local owner = tostring(stream or row.snapshotPartitionKey):sub(1, 160)
   local version, _, failure = core.parse_version(text(row.id) or "")
   stream = stream or core.parse_stream_key(text(row.snapshotPartitionKey) or "")
-  if failure then
+  if not version then
+    ---@cast failure -nil
     return failures.new(failure.code, ("in '%s', %s"):format(owner, failures.text(failure)))
   elseif not stream then
     return failures.new(

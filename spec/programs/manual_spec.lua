@@ -1,0 +1,68 @@
+-- Runs each page's Lua blocks as one script, after what gives them the names that they take for granted.
+local fixtures = require("spec.support.fixtures")
+local identities = require("spec.support.identities")
+local shell = require("spec.support.shell")
+
+local COMMON = [[
+local tributary = require("tributary")
+local id, tenant, hash, payment_id, client_id = "p", "t", "9F2C", "payment-1", "client-1"
+local function new_player() return { visits = 0, gold = 1 } end
+local function open(definition) return tributary.open("sqlite::memory:", { types = { definition } }):states(definition.name) end
+local function compose(steps) return tributary.silo_builder():use_mississippi(steps):build() end
+local migrations
+setmetatable(_G, { __index = function(_, name) error(name .. " is not defined") end })
+]]
+
+-- Each %s is the page's next block.
+local PAGES = {
+  dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
+    %s assert(snapshot == nil)]],
+  ["game-servers"] = [[local kick, lease = print, { release = type }
+    %s %s
+    assert(open({ name = "A.B.C.V1", history = false, migrations = migrations }))
+    %s assert(other:states(PLAYER.name):acquire(id))]],
+  hosting = [[assert(require("lfs").chdir("examples"))
+    compose(function(runtime) %s end)]],
+  ["signing-in"] = "%s",
+  snapshots = [[local host = compose(function(runtime)
+      runtime:add_sqlite_snapshot_storage_provider(":memory:")
+      %s end)
+    assert(host:start()) %s assert(snapshot.version == 42 and record.etag)]],
+  updates = [[local client = tributary.cosmos_client(os.getenv("TRIBUTARY_CONNECTION_STRING"))
+    assert(client:create_database_if_not_exists("db"))
+    local sessions = client:create_container_if_not_exists("db", "items", "/tenant")
+    local wallets, add_payment = open({ name = "A.B.C.V1", history = false, operation_ids = 9 }), new_player
+    sessions:create_item({ id = id, tenant = tenant, messageCount = 0, payments = {}, balance = 0 }, tenant)
+    %s %s %s assert(wallets:load(id) and sessions:read_item(id, tenant).messageCount == 2)
+    local wallets, amount = sessions, 5
+    %s assert(wallets:read_item(id, tenant).balance == 5)]],
+  ["without-blocking"] = [[local players, running = open({ name = "A.B.C.V1", history = false }), true
+    local function update_world() running = false end
+    %s on_quit({ entity_id = id, state = {} }) assert(loop:run() and players:load(id))]],
+}
+
+describe("the code in docs/", function()
+  local gateway = fixtures.gateway()
+
+  for page in shell.check("grep -l '```lua' docs/*.md"):gmatch("docs/(%S+)%.md") do
+    it(page .. " runs", function()
+      local next_block = shell.read("docs/" .. page .. ".md"):gmatch("```lua\n(.-)```")
+      local script = assert(PAGES[page]):gsub("%%s", function()
+        return "\n" .. assert(next_block())
+      end)
+      assert.is_nil(next_block())
+      local connection_string = page == "signing-in" and gateway.https or gateway.connection_string
+      shell.check(
+        shell.command(
+          "env",
+          "IDENTITY_ENDPOINT=",
+          "AZURE_POD_IDENTITY_AUTHORITY_HOST=" .. identities.all(gateway)["a VM"][2].metadata_host,
+          "TRIBUTARY_CONNECTION_STRING=" .. connection_string,
+          "SPRING_ConnectionStrings__cosmos=" .. connection_string,
+          shell.lua,
+          shell.file(COMMON .. script)
+        )
+      )
+    end)
+  end
+end)
