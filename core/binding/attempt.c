@@ -10,7 +10,8 @@ trb_lua_attempt *trb_lua_check_attempt(lua_State *L, int index) {
     luaL_argcheck(L, attempt && lua_getmetatable(L, index), index, "attempt expected");
     lua_pushlightuserdata(L, (void *)&IS_ATTEMPT);
     lua_rawget(L, -2);
-    luaL_argcheck(L, lua_toboolean(L, -1) && attempt->reply, index, "open attempt expected");
+    luaL_argcheck(L, attempt && lua_toboolean(L, -1) && attempt->reply, index,
+                  "open attempt expected");
     lua_pop(L, 2);
     return attempt;
 }

@@ -42,11 +42,12 @@ void trb_container_start_afresh(trb_container *container) {
 
 void trb_container_identify(trb_container *container, trb_text rid) {
     char *known = container->rid.text;
-    if (trb_text_equal(rid, trb_text_of(known)) || rid.size == 0 ||
+    const char *former = container->former_rid.text;
+    if (trb_text_equal(rid, (trb_text){known, strlen(known)}) || rid.size == 0 ||
         rid.size >= sizeof container->rid.text || trb_text_has_control(rid))
         return;
     if (known[0]) trb_container_start_afresh(container);
-    if (trb_text_equal(rid, trb_text_of(container->former_rid.text)))
+    if (trb_text_equal(rid, (trb_text){former, strlen(former)}))
         container->former_rid = (trb_rid){{0}};
     container->has_unsigned_tokens = container->session.ranges != NULL;
     memcpy(known, rid.data, rid.size);

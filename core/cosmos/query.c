@@ -38,10 +38,10 @@ trb_paging trb_query_paging(trb_text sql) {
         /* Anywhere but after FROM, a subquery works within one item. */
         if (is_one_of(token, "select") && is_sign(last, '(') && !is_one_of(earlier, "from"))
             skip_to_closing_bracket(&sql);
-        else if (last_is_keyword && is_sign(token, '(') &&
-                 is_one_of(last, "count countif sum min max avg makelist makeset"))
+        bool aggregates = last_is_keyword && is_sign(token, '(') &&
+                          is_one_of(last, "count countif sum min max avg makelist makeset");
+        if (aggregates || (is_one_of(token, "by") && is_one_of(last, "group")))
             return TRB_PAGES_PARTIAL;
-        else if (is_one_of(token, "by") && is_one_of(last, "group")) return TRB_PAGES_PARTIAL;
         distinct |= last_is_keyword && is_one_of(last, "distinct");
         limited |= last_is_keyword && is_one_of(last, "top offset from") &&
                    (!is_one_of(last, "from") || is_sign(token, '('));

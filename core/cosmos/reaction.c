@@ -121,7 +121,7 @@ static void on_done(trb_exchange *exchange, double now) {
         (void)trb_container_learn(exchange->container, trb_buffer_text(&exchange->reply.body),
                                   error);
     }
-    if (trb_operations[kind].resource != TRB_DATABASE) {
+    if (exchange->container && trb_operations[kind].resource != TRB_DATABASE) {
         exchange->container->exists = true;
         exchange->container->seen_at = now;
     }

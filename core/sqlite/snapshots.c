@@ -165,9 +165,8 @@ trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t aft
     TRB_TRY(prepare_for(store, sql, after_stream, after_version, &query, error));
     while (run->count < TRB_SQLITE_RUN_SIZE && (result = sqlite3_step(query)) == SQLITE_ROW) {
         if (run->count == 0) run->stream_size = add_column(texts, query, 0);
-        if (texts->failed ||
-            !trb_text_equal(column_text(query, 0), (trb_text){texts->data, run->stream_size}))
-            break;
+        trb_text stream = {trb_buffer_text(texts).data, run->stream_size};
+        if (texts->failed || !trb_text_equal(column_text(query, 0), stream)) break;
         trb_sqlite_entry *entry = &run->entries[run->count++];
         entry->version =
             sqlite3_column_type(query, 1) == SQLITE_INTEGER ? sqlite3_column_int64(query, 1) : -1;

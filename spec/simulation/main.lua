@@ -8,7 +8,7 @@ local HISTORY = 200
 -- Each takes a safeguard out of the library as it loads, to show that the simulation notices.
 local SABOTAGES = {
   fence = { "lease.settling", "if not committed and may_fence then", "if false then" },
-  epoch = { "lease.transactions", "base.header.epoch ~= self.epoch", "false" },
+  epoch = { "lease.transaction", "base.header.epoch ~= self.epoch", "false" },
   ids = { "lease.holder", "function Holder:remembers(id)", "%0 do return false end" },
   write_ids = {
     "record.header",
