@@ -40,14 +40,15 @@ void trb_container_start_afresh(trb_container *container) {
     container->era++;
 }
 
+static trb_text text_of(const trb_rid *rid) { return (trb_text){rid->text, strlen(rid->text)}; }
+
 void trb_container_identify(trb_container *container, trb_text rid) {
     char *known = container->rid.text;
-    const char *former = container->former_rid.text;
-    if (trb_text_equal(rid, (trb_text){known, strlen(known)}) || rid.size == 0 ||
+    if (trb_text_equal(rid, text_of(&container->rid)) || rid.size == 0 ||
         rid.size >= sizeof container->rid.text || trb_text_has_control(rid))
         return;
     if (known[0]) trb_container_start_afresh(container);
-    if (trb_text_equal(rid, (trb_text){former, strlen(former)}))
+    if (trb_text_equal(rid, text_of(&container->former_rid)))
         container->former_rid = (trb_rid){{0}};
     container->has_unsigned_tokens = container->session.ranges != NULL;
     memcpy(known, rid.data, rid.size);
@@ -86,8 +87,7 @@ void trb_container_take_shared(trb_container *container, trb_text shared) {
     const char *label = trb_text_find_folded(shared, TRB_TEXT(RID_LABEL));
     trb_text rid = label ? trb_text_between(label + strlen(RID_LABEL), shared.data + shared.size)
                          : TRB_NO_TEXT;
-    if (label ? trb_text_equal(rid, trb_text_of(container->former_rid.text))
-              : container->unshared_drop)
+    if (label ? trb_text_equal(rid, text_of(&container->former_rid)) : container->unshared_drop)
         return;
     trb_container_identify(container, rid);
     container->has_unsigned_tokens |= !label && shared.size > 0;
