@@ -58,7 +58,8 @@ static int array(lua_State *L) {
 }
 
 static trb_text digits_at(lua_State *L, int index) {
-    return (trb_text){luaL_testudata(L, index, TRB_LUA_EXACT_NUMBER), lua_rawlen(L, index)};
+    const char *digits = luaL_testudata(L, index, TRB_LUA_EXACT_NUMBER);
+    return (trb_text){digits, digits ? lua_rawlen(L, index) : 0};
 }
 
 static int number_to_string(lua_State *L) {

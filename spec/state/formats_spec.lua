@@ -30,7 +30,11 @@ describe("a SQLite file written by the release 8cb0ea4", function()
     for version = 10, 30, 10 do
       assert.same(
         { state = { Balance = version / 10 }, version = version },
-        host:snapshots("BANK.ACCOUNT.STATE.V1"):load("acc-1", { at_most = version })
+        fixtures.as_saved(
+          fixtures.as_saved(
+            host:snapshots("BANK.ACCOUNT.STATE.V1"):load("acc-1", { at_most = version })
+          )
+        )
       )
     end
     local raw = store:latest(tributary.stream_key("B", "N", "E", "H"))

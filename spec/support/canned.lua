@@ -32,6 +32,7 @@ local SERVER = [[
   location ~ /(docs|replaced)$ {
     content_by_lua_block {
       ngx.req.read_body()
+      ngx.req.clear_header("If-Match") -- or nginx would judge it
       local body = ngx.var.http_prefer and "" or '{"id":"1"}' -- the least that the SDK takes
       ngx.header.content_length = #body
       ngx.print(body)
