@@ -31,9 +31,7 @@ describe("a SQLite file written by the release 8cb0ea4", function()
       assert.same(
         { state = { Balance = version / 10 }, version = version },
         fixtures.as_saved(
-          fixtures.as_saved(
-            host:snapshots("BANK.ACCOUNT.STATE.V1"):load("acc-1", { at_most = version })
-          )
+          host:snapshots("BANK.ACCOUNT.STATE.V1"):load("acc-1", { at_most = version })
         )
       )
     end
