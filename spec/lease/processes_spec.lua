@@ -5,6 +5,8 @@ local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
 local KILLS = tonumber(os.getenv("TRIBUTARY_SPEC_KILLS")) or 20
+-- A kill can land in the leak check at exit, which then reports that as a finding.
+local NO_LEAK_CHECK = ("ASAN_OPTIONS=%s:detect_leaks=0"):format(os.getenv("ASAN_OPTIONS") or "")
 local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { duration = 1 } }
 
 for _, kind in ipairs({ "Cosmos", "SQLite" }) do
@@ -34,8 +36,12 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     end)
 
     local function start(duration, role, seed, ...)
-      local variables =
-        shell.command("env", "TRIBUTARY_CONNECTION_STRING=" .. connection_string, ...)
+      local variables = shell.command(
+        "env",
+        NO_LEAK_CHECK,
+        "TRIBUTARY_CONNECTION_STRING=" .. connection_string,
+        ...
+      )
       local process = shell.background(
         ("exec %s %s"):format(
           variables,
