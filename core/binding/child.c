@@ -21,10 +21,27 @@ static int start(lua_State *L) {
     return trb_lua_fail(L, &error);
 }
 
-/* () -> its standard output and its standard error, once they have ended */
-static int output(lua_State *L) {
+static trb_child *check_child(lua_State *L) {
     trb_child *child = luaL_checkudata(L, 1, CHILD);
     luaL_argcheck(L, child->process, 1, "used after it was closed");
+    return child;
+}
+
+/* () -> the descriptors of the streams that have not ended */
+static int pipes(lua_State *L) {
+    const trb_child *child = check_child(L);
+    lua_createtable(L, TRB_CHILD_STREAMS, 0);
+    for (int i = 0, count = 0; i < TRB_CHILD_STREAMS; i++) {
+        if (child->pipes[i] < 0) continue;
+        lua_pushinteger(L, child->pipes[i]);
+        lua_rawseti(L, -2, ++count);
+    }
+    return 1;
+}
+
+/* () -> its standard output and its standard error, once they have ended */
+static int output(lua_State *L) {
+    trb_child *child = check_child(L);
     if (!trb_child_read(child)) return 0;
     for (int i = 0; i < TRB_CHILD_STREAMS; i++)
         lua_pushlstring(L, trb_buffer_text(&child->output[i]).data, child->output[i].size);
@@ -38,7 +55,7 @@ static int release(lua_State *L) {
 
 void trb_lua_open_child(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"__gc", release}, {"close", release}, {"output", output}, {NULL, NULL}};
+        {"__gc", release}, {"close", release}, {"pipes", pipes}, {"output", output}, {NULL, NULL}};
     trb_lua_define_type(L, CHILD, methods);
     lua_pushcfunction(L, start);
     lua_setfield(L, -2, "start_child");

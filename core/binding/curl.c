@@ -1,5 +1,6 @@
 /* The libcurl drivers' half in C: connections, and multis that send attempts over them. */
 #include <math.h>
+#include <poll.h>
 
 #include "binding/attempt.h"
 #include "binding/module.h"
@@ -103,7 +104,8 @@ static int perform(lua_State *L) {
     }
     for (bool busy = true; attempt->flight && busy && trb_clock_monotonic() < until;) {
         trb_multi_poll(multi, until - trb_clock_monotonic());
-        for (busy = false; attempt->flight && trb_multi_work(multi); busy = true)
+        int socket;
+        for (busy = false; attempt->flight && trb_multi_work(multi, &socket); busy = true)
             trb_multi_next_finished(multi);
     }
     lua_pushboolean(L, !attempt->flight);
@@ -119,10 +121,21 @@ static int poll_sockets(lua_State *L) {
     return 0;
 }
 
-/* () -> whether there was a piece of work to do */
+/* (descriptor, wanted or not). `work` then returns it when it can be read. */
+static int watch(lua_State *L) {
+    int descriptor = (int)luaL_checkinteger(L, 2);
+    bool is_wanted = lua_toboolean(L, 3);
+    trb_multi *multi = own_multi(L, is_wanted);
+    if (multi) trb_sockets_watch(trb_multi_sockets(multi), descriptor, is_wanted ? POLLIN : 0);
+    return 0;
+}
+
+/* () -> if there was a piece of work to do: its descriptor, or -1 */
 static int work(lua_State *L) {
     const multi_box *box = luaL_checkudata(L, 1, MULTI);
-    lua_pushboolean(L, box->handle && trb_multi_work(box->handle));
+    int socket;
+    if (!box->handle || !trb_multi_work(box->handle, &socket)) return 0;
+    lua_pushinteger(L, socket);
     return 1;
 }
 
@@ -161,17 +174,13 @@ static int ring(lua_State *L) {
 void trb_lua_open_curl(lua_State *L) {
     static const luaL_Reg connection_methods[] = {
         {"__gc", release_connection}, {"load_trust", load_trust}, {"retire", retire}, {NULL, NULL}};
-    static const luaL_Reg multi_methods[] = {{"__gc", close_multi},
-                                             {"close", close_multi},
-                                             {"start", start},
-                                             {"perform", perform},
-                                             {"poll", poll_sockets},
-                                             {"work", work},
-                                             {"next_finished", next_finished},
-                                             {"due", due},
-                                             {"descriptor", descriptor},
-                                             {"ring", ring},
-                                             {NULL, NULL}};
+    static const luaL_Reg multi_methods[] = {
+        {"__gc", close_multi},  {"close", close_multi},
+        {"start", start},       {"perform", perform},
+        {"poll", poll_sockets}, {"watch", watch},
+        {"work", work},         {"next_finished", next_finished},
+        {"due", due},           {"descriptor", descriptor},
+        {"ring", ring},         {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"connection", new_connection}, {"multi", new_multi}, {NULL, NULL}};
     if (!trb_curl_init()) luaL_error(L, "libcurl could not be initialized");

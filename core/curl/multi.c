@@ -182,11 +182,11 @@ void trb_multi_poll(trb_multi *multi, double seconds) {
     multi->timer_noted = multi->timer <= multi->polled_at;
 }
 
-bool trb_multi_work(trb_multi *multi) {
-    int socket;
+bool trb_multi_work(trb_multi *multi, int *socket) {
     short ready;
-    if (trb_sockets_next_ready(&multi->sockets, &socket, &ready)) {
-        act(multi, socket,
+    *socket = -1;
+    if (trb_sockets_next_ready(&multi->sockets, socket, &ready)) {
+        act(multi, *socket,
             (ready & (POLLIN | POLLHUP) ? CURL_CSELECT_IN : 0) |
                 (ready & POLLOUT ? CURL_CSELECT_OUT : 0) |
                 (ready & (POLLERR | POLLNVAL) ? CURL_CSELECT_ERR : 0));

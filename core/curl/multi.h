@@ -40,8 +40,9 @@ double trb_multi_due(const trb_multi *multi);
 void trb_multi_poll(trb_multi *multi, double seconds);
 
 /* Does one piece of what the last poll noted, after which the caller takes all that has finished.
- * False when nothing was left. */
-bool trb_multi_work(trb_multi *multi);
+ * False when nothing was left. `*socket` is the one that was ready, or -1. libcurl passes over one
+ * that is not its own, so a caller may add others to the multi's sockets. */
+bool trb_multi_work(trb_multi *multi, int *socket);
 
 /* Ends one finished transfer, and returns what was its holder; or NULL. */
 trb_flight **trb_multi_next_finished(trb_multi *multi);

@@ -1,5 +1,5 @@
 -- Two bursts against the specs' gateway, over TLS: 64 new connections in a loop with a 2 ms budget,
--- beside the same without one; and 2,000 writes at once against 20 for each 100 ms.
+-- beside the same with one piece of work in a step, and with no budget; and 2,000 writes at once against 20 for each 100 ms.
 local Gateway = require("spec.support.gateway")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
@@ -16,7 +16,7 @@ local bundle = shell.file(
 )
 
 report.headings({ "Budget", "Steps", "Median step, ms", "99th percentile", "Longest" })
-for _, budget in ipairs({ 0.002, math.huge }) do
+for _, budget in ipairs({ 0.002, 0, math.huge }) do
   local steps = {}
   for _ = 1, ROUNDS do
     local client = tributary.cosmos_client(gateway.connection_string, { ca_file = bundle })
@@ -26,14 +26,18 @@ for _, budget in ipairs({ 0.002, math.huge }) do
       loop:spawn(client.read_account, client)
     end
     repeat
-      tributary.sleep(1 / 60)
+      tributary.sleep(budget > 0 and 1 / 60 or 1 / 500)
       local started = os.clock()
       local unfinished = loop:step(0, { budget = budget })
       steps[#steps + 1] = (os.clock() - started) * 1000
     until unfinished == 0
     loop:close()
   end
-  report.row({ budget < 1 and "2 ms" or "none", #steps, report.spread(steps) })
+  report.row({
+    budget < 1 and ("%g ms"):format(budget * 1000) or "none",
+    #steps,
+    report.spread(steps),
+  })
 end
 
 report.headings({ "Writes", "Failed", "Requests", "Seconds" })

@@ -71,6 +71,36 @@ describe("a loop", function()
     assert.equal(20, resumed)
   end)
 
+  it("puts off a kind of work whose pieces would not fit in what is left of the budget", function()
+    local pieces = 0
+    for _ = 1, 6 do
+      loop:spawn(function()
+        assert(read())
+        pieces = pieces + 1
+        tributary.sleep(0.03, { blocking = true })
+      end)
+    end
+    repeat
+      local before = pieces
+      local unfinished = loop:step(0.1, { budget = 0.05 })
+      assert.is_true(pieces <= before + 1)
+    until unfinished == 0
+    assert.equal(6, pieces)
+  end)
+
+  it("has nothing due while a task waits for the Azure CLI", function()
+    local az = shell.file([[#!/bin/sh
+      until [ -e "$0.go" ]; do sleep 0.01; done
+      echo '{ "accessToken": "t", "expires_on": 4000000000 }']])
+    shell.check(shell.plain("chmod +x " .. az))
+    local task =
+      loop:spawn(tributary.credentials.azure_cli({ command = az }), "s", { timeout = 600 })
+    loop:step()
+    local due = loop:timeout()
+    shell.write(az .. ".go", "")
+    assert.same({ "t", true }, { task:wait(), due > 500 })
+  end)
+
   it("keeps to max_in_flight, and counts time in the queue against a call", function()
     gateway:script({ delay = 0.2, times = 8 })
     for _ = 1, 8 do

@@ -59,6 +59,29 @@ describe("inside nginx #once", function()
     assert.not_matches("timed out", nginx:log())
   end)
 
+  it(
+    "those who wait for a token, or for a reply beside a cancel token, wake only for news",
+    function()
+      gateway:configure({ tokens = { "type=aad&ver=1.0&sig=token" } })
+      start([[
+      local Semaphore, calls, timeouts = require("ngx.semaphore"), {}, 0
+      local wait = Semaphore.wait
+      function Semaphore.wait(semaphore, seconds)
+        timeouts = timeouts + (wait(semaphore, seconds) and 0 or 1)
+      end
+      local client = tributary.cosmos_client({ endpoint = endpoint, token_provider = function()
+        ngx.sleep(0.6)
+        return "token", 3600
+      end })
+      for position = 1, 20 do
+        calls[position] = function() return client:read_account({ cancel = tributary.cancellation() }) end
+      end
+      function app.run() return #assert(tributary.all(calls)) .. " " .. timeouts end]])
+      gateway:script({ delay = 0.3, times = 20 })
+      assert.equal("20 0", nginx:get("/run"))
+    end
+  )
+
   for ending, finish in pairs(ENDINGS) do
     it("another call fetches the token when the first is " .. ending, function()
       gateway:configure({ tokens = { "type=aad&ver=1.0&sig=token-2" } })

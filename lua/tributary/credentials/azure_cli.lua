@@ -6,22 +6,19 @@ local failures = require("tributary.support.failure")
 local settings = require("tributary.credentials.settings")
 local TokenServer = require("tributary.credentials.token_server")
 
--- nginx cannot wait on a pipe, so this looks in.
-local LOOK_SECONDS = 0.02
-
 ---@param call tributary.Call
 ---@param words string[]
 ---@return string[]? outputs the standard one, and that for errors
 ---@return string? message, tributary.Failure? failure
 local function run(call, words)
-  call:driver()
+  local driver = call:driver()
   local child, message, failure = core.start_child(words)
   if not child then
     return nil, message, failure
   end
   local outputs = {}
   while not outputs[1] and not call:is_over() do
-    call:sleep(LOOK_SECONDS)
+    driver:wait_readable(child:pipes(), call)
     outputs = { child:output() }
   end
   child:close()

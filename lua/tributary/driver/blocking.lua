@@ -1,5 +1,6 @@
 -- The driver of plain scripts and of nginx's init phases: libcurl, one request at a time.
 local core = require("tributary.core")
+local tables = require("tributary.support.tables")
 
 local blocking = {}
 
@@ -21,6 +22,17 @@ local function wait(_, _, due)
   core.sleep(math.min(due - core.now(), LONGEST_NAP))
 end
 
+---@param descriptors integer[]
+---@param call tributary.Call
+local function wait_readable(_, descriptors, call)
+  local multi = core.multi()
+  for _, descriptor in ipairs(descriptors) do
+    multi:watch(descriptor, true)
+  end
+  multi:poll(math.min(call:remaining(), LONGEST_NAP))
+  multi:close()
+end
+
 ---Nothing runs beside a script, so it is over before this returns.
 ---@param fn function
 local function spawn(_, fn)
@@ -31,21 +43,23 @@ local function join() end
 
 ---Keeps its connections for the next call.
 ---@type tributary.Driver
-blocking.keeping =
-  { blocks = true, send = send, wait = wait, spawn = spawn, join = join, detach = spawn }
-
----For a process that is about to fork: no connection is left for its children to inherit.
----@type tributary.Driver
-blocking.closing = {
+blocking.keeping = {
   blocks = true,
+  send = send,
   wait = wait,
+  wait_readable = wait_readable,
   spawn = spawn,
   join = join,
   detach = spawn,
+}
+
+---For a process that is about to fork: no connection is left for its children to inherit.
+---@type tributary.Driver
+blocking.closing = tables.merge(blocking.keeping, {
   send = function(self, attempt, connection, call)
     send(self, attempt, connection, call)
     connection:close()
   end,
-}
+})
 
 return blocking

@@ -13,15 +13,16 @@ local now = core.now
 ---@class tributary.Driver
 ---@field send fun(self: any, attempt: tributary.core.Attempt, connection: tributary.Connection, call: tributary.Call): boolean? true if it never left the driver's queue
 ---@field wait fun(self: any, event: tributary.Event?, due: number, call: tributary.Call) until a pulse, that time or a cancel; or less
+---@field wait_readable fun(self: any, descriptors: integer[], call: tributary.Call) until one is, or the call is over; or less
 ---@field spawn fun(self: any, fn: function): any runs `fn`, which raises nothing, as a part of the caller
 ---@field join fun(self: any, spawned: any) waits for that, even after a cancel
 ---@field detach fun(self: any, fn: function, background: boolean?) runs `fn`, which raises nothing, apart from the caller
 ---@field closed? boolean
 ---@field is_exiting? fun(): boolean
+---@field pulse_at_exit? fun(event: tributary.Event)
 ---@field blocks? boolean
 ---@field is_brief? boolean it is a loop that lasts for one call of a script
----@field guard? fun(self: any, fn: function, clean_up: function, sign_of_life: tributary.Event): ... these two are for callers that can be killed
----@field look_seconds? number
+---@field guard? fun(self: any, fn: function, clean_up: function, sign_of_life: tributary.Event): ... for callers that can be killed
 
 ---@class tributary.CallOptions
 ---@field timeout? number seconds, retries and queueing included; the default is 30

@@ -7,19 +7,20 @@
 
 ---@class tributary.Event
 ---@field is_set boolean
----@field private waiters tributary.Waiter[]
+---@field on_abandoned function? for an event with one waiter: called soon after that is killed
+---@field [integer] tributary.Waiter
 local Event = {}
 Event.__index = Event
 
 ---@return tributary.Event
 function Event.new()
-  return setmetatable({ is_set = false, waiters = {} }, Event)
+  return setmetatable({ is_set = false }, Event)
 end
 
 ---Makes those who wait look again, in the order that they came.
 function Event:pulse()
-  for _, waiter in ipairs(self.waiters) do
-    waiter:wake()
+  for position = 1, #self do
+    self[position]:wake()
   end
 end
 
@@ -30,14 +31,14 @@ end
 
 ---@param waiter tributary.Waiter
 function Event:add(waiter)
-  self.waiters[#self.waiters + 1] = waiter
+  self[#self + 1] = waiter
 end
 
 ---@param waiter tributary.Waiter
 function Event:remove(waiter)
-  for position, other in ipairs(self.waiters) do
+  for position, other in ipairs(self) do
     if other == waiter then
-      table.remove(self.waiters, position)
+      table.remove(self, position)
       return
     end
   end
@@ -46,7 +47,7 @@ end
 ---For an event with one waiter: whether that was killed while it waited.
 ---@return boolean
 function Event:is_abandoned()
-  local waiter = self.waiters[1]
+  local waiter = self[1]
   return waiter ~= nil and waiter.is_gone ~= nil and waiter:is_gone()
 end
 

@@ -1,11 +1,8 @@
 -- Callers that take turns. A line only saves work or keeps order, and nothing is safe because of
 -- it: a caller goes straight ahead where it cannot wait, or where the line is on another driver,
 -- which might not run while it waits.
-local core = require("tributary.core")
 local Event = require("tributary.driver.event")
 local tables = require("tributary.support.tables")
-
-local now = core.now
 
 ---@class tributary.Place
 ---@field called tributary.Event pulsed when it has come to the front
@@ -23,9 +20,6 @@ local now = core.now
 ---@field private name any
 local Line = {}
 Line.__index = Line
-
--- Those further back look less often whether the first has been killed.
-local LOOKS_APART = 5
 
 ---The line of that name, which is in `lines` for as long as anyone is in it.
 ---@param lines table<any, tributary.Line>
@@ -66,6 +60,11 @@ function Line:join(rank)
     ahead = ahead.ahead
   end
   place.ahead, place.behind = ahead, ahead and ahead.behind or not ahead and first or nil
+  place.called.on_abandoned = self.driver
+    and self.driver.guard
+    and function()
+      self:leave(place)
+    end
   if ahead then
     ahead.behind = place
   else
@@ -113,9 +112,7 @@ function Line:await(place, call)
     elseif call:is_over() then
       return call:ending("behind other calls")
     else
-      local look = (self.driver.look_seconds or math.huge)
-        * (place.ahead == first and 1 or LOOKS_APART)
-      self.driver:wait(place.called, math.min(call.deadline, now() + look), call)
+      self.driver:wait(place.called, call.deadline, call)
     end
   end
   return true

@@ -3,6 +3,7 @@ local core = require("tributary.core")
 local current = require("tributary.driver.current")
 local Fiber = require("tributary.driver.fiber")
 local Queue = require("tributary.support.queue")
+local Rota = require("tributary.driver.rota")
 local tables = require("tributary.support.tables")
 local Timers = require("tributary.driver.timers")
 
@@ -29,13 +30,15 @@ Wait.__index = Wait
 ---@field is_watched boolean? a host waits on its descriptor
 ---@field timers tributary.Timers
 ---@field ready tributary.Queue of fibers
+---@field ready_background tributary.Queue
+---@field private rota tributary.Rota
 ---@field private free_slots integer
 ---@field private reserved_slots integer those that the background leaves free
 ---@field private unsent tributary.Queue of waits
 ---@field private unsent_background tributary.Queue
 ---@field private flying table<integer, tributary.Wait>
+---@field private reading table<integer, tributary.Wait> by descriptor
 ---@field private last_ticket integer
----@field private turn integer
 ---@field private polled_at number
 ---@field private stepping boolean?
 local Scheduler = {}
@@ -53,11 +56,19 @@ function Scheduler.new(max_in_flight)
     reserved_slots = math.floor(max_in_flight / 4),
     timers = Timers.new(),
     ready = Queue.new(),
+    ready_background = Queue.new(),
+    rota = Rota.new({
+      Scheduler.resume_fiber,
+      Scheduler.serve_socket,
+      Scheduler.start_transfer,
+      Scheduler.fire_timer,
+      Scheduler.resume_background,
+    }),
     unsent = Queue.new(),
     unsent_background = Queue.new(),
     flying = {},
+    reading = {},
     last_ticket = 0,
-    turn = 0,
     polled_at = 0,
   }, Scheduler)
 end
@@ -128,9 +139,10 @@ end
 
 function Wait:wake()
   if self.slot then
-    local scheduler = self.fiber.scheduler
+    local fiber, scheduler = self.fiber, self.fiber.scheduler
+    local queue = fiber.background and scheduler.ready_background or scheduler.ready
     scheduler.timers:remove(self)
-    scheduler.ready:push(self.fiber)
+    queue:push(fiber)
     scheduler:ring()
   end
 end
@@ -156,6 +168,19 @@ end
 
 function Scheduler:wait(event, due, call)
   suspend(self:park(current.fiber, due), event, call.cancel)
+end
+
+function Scheduler:wait_readable(descriptors, call)
+  local wait = self:park(current.fiber, call.deadline)
+  for _, descriptor in ipairs(descriptors) do
+    self.reading[descriptor] = wait
+    self.multi:watch(descriptor, true)
+  end
+  suspend(wait, nil, call.cancel)
+  for _, descriptor in ipairs(descriptors) do
+    self.reading[descriptor] = nil
+    self.multi:watch(descriptor, false)
+  end
 end
 
 ---@param child tributary.Fiber
@@ -206,20 +231,34 @@ function Scheduler:startable()
   end
 end
 
--- The four kinds of piece. Each does one, and says whether there was one to do.
-
----@private
-function Scheduler:resume_fiber()
-  local fiber = self.ready:pop()
+---@param queue tributary.Queue
+local function resume_next(queue)
+  local fiber = queue:pop()
   if fiber then
     fiber:resume()
   end
-  return fiber ~= nil
+  return fiber
+end
+
+-- The kinds of piece, for the rota.
+
+---@private
+function Scheduler:resume_fiber()
+  return resume_next(self.ready)
+end
+
+---A kind of its own, so that no task waits behind the background's queue.
+---@private
+function Scheduler:resume_background()
+  return resume_next(self.ready_background)
 end
 
 ---@private
 function Scheduler:serve_socket()
   local served = self.multi:work()
+  if self.reading[served] then
+    self.reading[served]:wake()
+  end
   if served then
     self:wake_finished()
   end
@@ -253,22 +292,16 @@ function Scheduler:fire_timer()
   return is_due
 end
 
----@diagnostic disable: invisible
-local PIECES =
-  { Scheduler.resume_fiber, Scheduler.serve_socket, Scheduler.start_transfer, Scheduler.fire_timer }
----@diagnostic enable: invisible
-
 ---When there will be work, apart from what the sockets bring.
 ---@return number
 function Scheduler:due()
-  if not self.ready:is_empty() or self:startable() then
+  if not self.ready:is_empty() or not self.ready_background:is_empty() or self:startable() then
     return 0
   end
   return self.timers[1] and self.timers[1].due or NO_LIMIT
 end
 
----Waits up to `timeout` for work, then takes the kinds in turn until `budget` is spent. The turn
----carries over, so that no kind starves under a small budget.
+---Waits up to `timeout` for work, and then does what fits in `budget`.
 ---@param timeout number
 ---@param budget number
 function Scheduler:step(timeout, budget)
@@ -276,14 +309,10 @@ function Scheduler:step(timeout, budget)
   timeout = math.min(timeout, self:due() - started)
   self.multi:poll(timeout)
   self.polled_at, self.stepping = now(), true
-
-  local stop_at, idle_turns = (timeout > 0 and self.polled_at or started) + budget, 0
-  while idle_turns < #PIECES do
-    self.turn = self.turn % #PIECES + 1
-    idle_turns = PIECES[self.turn](self) and 0 or idle_turns + 1
-    if idle_turns == 0 and budget < NO_LIMIT and now() >= stop_at then
-      break
-    end
+  if budget == NO_LIMIT then
+    self.rota:exhaust(self)
+  else
+    self.rota:spend(self, timeout > 0 and self.polled_at or started, budget)
   end
   self.stepping = false
 end
@@ -307,7 +336,7 @@ function Scheduler:abandon()
     end
     self:forget(fiber)
   end
-  self.ready = Queue.new()
+  self.ready, self.ready_background = Queue.new(), Queue.new()
 end
 
 ---Closes its sockets, and the idle ones of the connections that it has used.

@@ -30,8 +30,8 @@ Keepers.__index = Keepers
 
 local MOST_ROUNDS = 48
 local ROUND_SECONDS = 30
--- An nginx timer frees its memory only when it ends, and a worker exits only when its timers have.
-local SHIFT_SECONDS, LOOK_FOR_EXIT_SECONDS = 60, 0.5
+-- An nginx timer frees its memory only when it ends.
+local SHIFT_SECONDS = 60
 
 ---@param logger tributary.Logger
 ---@return tributary.Keepers
@@ -65,6 +65,9 @@ end
 ---@param keeper tributary.Keeper
 local function pump(keeper)
   local driver, heap, call = keeper.driver, keeper.heap, Call.begin({ timeout = SHIFT_SECONDS })
+  if driver.pulse_at_exit then
+    driver.pulse_at_exit(keeper.changed)
+  end
   while (heap[1] or keeper.rounds > 0) and not call:is_cancelled() do
     keeper.is_exiting = driver.is_exiting and driver.is_exiting()
     local first = keeper.rounds < MOST_ROUNDS and heap[1] --[[@as tributary.Appointment]]
@@ -80,8 +83,7 @@ local function pump(keeper)
         pump(keeper)
       end, true)
     else
-      local look_at = driver.is_exiting and now() + LOOK_FOR_EXIT_SECONDS or math.huge
-      driver:wait(keeper.changed, math.min(first and first.due or math.huge, look_at), call)
+      driver:wait(keeper.changed, first and first.due or math.huge, call)
     end
   end
   keeper.is_pumping = false

@@ -57,7 +57,8 @@
 ---@field start fun(self, attempt: tributary.core.Attempt, connection: tributary.core.Connection, ticket: integer): boolean
 ---@field perform fun(self, attempt: tributary.core.Attempt, connection: tributary.core.Connection, seconds: number): boolean
 ---@field poll fun(self, seconds: number)
----@field work fun(self): boolean
+---@field watch fun(self, descriptor: integer, is_wanted: boolean)
+---@field work fun(self): integer?
 ---@field next_finished fun(self): integer?
 ---@field due fun(self): number
 ---@field descriptor fun(self): integer?
@@ -91,6 +92,7 @@
 ---@field escape fun(text: string): string
 
 ---@class tributary.core.Child
+---@field pipes fun(self): integer[]
 ---@field output fun(self): string?, string?
 ---@field close fun(self)
 

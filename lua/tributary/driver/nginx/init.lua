@@ -2,6 +2,7 @@
 local blocking = require("tributary.driver.blocking")
 local core = require("tributary.core")
 local cosockets = require("tributary.driver.nginx.cosockets")
+local lookout = require("tributary.driver.nginx.lookout")
 local threads = require("tributary.driver.nginx.threads")
 
 local ngx = package.loaded.ngx
@@ -22,12 +23,15 @@ local COSOCKET_PHASES = {
 
 ---@type tributary.Driver
 local driver = {
-  look_seconds = threads.LOOK_SECONDS,
   send = function(_, attempt, connection, call)
     return cosockets.send(attempt, connection, call)
   end,
   wait = function(_, event, due, call)
     threads.wait(event, due, call.cancel)
+  end,
+  -- nginx gives Lua no way to wait on a descriptor that it did not open.
+  wait_readable = function(_, _, call)
+    threads.wait(nil, math.min(call.deadline, core.now() + lookout.ROLL_CALL_SECONDS), call.cancel)
   end,
   spawn = function(_, fn)
     return ngx.thread.spawn(fn)
@@ -41,6 +45,7 @@ local driver = {
     end
   end,
   is_exiting = ngx.worker.exiting,
+  pulse_at_exit = lookout.pulse_at_exit,
   guard = function(_, fn, clean_up, sign_of_life)
     return threads.supervise(fn, { clean_up = clean_up, sign_of_life = sign_of_life })
   end,

@@ -1,6 +1,7 @@
 -- Waiting in nginx's light threads, any of which can be killed at a yield without a word to anyone.
 local core = require("tributary.core")
 local Event = require("tributary.driver.event")
+local lookout = require("tributary.driver.nginx.lookout")
 local Semaphore = require("ngx.semaphore")
 local tables = require("tributary.support.tables")
 
@@ -8,9 +9,6 @@ local ngx = package.loaded.ngx
 local now = core.now
 
 local threads = {}
-
----A kill can only be found by looking. Those who depend on another thread look this often.
-threads.LOOK_SECONDS = 0.1
 
 local LONGEST_WAIT = 3600
 
@@ -49,7 +47,11 @@ function threads.wait(event, due, cancel)
   if cancel then
     cancel._waiters[waiter] = true
   end
+  if event and event.on_abandoned then
+    lookout.watch(waiter, event.on_abandoned)
+  end
   waiter.semaphore:wait(seconds)
+  lookout.forget(waiter)
   if event then
     event:remove(waiter)
   end
@@ -72,6 +74,9 @@ end
 function threads.supervise(fn, terms)
   local deadline, cancel = terms.deadline or math.huge, terms.cancel
   local news, ended, outcome = terms.sign_of_life or Event.new(), Event.new(), nil
+  function ended.on_abandoned()
+    news:pulse()
+  end
   local supervisor = ngx.thread.spawn(function()
     local worker = ngx.thread.spawn(function()
       outcome = tables.pack(pcall(fn))
@@ -80,7 +85,7 @@ function threads.supervise(fn, terms)
     while
       not (outcome or now() >= deadline or (cancel and cancel.cancelled) or ended:is_abandoned())
     do
-      threads.wait(news, math.min(deadline, now() + threads.LOOK_SECONDS), cancel)
+      threads.wait(news, deadline, cancel)
     end
     ngx.thread.kill(worker)
     ended:set()

@@ -1,0 +1,61 @@
+-- Kinds of work that take turns within a step's budget. A piece cannot be interrupted, and some are
+-- long: one turn of a TLS handshake takes half of a frame's budget. So a kind whose recent pieces
+-- would not fit in the time left is put off, and goes first in the next step.
+local core = require("tributary.core")
+
+local now, max, min = core.now, math.max, math.min
+
+---@alias tributary.Piece fun(subject: any): any does one piece, and says whether there was one to do
+
+---@class tributary.Rota
+---@field private kinds tributary.Piece[]
+---@field private longest number[] the seconds of each kind's long pieces
+---@field private first integer
+local Rota = {}
+Rota.__index = Rota
+
+-- What is left of the memory of a long piece after each shorter one.
+local FADING = 0.95
+
+---@param kinds tributary.Piece[]
+---@return tributary.Rota
+function Rota.new(kinds)
+  local longest = {}
+  for turn = 1, #kinds do
+    longest[turn] = 0
+  end
+  return setmetatable({ kinds = kinds, longest = longest, first = 1 }, Rota)
+end
+
+---Works until no kind has anything left.
+---@param subject any
+function Rota:exhaust(subject)
+  local kinds, turn, idle_turns = self.kinds, 1, 0
+  while idle_turns < #kinds do
+    idle_turns = kinds[turn](subject) and 0 or idle_turns + 1
+    turn = turn % #kinds + 1
+  end
+end
+
+---Does at least one piece, if there is one.
+---@param subject any
+---@param started number
+---@param budget number
+function Rota:spend(subject, started, budget)
+  local kinds, longest, stop_at = self.kinds, self.longest, started + budget
+  local turn, idle_turns, time, has_worked, put_off = self.first, 0, now(), false, nil
+  while idle_turns < #kinds do
+    idle_turns = idle_turns + 1
+    if has_worked and time + longest[turn] >= stop_at then
+      put_off = put_off or turn
+    elseif kinds[turn](subject) then
+      local before = time
+      time, has_worked, idle_turns = now(), true, 0
+      longest[turn] = max(min(time - before, budget), longest[turn] * FADING)
+    end
+    turn = turn % #kinds + 1
+  end
+  self.first = put_off or turn
+end
+
+return Rota
