@@ -17,16 +17,11 @@ function PLAYER.default()
   return { frames = 0, items = items, notes = ("x"):rep(300) }
 end
 
-local function open(connection_string, container, counts)
-  local client = {
-    on_request = function(request)
-      counts[request.operation] = (counts[request.operation] or 0) + 1
-    end,
-  }
+local function open(connection_string, container)
   local host = assert(
     tributary.open(
       "cosmos:bench/" .. container,
-      { types = { PLAYER }, connection_string = connection_string, client = client }
+      { types = { PLAYER }, connection_string = connection_string }
     )
   )
   return host, host:states(PLAYER.name), tributary.loop()
@@ -36,9 +31,19 @@ local function milliseconds_since(started)
   return (tributary.now() - started) * 1000
 end
 
+-- To the records of the players who change, and to the others'.
+local function count_writes(leases)
+  local counts = { 0, 0 }
+  for number, lease in ipairs(leases) do
+    local half = number <= PLAYERS / 2 and 1 or 2
+    counts[half] = counts[half] + lease._holder.view.header.writes
+  end
+  return counts[1], counts[2]
+end
+
 local function play(connection_string, name)
-  local counts, leases, steps, joins = {}, {}, {}, {}
-  local host, players, loop = open(connection_string, name, counts)
+  local leases, steps, joins = {}, {}, {}
+  local host, players, loop = open(connection_string, name)
   for number = 1, PLAYERS do
     loop:spawn(function()
       leases[number] = assert(players:acquire("player-" .. number))
@@ -46,7 +51,7 @@ local function play(connection_string, name)
     end)
   end
   assert(loop:run() and #leases == PLAYERS)
-  counts.replace_item = 0
+  local changing, idle = count_writes(leases)
 
   for frame = 1, SECONDS * 60 do
     local started = tributary.now()
@@ -66,26 +71,28 @@ local function play(connection_string, name)
   end
   assert(loop:run())
 
-  local writes, held = counts.replace_item - 2 * #joins, 0
+  local held, changing_after, idle_after = 0, count_writes(leases)
   for _, lease in ipairs(leases) do
     lease.state.frames, held = -1, held + (lease:is_held() and 1 or 0)
   end
   local stopping = tributary.now()
-  assert(held == PLAYERS and host:stop())
+  assert(held == PLAYERS, held .. " leases are still held")
+  assert(host:stop())
   local median, tail, longest = report.spread(steps)
   report.row({
     name,
     median,
     tail,
     longest,
-    writes,
+    changing_after - changing,
+    idle_after - idle,
     ("%.0f"):format(report.percentile(joins, 0.5)),
     ("%.1f"):format(tributary.now() - stopping),
   })
 end
 
 local function visit(connection_string)
-  local _, players, loop = open(connection_string, "visits", {})
+  local _, players, loop = open(connection_string, "visits")
   local visits, cells = 0, { "Resident KiB" }
   for _, goal in ipairs({ VISITS / 5, VISITS }) do
     for _ = 1, 32 do
@@ -118,7 +125,8 @@ report.headings({
   "Median step, ms",
   "99th percentile",
   "Longest",
-  "Autosaves",
+  "Writes, changed players",
+  "Unchanged",
   "Median join, ms",
   "`host:stop`, s",
 })

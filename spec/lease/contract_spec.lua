@@ -280,6 +280,24 @@ describe("a lease through faults #drivers", function()
   )
 
   it(
+    "is released while a check is on its way, which does not take that for a loss",
+    attended(function()
+      local lost, players = nil, open({ duration = 3, autosave = 600 })
+      local lease = assert(players:acquire("p", {
+        on_lost = function(_, reason)
+          lost = reason
+        end,
+      }))
+      gateway:requests()
+      gateway:script({ method = "GET", delay = 0.3 }, { method = "PUT", trickle = 0.6 })
+      eventually(function()
+        return gateway:requests("GET")[1]
+      end)
+      assert.same({ true }, { lease:release(), lost })
+    end)
+  )
+
+  it(
     "outlasts an outage, and so does its release",
     attended(function()
       local players, reader = open(), open()

@@ -1,4 +1,5 @@
 local canned = require("spec.support.canned")
+local fixtures = require("spec.support.fixtures")
 local shell = require("spec.support.shell")
 
 local WORKER = [[
@@ -34,7 +35,7 @@ local WORKER = [[
 
 -- A sanitizer holds on to freed memory, so this needs the ordinary build.
 describe("resident memory #builds", function()
-  local server
+  local gateway, server = fixtures.gateway(), nil
 
   lazy_setup(function()
     server = canned.start({ 1024 })
@@ -57,6 +58,37 @@ describe("resident memory #builds", function()
       tributary.json.encode({ text, print })
     end
     assert.is_true(memory("VmRSS") - before < 20 * 1024)
+  end)
+
+  it("grows by less than 2 KB of garbage for each check of a lease", function()
+    local tributary, PLAYER = require("tributary"), { name = "A.B.C.V1", history = false }
+    PLAYER.leases = { duration = 0.03, autosave = 600 }
+    local host = assert(
+      tributary.open(
+        "cosmos:db/saves",
+        { types = { PLAYER }, connection_string = gateway.connection_string }
+      )
+    )
+    local loop, client =
+      tributary.loop(),
+      host.services:get_keyed(
+        "cosmos_client",
+        tributary.snapshot_cosmos_defaults.cosmos_client_service_key
+      )
+    loop
+      :spawn(function()
+        assert(host:states(PLAYER.name):acquire("p"))
+      end)
+      :wait()
+    collectgarbage("stop")
+    finally(function()
+      collectgarbage("restart")
+      host:stop()
+    end)
+    local kilobytes, operations = collectgarbage("count"), client:stats().operations
+    loop:spawn(tributary.sleep, 1):wait()
+    kilobytes = collectgarbage("count") - kilobytes
+    assert.is_true(kilobytes / (client:stats().operations - operations) < 2, kilobytes)
   end)
 
   for _, driver in ipairs({ "blocking", "loop" }) do

@@ -149,14 +149,21 @@ end
 ---@return table
 function Link:report(exchange, request)
   local stream = request.key and request.key.stream or request.stream
-  return tables.merge(
-    tables.merge({
-      endpoint = self.origin,
-      database = request.database_id,
-      snapshot_type = stream and stream.snapshot_storage_name,
-    }, self.names[request.container]),
-    exchange:report()
-  )
+  local report, names = exchange:report(), self.names[request.container]
+  report.endpoint, report.snapshot_type =
+    report.endpoint or self.origin, stream and stream.snapshot_storage_name
+  report.database, report.container =
+    names and names.database or request.database_id, names and names.container
+  return report
+end
+
+---@private
+---@param report table
+---@param ... any the request's results, which it passes on
+---@return any ...
+function Link:observe(report, ...)
+  self:shield("on_request", self.on_request, report)
+  return ...
 end
 
 ---@param call tributary.Call
@@ -191,9 +198,7 @@ function Link:send(call, request, retry)
     return exchange:finish(request)
   end
   local report = self:report(exchange, request)
-  local results = tables.pack(exchange:finish(request))
-  self:shield("on_request", self.on_request, report)
-  return tables.spread(results)
+  return self:observe(report, exchange:finish(request))
 end
 
 function Link:close()

@@ -67,15 +67,12 @@ function Call.begin(options, kinds, default_timeout)
     fiber:give_way()
   end
   local timeout, started = options.timeout or default_timeout or DEFAULT_TIMEOUT, now()
-  local call = {
-    timeout = timeout,
-    started = started,
-    deadline = started + timeout,
-    resend = options.resend,
-    cancel = options.cancel,
-    blocking = options.blocking,
-  }
-  return setmetatable(call, Call), options
+  local call =
+    setmetatable({ timeout = timeout, started = started, deadline = started + timeout }, Call)
+  if options.cancel or options.blocking or options.resend ~= nil then -- most calls stay small
+    call.cancel, call.blocking, call.resend = options.cancel, options.blocking, options.resend
+  end
+  return call, options
 end
 
 ---Runs `fn`, which raises nothing, apart from the caller if that is possible here; and else at once.

@@ -10,9 +10,11 @@ local tables = require("tributary.support.tables")
 ---@field cancelled boolean
 ---@field background boolean? it gives way to others, and nobody waits for it to end
 ---@field wait tributary.Wait?
+---@field last_wait tributary.Wait?
 ---@field arguments table? until it has started, if that was put off
 ---@field outcome table? what coroutine.resume returned last
 ---@field ended tributary.Event?
+---@field job function? what a spare one is to run
 ---@field on_end function?
 ---@field children table<tributary.Fiber, true>? those that are cancelled with it
 ---@field private refusals integer?
@@ -31,6 +33,23 @@ function Fiber.new(scheduler, fn)
   )
 end
 
+---One that runs a `job` each time that it is enrolled. A new coroutine for each check of a lease
+---would be a third of the garbage that a game server's collector has to clear.
+---@param scheduler tributary.Scheduler
+---@return tributary.Fiber
+function Fiber.new_spare(scheduler)
+  return Fiber.new(scheduler, function()
+    local fiber = current.fiber --[[@as tributary.Fiber]]
+    while true do
+      fiber.job()
+      fiber.job = nil
+      scheduler:forget(fiber)
+      table.insert(scheduler.spare, fiber)
+      coroutine.yield()
+    end
+  end)
+end
+
 ---@param fiber tributary.Fiber
 ---@param outer tributary.Fiber?
 local function settle(fiber, outer, resumed, ...)
@@ -44,7 +63,7 @@ local function settle(fiber, outer, resumed, ...)
     if fiber.on_end then
       fiber.on_end()
     end
-  elseif not fiber.wait then
+  elseif not fiber.wait and fiber.scheduler.fibers[fiber] then
     fiber.scheduler:park(fiber, core.now()) -- a plain yield: it goes on in the next step
   end
 end

@@ -1,6 +1,7 @@
 -- Kinds of work that take turns within a step's budget. A piece cannot be interrupted, and some are
 -- long: one turn of a TLS handshake takes half of a frame's budget. So a kind whose recent pieces
--- would not fit in the time left is put off, and goes first in the next step.
+-- would not fit in the time left is put off, and goes first in the next step. One long piece alone is
+-- not held against its kind: that is the collector, or another process.
 local core = require("tributary.core")
 
 local now, max, min = core.now, math.max, math.min
@@ -9,7 +10,8 @@ local now, max, min = core.now, math.max, math.min
 
 ---@class tributary.Rota
 ---@field private kinds tributary.Piece[]
----@field private longest number[] the seconds of each kind's long pieces
+---@field private longest number[] the seconds of each kind's longest recent piece
+---@field private expected number[] and of its second longest
 ---@field private first integer
 local Rota = {}
 Rota.__index = Rota
@@ -20,11 +22,11 @@ local FADING = 0.95
 ---@param kinds tributary.Piece[]
 ---@return tributary.Rota
 function Rota.new(kinds)
-  local longest = {}
+  local longest, expected = {}, {}
   for turn = 1, #kinds do
-    longest[turn] = 0
+    longest[turn], expected[turn] = 0, 0
   end
-  return setmetatable({ kinds = kinds, longest = longest, first = 1 }, Rota)
+  return setmetatable({ kinds = kinds, longest = longest, expected = expected, first = 1 }, Rota)
 end
 
 ---Works until no kind has anything left.
@@ -42,16 +44,19 @@ end
 ---@param started number
 ---@param budget number
 function Rota:spend(subject, started, budget)
-  local kinds, longest, stop_at = self.kinds, self.longest, started + budget
+  local kinds, longest, expected, stop_at =
+    self.kinds, self.longest, self.expected, started + budget
   local turn, idle_turns, time, has_worked, put_off = self.first, 0, now(), false, nil
   while idle_turns < #kinds do
     idle_turns = idle_turns + 1
-    if has_worked and time + longest[turn] >= stop_at then
+    if has_worked and time + expected[turn] >= stop_at then
       put_off = put_off or turn
     elseif kinds[turn](subject) then
       local before = time
       time, has_worked, idle_turns = now(), true, 0
-      longest[turn] = max(min(time - before, budget), longest[turn] * FADING)
+      local took, record = min(time - before, budget), longest[turn] * FADING
+      longest[turn], expected[turn] =
+        max(took, record), max(min(took, record), expected[turn] * FADING)
     end
     turn = turn % #kinds + 1
   end

@@ -13,12 +13,13 @@ local NO_LIMIT = math.huge
 -- Lua 5.4 nests about 100 coroutines, and then fails. A deeper fiber starts in the next piece.
 local DEEPEST_START = 24
 
----One suspension of a fiber. It ends when it is due, or sooner if something wakes it.
+---A suspension of a fiber. It ends when it is due, or sooner if something wakes it, and then serves
+---for the next.
 ---@class tributary.Wait: tributary.Waiter, tributary.Timed
 ---@field fiber tributary.Fiber
----@field attempt tributary.core.Attempt?
----@field connection tributary.Connection?
----@field ticket integer? once its transfer has started
+---@field attempt tributary.core.Attempt|false|nil
+---@field connection tributary.Connection|false|nil
+---@field ticket integer|false|nil once its transfer has started
 local Wait = {}
 Wait.__index = Wait
 
@@ -31,6 +32,7 @@ Wait.__index = Wait
 ---@field timers tributary.Timers
 ---@field ready tributary.Queue of fibers
 ---@field ready_background tributary.Queue
+---@field spare tributary.Fiber[] for the background's next jobs
 ---@field private rota tributary.Rota
 ---@field private free_slots integer
 ---@field private reserved_slots integer those that the background leaves free
@@ -57,6 +59,7 @@ function Scheduler.new(max_in_flight)
     timers = Timers.new(),
     ready = Queue.new(),
     ready_background = Queue.new(),
+    spare = {},
     rota = Rota.new({
       Scheduler.resume_fiber,
       Scheduler.serve_socket,
@@ -85,7 +88,14 @@ end
 ---@param background? boolean
 ---@return tributary.Fiber
 function Scheduler:admit(fn, background)
-  local fiber = Fiber.new(self, fn)
+  return self:enrol(Fiber.new(self, fn), background)
+end
+
+---@private
+---@param fiber tributary.Fiber
+---@param background? boolean
+---@return tributary.Fiber
+function Scheduler:enrol(fiber, background)
   fiber.cancelled, fiber.background = self.closed or false, background
   self.fibers[fiber], self.unfinished = true, self.unfinished + (background and 0 or 1)
   return fiber
@@ -110,7 +120,10 @@ end
 
 function Scheduler:detach(fn, background)
   if background then
-    self:park(self:admit(fn, true), 0):wake()
+    local fiber = self:enrol(table.remove(self.spare) or Fiber.new_spare(self), true)
+    fiber.job = fn
+    self.ready_background:push(fiber)
+    self:ring()
   else
     self:start(self:admit(fn))
   end
@@ -130,9 +143,9 @@ end
 ---@param due number
 ---@return tributary.Wait
 function Scheduler:park(fiber, due)
-  local wait = setmetatable({ fiber = fiber, due = due, slot = 0 }, Wait)
+  local wait = fiber.last_wait or setmetatable({ fiber = fiber, due = due, slot = 0 }, Wait)
+  wait.due, fiber.wait, fiber.last_wait = due, wait, wait
   self.timers:add(wait)
-  fiber.wait = wait
   self:ring()
   return wait
 end
@@ -200,18 +213,19 @@ function Scheduler:send(attempt, connection, call)
       connection.native:load_trust() -- here, it is part of `spawn` and not of a step
     end
   end
-  local wait, queue = self:park(fiber, call.deadline), self.unsent
-  if fiber.background then
-    queue = self.unsent_background
-  end
+  local wait = self:park(fiber, call.deadline)
+  local queue = fiber.background and self.unsent_background or self.unsent
   wait.attempt, wait.connection = attempt, connection
   queue:push(wait)
   suspend(wait, nil, call.cancel)
-  if wait.ticket then
-    self.flying[wait.ticket] = nil
-    self.free_slots = self.free_slots + 1
+  local ticket = wait.ticket
+  if ticket then
+    self.flying[ticket], self.free_slots = nil, self.free_slots + 1
+    wait.attempt, wait.connection, wait.ticket = false, false, false
+  else
+    fiber.last_wait = nil -- that one may still be in the queue
   end
-  return not wait.ticket
+  return not ticket
 end
 
 ---@private

@@ -248,27 +248,45 @@ local function deliver(call, holder)
   end
 end
 
+---@param holder tributary.Holder
+local function chore(holder)
+  return not holder.ended and rules.chore(holder.plan, holder.view.header.lease, now())
+end
+
 ---Does what the holder's latest view asks of it.
 ---@param call tributary.Call
 ---@param holder tributary.Holder
 ---@param must_save boolean?
 ---@return tributary.Failure?
 local function respond(call, holder, must_save)
-  local function chore()
-    return not holder.ended and rules.chore(holder.plan, holder.view.header.lease, now())
-  end
   local unsettled, failure
-  if chore() ~= "hand_over" then
-    unsettled = settle_letters(call, holder)
-    deliver(call, holder)
+  if chore(holder) ~= "hand_over" then
+    if holder.view.header.mail then
+      unsettled = settle_letters(call, holder)
+      deliver(call, holder)
+    end
     failure = (must_save or holder.consumed[1] or holder.operations[1])
         and duties.save(call, holder)
       or nil
   end
-  if chore() == "hand_over" then
+  if chore(holder) == "hand_over" then
     return duties.release(call, holder, "handed_over")
   end
-  return chore() == "stamp" and stamp(call, holder) or failure or unsettled
+  return chore(holder) == "stamp" and stamp(call, holder) or failure or unsettled
+end
+
+---Reads the record if that is due, and stores what has been settled.
+---@param call tributary.Call
+---@param holder tributary.Holder
+---@return tributary.Failure?
+local function catch_up(call, holder)
+  local look = rules.take_check(holder.plan, now()) or holder.has_failed or holder.has_news
+  holder.has_news = false
+  local failure = look and not holder.doubt and holder:refresh(call) or nil
+  if not failure and (holder.doubt or (look and holder:base() ~= holder.view)) then
+    failure = select(3, holder:flush(call, look and holder.doubt ~= nil))
+  end
+  return failure
 end
 
 ---A round of a keeper's.
@@ -283,9 +301,10 @@ function duties.tend(call, holder)
   local failure, untidy = transactions.drain(call, holder), nil
   if not failure then
     untidy = transactions.tidy(call, holder)
-    local look = rules.take_check(plan, now()) or holder.has_failed or holder.has_news
-    holder.has_news = false
-    failure = (look or holder.doubt) and select(3, holder:flush(call, look)) or nil
+    failure = catch_up(call, holder)
+  end
+  if holder.ended then
+    return nil
   end
   local must_save = now() >= plan.save_at
   failure = failure or respond(call, holder, must_save)

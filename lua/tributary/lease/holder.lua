@@ -123,12 +123,14 @@ function Holder:adopt(view, sent_at)
   end
 end
 
+---It needs no turn in the holder's line. What it finds may then be a write of its own, whose answer
+---has the last word.
 ---@param call tributary.Call
 ---@return tributary.Failure?
 function Holder:refresh(call)
   local sent_at, known = now(), self.view
   local view, _, failure = self.entity:read(call, { if_none_match = known.etag })
-  if not failure then
+  if not failure and not self.doubt then
     self:adopt(view or known, sent_at)
   end
   return failure

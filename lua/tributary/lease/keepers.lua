@@ -12,6 +12,7 @@ local now = core.now
 ---@class tributary.Appointment: tributary.Timed
 ---@field holder tributary.Holder
 ---@field keeper tributary.Keeper
+---@field round function
 
 ---@class tributary.Keeper
 ---@field driver tributary.Driver
@@ -29,7 +30,7 @@ local Keepers = {}
 Keepers.__index = Keepers
 
 local MOST_ROUNDS = 48
-local ROUND_SECONDS = 30
+local ROUND = { timeout = 30 }
 -- An nginx timer frees its memory only when it ends.
 local SHIFT_SECONDS = 60
 
@@ -41,8 +42,7 @@ end
 
 ---@param appointment tributary.Appointment
 local function round(appointment)
-  local holder, keeper, call =
-    appointment.holder, appointment.keeper, Call.begin({ timeout = ROUND_SECONDS })
+  local holder, keeper, call = appointment.holder, appointment.keeper, Call.begin(ROUND)
   local returned, problem = true, nil
   if not holder.ended then
     returned, problem = pcall(duties.tend, call, holder)
@@ -59,7 +59,9 @@ local function round(appointment)
     appointment.due = has_failed and due or math.min(appointment.due, due)
     keeper.heap:add(appointment)
   end
-  keeper.changed:pulse()
+  if appointment.slot == 1 or keeper.rounds == 0 or keeper.rounds == MOST_ROUNDS - 1 then
+    keeper.changed:pulse()
+  end
 end
 
 ---@param keeper tributary.Keeper
@@ -75,9 +77,7 @@ local function pump(keeper)
       heap:remove(first)
       first.due, keeper.rounds = math.huge, keeper.rounds + 1
       first.holder.leaving = first.holder.leaving or keeper.is_exiting and "released" or nil
-      driver:detach(function()
-        round(first)
-      end, true)
+      driver:detach(first.round, true)
     elseif driver.is_exiting and call:is_over() then
       return driver:detach(function()
         pump(keeper)
@@ -108,8 +108,14 @@ function Keepers:attend(holder, driver)
       rounds = 0,
     }
   self.by_driver[driver] = keeper
-  holder.appointment =
-    { holder = holder, keeper = keeper, due = rules.next_due(holder.plan, now(), false) }
+  holder.appointment = {
+    holder = holder,
+    keeper = keeper,
+    due = rules.next_due(holder.plan, now(), false),
+    round = function()
+      round(holder.appointment)
+    end,
+  }
   keeper.heap:add(holder.appointment)
   keeper.changed:pulse()
   if not keeper.is_pumping then
