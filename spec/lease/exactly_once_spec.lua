@@ -150,10 +150,9 @@ for store in pairs(hosts.STORES) do
       assert.equal("mailbox", expect.failure("too_large", "full", players:send("q", 1)).reason)
       lease.state.gold = 0
       assert.equal("mailbox", expect.failure("too_large", "full", lease:send("q", 1)).reason)
-      assert.same(
-        { false, 100, true },
-        { lease:is_held(), gold("p"), before == servers.payload("q") }
-      )
+      assert.same({ 100, before }, { gold("p"), servers.payload("q") })
+      lease.state.gold = 101
+      assert.same({ true, 101 }, { lease:save(), gold("p") })
     end)
 
     it("saves leases of any types together, with the states that they had at the call", function()
@@ -253,6 +252,55 @@ describe("a trade on Cosmos #drivers", function()
     end)
   )
 
+  describe("with a gift for a full mailbox", function()
+    local players, host, a, b
+
+    local function fill_and_acquire()
+      players, host = servers.open(QUIET)
+      for _ = 1, 16 do
+        assert(players:send("full", ("x"):rep(16 * 1024 - 2)))
+      end
+      a, b = assert(players:acquire("a")), assert(players:acquire("b"))
+      assert(a:save())
+    end
+
+    local function give()
+      a.state.gold = a.state.gold - 10
+      assert.equal("mailbox", expect.failure("too_large", "full", a:send("full", 10)).reason)
+      a.state.gold = a.state.gold + 10
+    end
+
+    local function trade()
+      pay(a, b, 1)
+      return host:save_together({ a, b })
+    end
+
+    local function save()
+      return a:save()
+    end
+
+    it(
+      "lets no save store the state before the gift is back",
+      attended(function()
+        fill_and_acquire()
+        assert(tributary.all({ trade, give, save, save }))
+        assert.same({ true, 99 }, { a:is_held(), players:load("a").state.gold })
+      end)
+    )
+
+    it(
+      "is aborted if it came later, since its state lacks the gift",
+      attended(function()
+        fill_and_acquire()
+        assert.equal(
+          "aborted",
+          expect.failure("conflict", "", tributary.all({ give, trade })).reason
+        )
+        assert.same({ false, 100 }, { a:is_held(), players:load("a").state.gold })
+      end)
+    )
+  end)
+
   it("holds 1,000 messages in a mailbox #once", function()
     local mail, entity = require("tributary.lease.mail"), servers.open(PLAYER)
     local letters = {}
@@ -269,5 +317,35 @@ describe("a trade on Cosmos #drivers", function()
     assert(host.services:get("snapshot_storage_provider"):write(entity:stream("p"):at(0), envelope))
     assert(entity:send("p", 1000))
     expect.failure("too_large", "1,000", entity:send("p", 1001))
+  end)
+end)
+
+describe("an update that is settling an abandoned trade", function()
+  it("does not write over a lease that is taken meanwhile", function()
+    local provider, NAME = hosts.custom_provider(), "GAME.WORLD.PLAYER.V1"
+    local function open()
+      local definition = fixtures.merge({ name = NAME, history = false }, PLAYER)
+      return hosts.on_provider(provider, { definition }):states(NAME)
+    end
+    local players, other, read, write = open(), open(), provider.read, provider.write
+    local a, b = assert(players:acquire("a")), assert(players:acquire("b"))
+    local function plant(id, changes)
+      local frame, key = require("tributary.core").frame, players:stream(id):at(0)
+      local header = tributary.json.decode(frame.read(read(provider, key).data).header)
+      local state = { bytes = "{}", encoding = frame.PLAIN }
+      local data = frame.write(tributary.json.encode(fixtures.merge(header, changes)), state, state)
+      write(provider, key, { data = data }, {})
+    end
+    assert(a:release() and b:release())
+    plant("b", { pending = { id = "t", first = tostring(players:stream("a")), epoch = "e" } })
+
+    function provider.read(_, key)
+      if key.stream.entity_id == "a" then
+        provider.read = read
+        assert(other:acquire("b"))
+      end
+      return read(provider, key)
+    end
+    assert.equal("leased", expect.failure("conflict", "", players:update("b", error)).reason)
   end)
 end)

@@ -15,6 +15,16 @@ local function note(player, entry, gold)
   table.insert(player.journal, entry)
 end
 
+local function put_back(player, entry, gift)
+  local purse = player.coins and "coins" or "gold"
+  player[purse], player.items[#player.items + 1] = player[purse] + gift.gold, gift.item or nil
+  for position = #player.journal, 1, -1 do
+    if player.journal[position] == entry then
+      table.remove(player.journal, position)
+    end
+  end
+end
+
 local function options(more)
   more = more or {}
   more.timeout = world.pick({ 0.015, 0.2, 5, 5, 5, 5 })
@@ -149,11 +159,12 @@ function actions.gift(server, id)
   if lease then
     note(lease.state, id .. ":sent", -3)
     local message = { id = id, gold = 3, item = table.remove(lease.state.items) or false }
-    server.history:heard(
-      id,
-      ":sent",
-      lease:send(world.pick(server.history.players), message, options())
-    )
+    local sent, _, failure = lease:send(world.pick(server.history.players), message, options())
+    server.history:heard(id, ":sent", sent, nil, failure)
+    if failure and failure.reason == "mailbox" then
+      put_back(lease.state, id .. ":sent", message)
+      server.history.counts.refusals = server.history.counts.refusals + 1
+    end
   end
 end
 

@@ -10,6 +10,12 @@ local SABOTAGES = {
   fence = { "lease.settling", "if not committed and may_fence then", "if false then" },
   epoch = { "lease.transaction", "base.header.epoch ~= self.epoch", "false" },
   ids = { "lease.holder", "function Holder:remembers(id)", "%0 do return false end" },
+  refusal = { "lease.transaction", "self.holders[1].queue[2]", "false" },
+  caller = {
+    "lease.transaction",
+    "function Transaction:await_caller(call)",
+    "%0 do return self:part_with_caller() end",
+  },
   write_ids = {
     "record.header",
     "function headers.fate(found, written)",
@@ -17,17 +23,21 @@ local SABOTAGES = {
   },
 }
 
-if mode and mode ~= "sweep" then
-  local name, original, replacement = SABOTAGES[mode][1], SABOTAGES[mode][2], SABOTAGES[mode][3]
+local function rewrite(name, original, replacement)
   local source = assert(io.open("lua/tributary/" .. name:gsub("%.", "/") .. ".lua")):read("*a")
   local changed, count = source:gsub(original:gsub("%p", "%%%0"), replacement)
-  assert(count == 1, "the safeguard was not found")
+  assert(count == 1, original .. " was not found")
   package.preload["tributary." .. name] = load(changed)
+end
+
+rewrite("lease.mail", "256 * 1024, 1000", "256 * 1024, 3") -- so that mailboxes fill
+if mode and mode ~= "sweep" then
+  rewrite(SABOTAGES[mode][1], SABOTAGES[mode][2], SABOTAGES[mode][3])
 end
 
 require("spec.simulation.world")
 local play = require("spec.simulation.history")
-local counts = { operations = 0, transactions = 0, writes = 0, crashes = 0 }
+local counts = { operations = 0, transactions = 0, refusals = 0, writes = 0, crashes = 0 }
 
 local function check(...)
   local returned, result = xpcall(play, debug.traceback, seed, ...)
@@ -48,9 +58,10 @@ while counts.operations < operations do
   seed = seed + 1
 end
 print(
-  ("%d operations, %d transactions acknowledged, %d writes, %d crashes: no violation"):format(
+  ("%d operations, %d transactions acknowledged, %d gifts put back, %d writes, %d crashes: no violation"):format(
     counts.operations,
     counts.transactions,
+    counts.refusals,
     counts.writes,
     counts.crashes
   )

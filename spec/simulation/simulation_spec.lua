@@ -7,7 +7,10 @@ end
 describe("the simulation", function()
   it("finds no violation, and plays the same history from the same seed", function()
     local output, status = simulate(4000, 1)
-    assert.matches("^4000 operations, %d%d+ transactions.* %d%d+ crashes: no violation", output)
+    assert.matches(
+      "^4000 operations, %d%d+ transactions.* %d%d+ gifts put back.* %d%d+ crashes: no violation",
+      output
+    )
     assert.same({ 0, output }, { status, (simulate(4000, 1)) })
   end)
 
@@ -15,11 +18,7 @@ describe("the simulation", function()
     assert.matches("no violation", (simulate(16, 3, "sweep")))
   end)
 
-  it("finds none where a lease is taken while an update settles a trade #once", function()
-    assert.matches("no violation", (simulate(200, 1057)))
-  end)
-
-  for _, safeguard in ipairs({ "fence", "epoch", "ids", "write_ids" }) do
+  for _, safeguard in ipairs({ "fence", "epoch", "ids", "write_ids", "refusal", "caller" }) do
     it("finds one without the safeguard " .. safeguard .. " #once", function()
       local output, status = simulate(200000, 1, safeguard)
       assert.matches(

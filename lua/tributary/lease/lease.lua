@@ -92,7 +92,7 @@ function Lease:once(operation_id, fn, options)
 end
 
 ---Saves the state and sends the message to an entity of the same type: both or neither. Change the
----state, and call it without yielding between.
+---state, and call it without yielding between. After `too_large`, put the gift back before yielding.
 ---@param entity_id string
 ---@param message any
 ---@param options? tributary.CallOptions

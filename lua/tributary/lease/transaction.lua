@@ -4,6 +4,7 @@ local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
 local claims = require("tributary.lease.claims")
 local core = require("tributary.core")
+local Event = require("tributary.driver.event")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local Line = require("tributary.driver.line")
@@ -22,9 +23,15 @@ local tables = require("tributary.support.tables")
 ---@field is_prepared boolean?
 ---@field has_ended boolean?
 ---@field failure tributary.Failure? if it ended without a commit
+---@field caller tributary.Call? while that is still waiting for it
+---@field refusal tributary.Failure? the mailbox is full, and the caller has yet to hear it
+---@field withdrawn tributary.Event?
 ---@field forwarded table<any, true> the others that were rolled forward as anyone might
 local Transaction = {}
 Transaction.__index = Transaction
+
+-- How long others wait for a caller to hear a refusal. It may have been killed.
+local CALLER_SECONDS = 1
 
 local FOR_GOOD = {
   argument = true,
@@ -113,6 +120,36 @@ function Transaction:abort(cause)
   Call.detach(function()
     self:clear_away()
   end)
+end
+
+---The caller is leaving, and will not yield before it has put a refused gift back. So the lease can
+---stand, unless a later transaction has encoded the state without that gift.
+function Transaction:part_with_caller()
+  self.caller = nil
+  if self.refusal and self.holders[1].queue[2] then
+    self:abort(self.refusal)
+  elseif self.refusal and not self.has_ended then
+    self.failure = self.refusal
+    self:leave_queues()
+  end
+  if self.withdrawn then
+    self.withdrawn:set()
+  end
+end
+
+---Until its caller has heard the refusal, the state lacks the gift, and must not be saved.
+---@private
+---@param call tributary.Call
+---@return tributary.Failure?
+function Transaction:await_caller(call)
+  local briefly = call:inner_options()
+  briefly.timeout, self.withdrawn =
+    math.min(briefly.timeout, CALLER_SECONDS), self.withdrawn or Event.new()
+  local _, _, failure = Call.begin(briefly):wait(self.withdrawn, "behind a refused message")
+  if failure and call:is_over() then
+    return failure
+  end
+  self:abort(self.refusal)
 end
 
 ---@private
@@ -230,11 +267,14 @@ function Transaction:run(call)
   return select(
     3,
     Line.of(first.kind.lines, self, call):run(call, function()
-      local failure
-      if not self.has_ended and not self.is_prepared then
+      local failure = self.refusal
+      if not self.has_ended and not self.is_prepared and not failure then
         failure = self:find_loss() or self:prepare(call)
       end
-      if not self.has_ended and not failure then
+      if failure and failure.reason == "mailbox" and self.caller then
+        self.refusal = failure
+        return
+      elseif not self.has_ended and not failure then
         failure = self:commit(call)
       end
       local may_commit = self.is_prepared and first:is_in_doubt() and not first.ended
@@ -265,8 +305,9 @@ end
 ---@param call tributary.Call
 ---@return tributary.Failure? failure if it has not ended
 function Transaction:finish(call)
-  while not self.has_ended do
-    local failure = self:first_in_the_way():run(call)
+  while not self.has_ended and not (self.refusal and call == self.caller) do
+    local first = self:first_in_the_way()
+    local failure = (first.refusal and first.await_caller or first.run)(first, call)
     if failure and not self.has_ended then
       return failure
     end

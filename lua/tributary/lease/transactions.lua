@@ -64,8 +64,10 @@ function transactions.run(call, holders, target, letter)
     transaction:abort(refusal)
   end
 
+  transaction.caller = call
   local unfinished, first = transaction:finish(call), holders[1]
-  if unfinished then
+  transaction:part_with_caller()
+  if unfinished and not transaction.has_ended then
     first.holdings:wake(first)
     return failures.unknown(unfinished)
   elseif transaction.failure then
