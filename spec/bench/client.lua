@@ -5,9 +5,9 @@ local tributary = require("tributary")
 
 local IN_FLIGHT = 64
 
-local function run_on(driver, work, count)
-  if driver == "loop" then
-    local loop, tasks = tributary.loop({ max_in_flight = IN_FLIGHT }), {}
+local function run_on(loop, work, count)
+  if loop then
+    local tasks = {}
     for position = 1, IN_FLIGHT do
       tasks[position] = loop:spawn(work, count / IN_FLIGHT)
     end
@@ -15,7 +15,6 @@ local function run_on(driver, work, count)
     for _, task in ipairs(tasks) do
       task:result()
     end
-    loop:close()
   else
     work(count)
   end
@@ -64,8 +63,10 @@ return function(driver, connection_string, container_id, stream, operation, size
       assert(act(own))
     end
   end
-  run_on(driver, work, count / 4)
+  -- One loop for both, so that the handshakes are part of warming up, as they are for the others.
+  local loop = driver == "loop" and tributary.loop({ max_in_flight = IN_FLIGHT })
+  run_on(loop, work, count / 4)
   local cpu, wall = os.clock(), tributary.now()
-  run_on(driver, work, count)
+  run_on(loop, work, count)
   return ("%f %f %d"):format(os.clock() - cpu, tributary.now() - wall, memory("VmHWM"))
 end

@@ -92,7 +92,7 @@ local MORE_HEADERS = {
   ),
 }
 
-local function floor_client(http_version)
+local function floor_client(http_version, in_flight)
   return function(workload, count)
     local url = ("%s/dbs/bench/colls/%s/docs%s"):format(
       server.endpoint,
@@ -102,6 +102,7 @@ local function floor_client(http_version)
     local command = shell.command(
       ".build/spec-5.4/spec/bench_floor",
       http_version,
+      in_flight,
       url,
       workload.operation,
       workload.size,
@@ -120,12 +121,13 @@ local function chosen(all, pattern)
 end
 
 local clients = chosen({
-  { name = "Bare libcurl, HTTP/2", run = floor_client("2"), is_bare = true },
-  { name = "Bare libcurl", run = floor_client("1.1"), is_bare = true },
+  { name = "Bare libcurl, HTTP/2", run = floor_client("2", 1), is_bare = true },
+  { name = "Bare libcurl", run = floor_client("1.1", 1), is_bare = true },
   { name = "Lua 5.4, blocking", run = lua_client("lua5.4", "blocking") },
   { name = "LuaJIT, blocking", run = lua_client("luajit", "blocking") },
   { name = "nginx, one at a time", run = nginx_client },
   { name = "SDK, one at a time", run = sdk_client(1), counts = SDK_COUNTS },
+  { name = "Bare libcurl, 64 at a time", run = floor_client("1.1", 64), is_bare = true },
   { name = "Lua 5.4, loop of 64", run = lua_client("lua5.4", "loop") },
   { name = "LuaJIT, loop of 64", run = lua_client("luajit", "loop") },
   { name = "SDK, 64 at a time", run = sdk_client(64), counts = SDK_COUNTS },
