@@ -64,16 +64,26 @@ static int open_attempt(lua_State *L) {
     return 6;
 }
 
+/* A cosocket takes only strings. The reply's buffer is idle, and is one that goes round. */
+static void push_whole(lua_State *L, trb_body body, trb_reply *reply) {
+    size_t room = trb_body_size(&body) + 1;
+    if (!reply->body.data && reply->spares) reply->body = trb_spares_borrow(reply->spares, room);
+    char *whole = trb_buffer_reserve(&reply->body, room);
+    if (whole) lua_pushlstring(L, whole, trb_body_take(&body, whole, room));
+    else luaL_error(L, "not enough memory");
+}
+
 /* () -> head, body. From here on the request counts as sent. */
 static int take_bytes(lua_State *L) {
     trb_lua_attempt *attempt = check_open(L);
-    trb_text body = attempt->request->body;
+    trb_body body = attempt->request->body;
     trb_buffer *head = &attempt->wire.line; /* idle until the reply starts */
     trb_wire_add_head(head, attempt->request);
     if (head->failed) return luaL_error(L, "not enough memory");
     lua_pushlstring(L, head->data, head->size);
     trb_buffer_wipe(head);
-    lua_pushlstring(L, body.data ? body.data : "", body.size);
+    if (body.payload.data) push_whole(L, body, attempt->reply);
+    else lua_pushlstring(L, body.head.data ? body.head.data : "", body.head.size);
     attempt->reply->sent = true;
     return 2;
 }

@@ -13,6 +13,7 @@ typedef struct {
     trb_account *account;
     trb_initializer *initializer; /* optional */
     const trb_lua_row *row;
+    int pinned; /* or 0 */
 } exchange_box;
 
 static exchange_box *check_exchange(lua_State *L) {
@@ -21,15 +22,16 @@ static exchange_box *check_exchange(lua_State *L) {
     return box;
 }
 
-static void release(exchange_box *box) {
+static void release(lua_State *L, exchange_box *box) {
     trb_lua_close_attempt(&box->attempt);
     trb_initializer_free(box->initializer);
     trb_exchange_free(box->exchange);
+    if (box->pinned) luaL_unref(L, LUA_REGISTRYINDEX, box->pinned);
     *box = (exchange_box){0};
 }
 
 static int finalize(lua_State *L) {
-    release(luaL_checkudata(L, 1, EXCHANGE));
+    release(L, luaL_checkudata(L, 1, EXCHANGE));
     return 0;
 }
 
@@ -52,7 +54,11 @@ static trb_status begin(lua_State *L, int table, exchange_box *box, trb_error *e
     const trb_lua_handle *handle = trb_lua_object_field(L, table, "container", TRB_LUA_CONTAINER);
     luaL_argcheck(L, !handle || handle->account == box->account, table,
                   "container of another account");
-    trb_lua_request request = {L, table, box->exchange, .initializer = &box->initializer,
+    trb_lua_request request = {L,
+                               table,
+                               box->exchange,
+                               .initializer = &box->initializer,
+                               .pinned = &box->pinned,
                                .error = error};
     request.operation = (trb_operation){
         .kind = box->row->kind,
@@ -96,7 +102,7 @@ static int new_exchange(lua_State *L) {
     box->account = account;
     box->exchange = trb_exchange_new(account, &policy, deadline);
     if ((box->exchange ? begin(L, 2, box, &error) : TRB_OUT_OF_MEMORY(&error)) != TRB_OK) {
-        release(box);
+        release(L, box);
         return trb_lua_fail(L, &error);
     }
     box->attempt.make = make_request;
@@ -190,7 +196,7 @@ static int finish(lua_State *L) {
         results = trb_lua_fail(L, &outcome->error);
         set_details(L, outcome);
     }
-    release(box);
+    release(L, box);
     return results;
 }
 

@@ -75,7 +75,7 @@ static trb_status fill(lua_State *L, request_box *box, trb_error *error) {
     }
     trb_buffer_add(&box->body, body);
     request->method = body.data ? "POST" : "GET";
-    request->body = body.data ? trb_buffer_text(&box->body) : TRB_NO_TEXT;
+    request->body.head = body.data ? trb_buffer_text(&box->body) : TRB_NO_TEXT;
     request->timeout = request->connect_timeout = request->patience = luaL_checknumber(L, 4);
     return request->url.failed || request->headers.failed || box->body.failed
                ? TRB_OUT_OF_MEMORY(error)

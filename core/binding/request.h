@@ -15,6 +15,7 @@ typedef struct {
     trb_operation operation; /* starts with its kind, its container and the fields that all take */
     trb_digits id;           /* room for the operation's item id */
     trb_initializer **initializer;
+    int *pinned; /* a reference in the registry, which the exchange drops when it ends */
     trb_error *error;
 } trb_lua_request;
 

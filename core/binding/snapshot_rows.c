@@ -5,7 +5,11 @@
 #include "model/document.h"
 #include "support/base64.h"
 
-enum { ROOM_FOR_DOCUMENT_FIELDS = 1024 };
+enum {
+    ROOM_FOR_DOCUMENT_FIELDS = 1024,
+    /* libcurl sends a body of up to 64 KiB in one write with its head, if it has all of it. */
+    LARGEST_INLINE_PAYLOAD = 46 * 1024,
+};
 
 static const trb_lua_key *key_of(const trb_lua_request *request) {
     const trb_lua_key *key =
@@ -33,11 +37,19 @@ static trb_status write_address(trb_lua_request *request) {
 static trb_status write_document(trb_lua_request *request) {
     TRB_TRY(write_address(request));
     request->operation.minimal_reply = true;
-    trb_envelope envelope =
-        trb_lua_read_envelope(request->L, trb_lua_push_request_field(request, "document"));
-    size_t size = trb_base64_size(envelope.data.size) + ROOM_FOR_DOCUMENT_FIELDS;
+    int document = trb_lua_push_request_field(request, "document");
+    trb_envelope envelope = trb_lua_read_envelope(request->L, document);
+    size_t size = ROOM_FOR_DOCUMENT_FIELDS, *gap = NULL;
+    if (envelope.data.size > LARGEST_INLINE_PAYLOAD) {
+        lua_getfield(request->L, document, "data");
+        request->operation.payload = envelope.data = trb_lua_check_text(request->L, -1);
+        *request->pinned = luaL_ref(request->L, LUA_REGISTRYINDEX);
+        gap = &request->operation.payload_at;
+    } else {
+        size += trb_base64_size(envelope.data.size);
+    }
     return trb_document_write(&key_of(request)->key, &envelope,
-                              trb_exchange_body(request->exchange, size), request->error);
+                              trb_exchange_body(request->exchange, size), gap, request->error);
 }
 
 static trb_status write_deletions(trb_lua_request *request) {

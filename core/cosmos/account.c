@@ -4,8 +4,6 @@
 
 #include "cosmos/connection_string.h"
 
-enum { SMALLEST_SPARE = 1024, MAX_SPARE_BYTES = 8 * 1024 * 1024 };
-
 static trb_status set_up(trb_account *account, const trb_account_options *options,
                          trb_error *error) {
     trb_endpoint endpoint;
@@ -55,7 +53,7 @@ void trb_account_close(trb_account *account) {
     account->closed = true;
     trb_credential_wipe(&account->credential);
     for (size_t i = 0; i < TRB_KEPT_BUFFERS; i++) trb_buffer_wipe(&account->kept[i]);
-    while (account->spare_count > 0) trb_buffer_free(&account->spares[--account->spare_count]);
+    trb_spares_free(&account->spares);
 }
 
 void trb_account_release(trb_account *account) {
@@ -83,31 +81,4 @@ trb_status trb_account_container(trb_account *account, trb_text database_id, trb
     (*container)->next = account->containers;
     account->containers = *container;
     return TRB_OK;
-}
-
-trb_buffer trb_account_borrow_buffer(trb_account *account, size_t size) {
-    if (account->spare_count == 0 || size < SMALLEST_SPARE) return (trb_buffer){0};
-    trb_buffer *best = &account->spares[0];
-    for (size_t i = 1; i < account->spare_count; i++) {
-        trb_buffer *spare = &account->spares[i];
-        if (best->capacity < size ? spare->capacity > best->capacity
-                                  : spare->capacity >= size && spare->capacity < best->capacity)
-            best = spare;
-    }
-    trb_buffer borrowed = *best;
-    *best = account->spares[--account->spare_count];
-    return borrowed;
-}
-
-void trb_account_return_buffer(trb_account *account, trb_buffer *buffer) {
-    size_t total = buffer->capacity;
-    for (size_t i = 0; i < account->spare_count; i++) total += account->spares[i].capacity;
-    if (account->closed || buffer->capacity < SMALLEST_SPARE ||
-        account->spare_count == TRB_SPARE_BUFFERS || total > MAX_SPARE_BYTES) {
-        trb_buffer_free(buffer);
-        return;
-    }
-    trb_buffer_clear(buffer);
-    account->spares[account->spare_count++] = *buffer;
-    *buffer = (trb_buffer){0};
 }

@@ -6,6 +6,7 @@
 #include "cosmos/container.h"
 #include "cosmos/credential.h"
 #include "cosmos/regions.h"
+#include "support/spares.h"
 
 typedef struct {
     trb_text connection_string; /* when given, it supplies the endpoint, and may have the secret */
@@ -29,7 +30,7 @@ typedef struct {
     double request_charge;
 } trb_totals;
 
-enum { TRB_SPARE_BUFFERS = 8, TRB_KEPT_BUFFERS = 5 };
+enum { TRB_KEPT_BUFFERS = 5 };
 
 typedef struct {
     size_t references;
@@ -39,8 +40,7 @@ typedef struct {
     trb_regions regions;
     trb_container *containers;
     trb_totals totals;
-    trb_buffer spares[TRB_SPARE_BUFFERS];
-    size_t spare_count;
+    trb_spares spares;                 /* for bodies */
     trb_buffer kept[TRB_KEPT_BUFFERS]; /* an exchange's own, between exchanges */
 } trb_account;
 
@@ -56,10 +56,5 @@ void trb_account_close(trb_account *account);
 /* The same ids give the same container, which the account owns. */
 trb_status trb_account_container(trb_account *account, trb_text database_id, trb_text id,
                                  trb_container **container, trb_error *error);
-
-/* Body buffers go round, since touching a megabyte of fresh memory costs more than decoding it.
- * Borrowing gives the smallest spare that holds `size`, else the largest, else an empty buffer. */
-trb_buffer trb_account_borrow_buffer(trb_account *account, size_t size);
-void trb_account_return_buffer(trb_account *account, trb_buffer *buffer);
 
 #endif

@@ -32,26 +32,30 @@ trb_exchange *trb_exchange_new(trb_account *account, const trb_retry_policy *pol
     exchange->account = account;
     exchange->policy = *policy;
     exchange->deadline = deadline;
+    exchange->reply.spares = &account->spares;
     trade_buffers(exchange);
     return exchange;
 }
 
 void trb_exchange_free(trb_exchange *exchange) {
     if (!exchange) return;
-    trb_account_return_buffer(exchange->account, &exchange->body);
-    trb_account_return_buffer(exchange->account, &exchange->reply.body);
+    if (!exchange->account->closed) {
+        trb_spares_return(&exchange->account->spares, &exchange->body);
+        trb_spares_return(&exchange->account->spares, &exchange->reply.body);
+    }
     trade_buffers(exchange);
     trb_account_release(exchange->account);
     trb_prepared_free(&exchange->operation);
     trb_prepared_free(&exchange->side_trip);
     trb_request_free(&exchange->request);
+    trb_buffer_free(&exchange->body);
     trb_reply_free(&exchange->reply);
     free(exchange);
 }
 
 trb_buffer *trb_exchange_body(trb_exchange *exchange, size_t expected_size) {
     if (!exchange->body.data)
-        exchange->body = trb_account_borrow_buffer(exchange->account, expected_size);
+        exchange->body = trb_spares_borrow(&exchange->account->spares, expected_size);
     trb_buffer_clear(&exchange->body);
     return &exchange->body;
 }
@@ -71,6 +75,8 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
                         exchange->body.size);
     if (exchange->outcome.attempts == 0) exchange->started = now;
     exchange->container = operation->container;
+    exchange->payload = operation->payload;
+    exchange->payload_at = operation->payload_at;
     exchange->phase = READY;
     exchange->purpose = OPERATION;
     exchange->may_resend =
@@ -181,7 +187,16 @@ static double patience(const trb_exchange *exchange, double remaining) {
         return remaining;
     double seconds = (is_reading(exchange) ? for_reads : for_writes)[silences];
     if (silences == 0) seconds = fmin(seconds, fmax(remaining / 2, is_reading(exchange) ? 0.5 : 2));
-    return seconds + (double)exchange->request.body.size / SLOWEST_UPLOAD;
+    return seconds + (double)trb_body_size(&exchange->request.body) / SLOWEST_UPLOAD;
+}
+
+static trb_body body_of(const trb_exchange *exchange) {
+    trb_text text = trb_buffer_text(&exchange->body);
+    if (exchange->purpose != OPERATION || text.size == 0) return (trb_body){0};
+    if (!exchange->payload.data) return (trb_body){.head = text};
+    return (trb_body){{text.data, exchange->payload_at},
+                      exchange->payload,
+                      trb_text_after(text, exchange->payload_at)};
 }
 
 const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
@@ -193,9 +208,7 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
         lane_ahead(exchange, now.monotonic))
         return NULL;
 
-    request->body = exchange->purpose == OPERATION && exchange->body.size > 0
-                        ? trb_buffer_text(&exchange->body)
-                        : TRB_NO_TEXT;
+    request->body = body_of(exchange);
     request->timeout = remaining;
     request->patience = route(exchange, now.monotonic) ? fmin(remaining / 3, REGION_SECONDS)
                                                        : patience(exchange, remaining);
@@ -206,8 +219,6 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
         trb_exchange_finish(exchange);
         return NULL;
     }
-    if (!exchange->reply.body.data && trb_operations[exchange->operation.kind].effect == TRB_READS)
-        exchange->reply.body = trb_account_borrow_buffer(account, SIZE_MAX);
     trb_reply_reset(&exchange->reply);
     exchange->phase = SENDING;
     exchange->token_generation = account->credential.generation;
@@ -218,7 +229,7 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
         exchange->pass = (trb_pass){.key = exchange->pass.key};
     }
     account->totals.requests++;
-    account->totals.bytes_sent += (int64_t)request->body.size;
+    account->totals.bytes_sent += (int64_t)trb_body_size(&request->body);
     return request;
 }
 

@@ -48,6 +48,8 @@ struct trb_exchange {
     trb_prepared operation;
     trb_prepared side_trip;
     trb_buffer body;
+    trb_text payload;
+    size_t payload_at;
     trb_request request;
     trb_reply reply;
     trb_response response;

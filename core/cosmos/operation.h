@@ -56,6 +56,9 @@ typedef struct {
     trb_text if_none_match;
     trb_text continuation;
     trb_text session_token;
+    /* Its base64 goes at that offset of the body. It is not copied, and outlasts the exchange. */
+    trb_text payload;
+    size_t payload_at;
     int64_t page_size;
     int64_t throughput;
     bool minimal_reply;

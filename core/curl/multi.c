@@ -34,6 +34,7 @@ struct trb_multi {
     bool timer_noted;
     double first_silence; /* no flight runs out of patience sooner */
     double polled_at;
+    size_t arrivals;
 };
 
 static int on_socket(CURL *easy, curl_socket_t socket, int what, void *context, void *assigned) {
@@ -153,7 +154,7 @@ bool trb_multi_start(trb_multi *multi, trb_connection *connection, const trb_req
         make_idle(flight);
         return false;
     }
-    flight->easy = trb_transfer_begin(flight->loan.transfer, request, reply);
+    flight->easy = trb_transfer_begin(flight->loan.transfer, request, reply, &multi->arrivals);
     if (!flight->easy || curl_easy_setopt(flight->easy, CURLOPT_PRIVATE, flight) != CURLE_OK ||
         curl_multi_add_handle(multi->handle, flight->easy) != CURLM_OK) {
         land(flight, CURLE_OUT_OF_MEMORY);
@@ -186,10 +187,14 @@ bool trb_multi_work(trb_multi *multi, int *socket) {
     short ready;
     *socket = -1;
     if (trb_sockets_next_ready(&multi->sockets, socket, &ready)) {
+        size_t arrivals = multi->arrivals;
         act(multi, *socket,
             (ready & (POLLIN | POLLHUP) ? CURL_CSELECT_IN : 0) |
                 (ready & POLLOUT ? CURL_CSELECT_OUT : 0) |
                 (ready & (POLLERR | POLLNVAL) ? CURL_CSELECT_ERR : 0));
+        /* libcurl reads one TLS record in a turn. Staying with a reply while it flows saves a poll
+         * for each, and few large replies are half read at once. */
+        if (multi->arrivals != arrivals) trb_sockets_repeat(&multi->sockets);
         return true;
     }
     if (!multi->timer_noted) return multi->first_silence <= multi->polled_at;

@@ -115,3 +115,10 @@ bool trb_sockets_next_ready(trb_sockets *sockets, int *socket, short *events) {
     }
     return false;
 }
+
+void trb_sockets_repeat(trb_sockets *sockets) {
+    struct pollfd *slot = &slots(sockets)[sockets->cursor - 1];
+    if (!(slot->events & POLLIN)) return;
+    slot->revents = POLLIN;
+    sockets->cursor--;
+}

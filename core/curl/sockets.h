@@ -26,6 +26,9 @@ bool trb_sockets_have_ready(const trb_sockets *sockets);
 /* Takes one that the last poll found ready. */
 bool trb_sockets_next_ready(trb_sockets *sockets, int *socket, short *events);
 
+/* Makes the one that was just taken the next again, if it is still watched for reading. */
+void trb_sockets_repeat(trb_sockets *sockets);
+
 /* One descriptor that is readable while any socket is ready, and from a ring to the next poll.
  * -1 where the system has none to give. */
 int trb_sockets_descriptor(trb_sockets *sockets);

@@ -21,7 +21,10 @@ struct trb_transfer {
     const trb_connection_options *options;
     const trb_trust *trust;
     int kind_of_endpoint; /* that `easy` is set up for, or -1 */
+    const trb_body *body;
+    trb_body unsent;
     trb_reply *reply;
+    size_t *arrivals;
     size_t last_reply_size;
     struct curl_slist headers[TRB_MAX_REQUEST_HEADERS + 1];
     char problem[CURL_ERROR_SIZE];
@@ -52,8 +55,23 @@ static size_t on_header(const char *line, size_t one, size_t size, void *context
 
 static size_t on_body(const char *bytes, size_t one, size_t size, void *context) {
     (void)one;
-    trb_reply *reply = ((trb_transfer *)context)->reply;
-    return reply && trb_reply_add_body(reply, (trb_text){bytes, size}) ? size : 0;
+    trb_transfer *transfer = context;
+    if (!transfer->reply) return 0;
+    ++*transfer->arrivals;
+    return trb_reply_add_body(transfer->reply, (trb_text){bytes, size}) ? size : 0;
+}
+
+static size_t on_room(char *out, size_t one, size_t room, void *context) {
+    (void)one;
+    return trb_body_take(&((trb_transfer *)context)->unsent, out, room);
+}
+
+/* libcurl only ever goes back to the start. */
+static int on_rewind(void *context, curl_off_t offset, int origin) {
+    (void)offset, (void)origin;
+    trb_transfer *transfer = context;
+    transfer->unsent = *transfer->body;
+    return CURL_SEEKFUNC_OK;
 }
 
 #define SET(option, value) (curl_easy_setopt(transfer->easy, CURLOPT_##option, value) == CURLE_OK)
@@ -75,7 +93,8 @@ static bool configure(trb_transfer *transfer, CURLSH *share) {
            SET(ERRORBUFFER, transfer->problem) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
            SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, transfer) &&
            SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, transfer) &&
-           SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, transfer) &&
+           SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, transfer) && SET(READFUNCTION, on_room) &&
+           SET(READDATA, transfer) && SET(SEEKFUNCTION, on_rewind) && SET(SEEKDATA, transfer) &&
            SET(SSL_VERIFYPEER, (long)verify) && SET(SSL_VERIFYHOST, verify ? 2L : 0L);
 }
 
@@ -119,27 +138,35 @@ static struct curl_slist *link_headers(trb_transfer *transfer, const trb_request
     return transfer->headers;
 }
 
+/* Without POSTFIELDS, libcurl asks `on_room` for the body. */
+static bool set_body(trb_transfer *transfer, const trb_body *body) {
+    transfer->body = body;
+    transfer->unsent = *body;
+    if (!body->head.data) return SET(HTTPGET, 1L);
+    return SET(POSTFIELDSIZE_LARGE, (curl_off_t)trb_body_size(body)) &&
+           SET(POSTFIELDS, body->payload.data ? NULL : body->head.data);
+}
+
 static bool set_request(trb_transfer *transfer, const trb_request *request) {
-    bool sends_much = request->body.size > SMALL_BUFFER_BYTES;
+    bool sends_much = trb_body_size(&request->body) > SMALL_BUFFER_BYTES;
     bool receives_much = !sends_much && transfer->last_reply_size > SMALL_BUFFER_BYTES;
     /* These are only hints, and libcurl refuses one while it still has the last buffer. */
     (void)SET(BUFFERSIZE, receives_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES);
     (void)SET(UPLOAD_BUFFERSIZE, sends_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES);
     return SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
-           (request->body.data ? SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size) &&
-                                     SET(POSTFIELDS, request->body.data)
-                               : SET(HTTPGET, 1L)) &&
-           SET(CUSTOMREQUEST, request->method) &&
+           set_body(transfer, &request->body) && SET(CUSTOMREQUEST, request->method) &&
            SET(TIMEOUT_MS, (long)trb_milliseconds(request->timeout)) &&
            SET(CONNECTTIMEOUT_MS, (long)trb_milliseconds(request->connect_timeout));
 }
 
-CURL *trb_transfer_begin(trb_transfer *transfer, const trb_request *request, trb_reply *reply) {
+CURL *trb_transfer_begin(trb_transfer *transfer, const trb_request *request, trb_reply *reply,
+                         size_t *arrivals) {
     if (!set_endpoint(transfer, &request->endpoint) || !set_request(transfer, request)) {
         trb_reply_fail(reply, TRB_REPLY_MISCONFIGURED, "libcurl refused an option");
         return NULL;
     }
     transfer->reply = reply;
+    transfer->arrivals = arrivals;
     transfer->problem[0] = '\0';
     return transfer->easy;
 }

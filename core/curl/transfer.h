@@ -23,8 +23,9 @@ trb_transfer *trb_transfer_new(const trb_connection_options *options, const trb_
 void trb_transfer_free(trb_transfer *transfer);
 
 /* The request and the reply are borrowed from one call to the other. After NULL, the reply has
- * failed, and the transfer is over. */
-CURL *trb_transfer_begin(trb_transfer *transfer, const trb_request *request, trb_reply *reply);
+ * failed, and the transfer is over. `*arrivals` goes up with each piece of the reply's body. */
+CURL *trb_transfer_begin(trb_transfer *transfer, const trb_request *request, trb_reply *reply,
+                         size_t *arrivals);
 void trb_transfer_end(trb_transfer *transfer, CURLcode result);
 
 #endif

@@ -2,8 +2,9 @@
 #ifndef TRB_MESSAGE_H
 #define TRB_MESSAGE_H
 
+#include "http/body.h"
 #include "http/endpoint.h"
-#include "support/buffer.h"
+#include "support/spares.h"
 
 enum {
     TRB_MAX_REQUEST_HEADERS = 24,
@@ -17,8 +18,8 @@ typedef struct {
     trb_endpoint endpoint;
     trb_buffer url;     /* the origin, the path, and a NUL */
     trb_buffer headers; /* "name: value" lines, each closed by a NUL */
-    trb_text body;      /* borrowed; not given for GET and DELETE */
-    double timeout;     /* seconds for the whole attempt */
+    trb_body body;
+    double timeout; /* seconds for the whole attempt */
     double connect_timeout;
     double patience; /* seconds without a byte of the reply, after which the attempt is given up */
 } trb_request;
@@ -49,6 +50,7 @@ typedef struct {
     trb_buffer headers; /* "name: value" lines, each closed by a line feed */
     size_t header_bytes;
     trb_buffer body;
+    trb_spares *spares; /* optional: the body borrows from them when its first byte comes */
     char problem[384];
 } trb_reply;
 

@@ -10,9 +10,9 @@ void trb_wire_add_head(trb_buffer *out, const trb_request *request) {
         trb_buffer_add_string(out, "\r\n");
         trb_buffer_add(out, trb_text_cut(&rest, '\0'));
     }
-    if (request->body.data) {
+    if (request->body.head.data) {
         trb_buffer_add_string(out, "\r\nContent-Length: ");
-        trb_buffer_add_integer(out, (int64_t)request->body.size);
+        trb_buffer_add_integer(out, (int64_t)trb_body_size(&request->body));
     }
     trb_buffer_add_string(out, "\r\n\r\n");
 }

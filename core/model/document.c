@@ -79,9 +79,10 @@ trb_status trb_document_check(const trb_snapshot_key *key, const trb_envelope *e
 }
 
 trb_status trb_document_write(const trb_snapshot_key *key, const trb_envelope *envelope,
-                              trb_buffer *out, trb_error *error) {
+                              trb_buffer *out, size_t *gap, trb_error *error) {
     TRB_TRY(begin(out, key, envelope, error));
-    trb_base64_encode(out, envelope->data);
+    if (gap) *gap = out->size;
+    else trb_base64_encode(out, envelope->data);
     add_tail(out, envelope);
     return trb_buffer_status(out, error);
 }

@@ -14,8 +14,9 @@ enum { TRB_MAX_DOCUMENT_BYTES = 2 * 1024 * 1024 };
 trb_status trb_document_check(const trb_snapshot_key *key, const trb_envelope *envelope,
                               trb_error *error);
 
+/* With `gap`, it leaves the payload's base64 out, and tells at which offset that belongs. */
 trb_status trb_document_write(const trb_snapshot_key *key, const trb_envelope *envelope,
-                              trb_buffer *out, trb_error *error);
+                              trb_buffer *out, size_t *gap, trb_error *error);
 
 /* The text points into the JSON that was read. */
 typedef struct {

@@ -5,12 +5,9 @@
 
 #include "support/avx2.h"
 
-void trb_base64_encode_portable(trb_buffer *out, trb_text bytes) {
-    out->failed |= bytes.size > INT_MAX / 2;
-    char *room = trb_buffer_reserve(out, trb_base64_size(bytes.size) + 1);
-    if (room)
-        out->size += (size_t)EVP_EncodeBlock((unsigned char *)room,
-                                             (const unsigned char *)bytes.data, (int)bytes.size);
+size_t trb_base64_write_portable(trb_text bytes, char *out) {
+    return (size_t)EVP_EncodeBlock((unsigned char *)out, (const unsigned char *)bytes.data,
+                                   (int)bytes.size);
 }
 
 /* EVP_DecodeBlock skips outer white space, takes '=' anywhere, and counts padding as data. */
@@ -29,12 +26,16 @@ bool trb_base64_decode_portable(trb_text text, char *out, size_t *size) {
     return true;
 }
 
+size_t trb_base64_write(trb_text bytes, char *out) {
+    size_t taken = trb_avx2_base64_encode(bytes, out);
+    size_t written = taken / 3 * 4;
+    return written + trb_base64_write_portable(trb_text_after(bytes, taken), out + written);
+}
+
 void trb_base64_encode(trb_buffer *out, trb_text bytes) {
+    out->failed |= bytes.size > INT_MAX / 2;
     char *room = trb_buffer_reserve(out, trb_base64_size(bytes.size) + 1);
-    if (!room) return;
-    size_t taken = trb_avx2_base64_encode(bytes, room);
-    out->size += taken / 3 * 4;
-    trb_base64_encode_portable(out, trb_text_after(bytes, taken));
+    if (room) out->size += trb_base64_write(bytes, room);
 }
 
 bool trb_base64_decode(trb_text text, char *out, size_t *size) {

@@ -1,5 +1,6 @@
 /* The vector code, with the portable code as its oracle. */
 #include "harness.h"
+#include "http/body.h"
 #include "model/document.h"
 #include "support/base64.h"
 
@@ -12,13 +13,18 @@ static trb_text random_bytes(char *out, size_t size, unsigned ones) {
     return (trb_text){out, size};
 }
 
+static void encode_portably(trb_buffer *out, trb_text bytes) {
+    out->size +=
+        trb_base64_write_portable(bytes, trb_buffer_reserve(out, trb_base64_size(bytes.size) + 1));
+}
+
 TEST(encodes_and_decodes_every_length_as_the_portable_code_does) {
     char storage[LONGEST];
     for (size_t size = 0; size < LONGEST; size++) {
         trb_text bytes = random_bytes(storage, size, 0);
         trb_buffer fast = {0}, portable = {0};
         trb_base64_encode(&fast, (trb_text){against_a_wall(bytes), size});
-        trb_base64_encode_portable(&portable, bytes);
+        encode_portably(&portable, bytes);
         assert_true(trb_text_equal(trb_buffer_text(&fast), trb_buffer_text(&portable)));
 
         char *in_place = against_a_wall(trb_buffer_text(&fast));
@@ -27,6 +33,29 @@ TEST(encodes_and_decodes_every_length_as_the_portable_code_does) {
         assert_true(trb_text_equal((trb_text){in_place, decoded}, bytes));
         trb_buffer_free(&fast);
         trb_buffer_free(&portable);
+    }
+}
+
+TEST(a_body_is_the_same_in_pieces_of_any_size) {
+    char storage[LONGEST] = {0};
+    for (size_t size = 0; size < 100; size++) {
+        trb_body body = {TRB_TEXT("{\"data\":\""), random_bytes(storage, size, 0), TRB_TEXT("\"}")};
+        trb_buffer whole = {0};
+        trb_buffer_add(&whole, body.head);
+        encode_portably(&whole, body.payload);
+        trb_buffer_add(&whole, body.tail);
+        assert_int_equal(trb_body_size(&body), whole.size);
+        for (size_t room = 5; room <= whole.size + 1; room++) {
+            char *out = against_a_wall((trb_text){storage, room});
+            trb_body rest = body;
+            size_t at = 0;
+            for (size_t taken; (taken = trb_body_take(&rest, out, room)) > 0; at += taken) {
+                assert_memory_equal(out, whole.data + at, taken);
+                assert_true(room <= whole.size || taken == whole.size);
+            }
+            assert_int_equal(at, whole.size);
+        }
+        trb_buffer_free(&whole);
     }
 }
 
@@ -62,7 +91,7 @@ TEST(reads_a_payload_however_its_json_is_escaped) {
         trb_text bytes = random_bytes(
             storage, next_random() % (round < 500 ? SEVERAL_CHUNKS : LONGEST), round % 9);
         trb_buffer base64 = {0}, escaped = {0};
-        trb_base64_encode_portable(&base64, bytes);
+        encode_portably(&base64, bytes);
         for (size_t i = 0; i < base64.size; i++) {
             char c = base64.data[i];
             if (c == '/' && round % 2 == 0) trb_buffer_add_string(&escaped, "\\/");
@@ -95,6 +124,7 @@ TEST(refuses_other_escapes_at_any_position) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(encodes_and_decodes_every_length_as_the_portable_code_does),
+        cmocka_unit_test(a_body_is_the_same_in_pieces_of_any_size),
         cmocka_unit_test(takes_only_the_64_digits_at_any_position),
         cmocka_unit_test(reads_a_payload_however_its_json_is_escaped),
         cmocka_unit_test(refuses_other_escapes_at_any_position),
