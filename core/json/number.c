@@ -40,14 +40,21 @@ static mantissa mantissa_of(trb_text number) {
     return found;
 }
 
+/* Here "%g" has no exponent, and its digits are the shortest: those differ only at subnormals, and
+ * at powers of two that need 16 digits. */
+static bool is_ordinary(double value) { return fabs(value) >= 1e-4 && fabs(value) < 1e15; }
+
 bool trb_json_to_double(trb_text number, double *value) {
     if (!trb_decimal_read(number.data, number.size, value)) return false;
     if (number.size <= DBL_DIG && isnormal(*value)) return true;
+    char text[TRB_DECIMAL_ROOM];
+    if (is_ordinary(*value) &&
+        trb_text_equal(number, (trb_text){text, trb_decimal_write_shortest(*value, text)}))
+        return true;
+
     mantissa given = mantissa_of(number);
     if (given.count == 0 || (given.count <= DBL_DIG && isnormal(*value))) return true;
     if (given.count > DBL_DECIMAL_DIG) return false;
-
-    char text[TRB_DECIMAL_ROOM];
     size_t size = trb_decimal_write(*value, (int)given.count, text);
     mantissa kept = mantissa_of((trb_text){text, size});
     return kept.count == given.count && memcmp(kept.digits, given.digits, given.count) == 0;
@@ -76,10 +83,7 @@ double trb_json_nearest_double(trb_text number) {
 }
 
 static size_t write_double(double value, char *out) {
-    /* Here "%g" has no exponent, and its digits are the shortest: those differ only at subnormals,
-     * and at powers of two that need 16 digits. */
-    if (value == 0 || (fabs(value) >= 1e-4 && fabs(value) < 1e15))
-        return trb_decimal_write_shortest(value, out);
+    if (value == 0 || is_ordinary(value)) return trb_decimal_write_shortest(value, out);
     for (int digits = DBL_DIG;; digits++) {
         double again;
         size_t size = trb_decimal_write(value, digits, out);

@@ -57,26 +57,29 @@ static trb_json_token read_number(trb_json_reader *reader) {
 }
 
 /* A quote ends the string unless an odd number of backslashes stands before it. */
-static trb_json_token read_string(trb_json_reader *reader) {
-    const char *start = reader->at;
-    size_t left = (size_t)(reader->end - start);
-    reader->at += trb_json_plain_size(
-        (trb_text){start, left < LONGEST_PLAIN_SCAN ? left : LONGEST_PLAIN_SCAN});
-    reader->was_plain = take(reader, '"');
-    if (reader->was_plain)
-        return (trb_json_token){TRB_JSON_STRING, trb_text_between(start, reader->at - 1)};
+static trb_text read_rest_of_string(trb_json_reader *reader, const char *start) {
     for (;;) {
         const char *quote = memchr(reader->at, '"', (size_t)(reader->end - reader->at));
         if (!quote) {
             reader->at = reader->end;
-            return invalid(reader, "a string is not closed");
+            return invalid(reader, "a string is not closed").raw;
         }
         const char *run = quote;
         while (run > start && run[-1] == '\\') run--;
         reader->at = quote + 1;
-        if ((quote - run) % 2 == 0)
-            return (trb_json_token){TRB_JSON_STRING, trb_text_between(start, quote)};
+        if ((quote - run) % 2 == 0) return trb_text_between(start, quote);
     }
+}
+
+/* It gives no text after a problem. */
+static inline trb_text read_string(trb_json_reader *reader) {
+    const char *start = reader->at;
+    size_t left = (size_t)(reader->end - start);
+    size_t size = trb_json_plain_size(
+        (trb_text){start, left < LONGEST_PLAIN_SCAN ? left : LONGEST_PLAIN_SCAN});
+    reader->at += size;
+    reader->was_plain = take(reader, '"');
+    return reader->was_plain ? (trb_text){start, size} : read_rest_of_string(reader, start);
 }
 
 static trb_json_token enter(trb_json_reader *reader, trb_json_kind kind) {
@@ -89,7 +92,10 @@ static trb_json_token enter(trb_json_reader *reader, trb_json_kind kind) {
 trb_json_token trb_json_read(trb_json_reader *reader) {
     if (reader->problem) return invalid(reader, reader->problem);
     skip_space(reader);
-    if (take(reader, '"')) return read_string(reader);
+    if (take(reader, '"')) {
+        trb_text raw = read_string(reader);
+        return (trb_json_token){raw.data ? TRB_JSON_STRING : TRB_JSON_INVALID, raw};
+    }
     if (reader->at < reader->end && trb_is_digit(*reader->at)) return read_number(reader);
     if (take(reader, '{')) return enter(reader, TRB_JSON_OBJECT);
     if (take(reader, '[')) return enter(reader, TRB_JSON_ARRAY);
@@ -122,7 +128,7 @@ bool trb_json_next_element(trb_json_reader *reader) { return has_next(reader, ']
 bool trb_json_next_member(trb_json_reader *reader, trb_text *raw_name) {
     if (!has_next(reader, '}') || !expect(reader, '"', "a name in double quotes is expected"))
         return false;
-    *raw_name = read_string(reader).raw;
+    *raw_name = read_string(reader);
     return expect(reader, ':', "a colon is expected");
 }
 

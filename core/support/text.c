@@ -55,7 +55,8 @@ bool trb_text_to_natural(trb_text text, int64_t *value) {
     if (text.size == 0) return false;
     for (size_t i = 0; i < text.size; i++) {
         int digit = text.data[i] - '0';
-        if (!trb_is_digit(text.data[i]) || total > (INT64_MAX - digit) / 10) return false;
+        if (!trb_is_digit(text.data[i])) return false;
+        if (total >= INT64_MAX / 10 && total > (INT64_MAX - digit) / 10) return false;
         total = total * 10 + digit;
     }
     *value = total;

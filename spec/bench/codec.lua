@@ -5,7 +5,7 @@ local json = require("tributary").json
 local new_player = require("spec.support.player")
 local report = require("spec.bench.report")
 
-local ROUNDS, ROWS_IN_A_ROUND = 21, 28000
+local ROUNDS, ROWS_IN_A_ROUND = 101, 8000
 
 local function microseconds(cases, times)
   local samples, medians = {}, {}

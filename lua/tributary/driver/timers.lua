@@ -20,21 +20,25 @@ end
 ---@param wait tributary.Timed
 ---@param slot integer
 function Timers:settle(wait, slot)
-  local parent = floor(slot / 2)
-  while slot > 1 and self[parent].due > wait.due do
-    self[slot], self[parent].slot = self[parent], slot
-    slot, parent = parent, floor(parent / 2)
-  end
-  while self[slot * 2] do
-    local child = slot * 2
-    if self[child + 1] and self[child + 1].due < self[child].due then
-      child = child + 1
-    end
-    if self[child].due >= wait.due then
+  local due = wait.due
+  while slot > 1 do
+    local above = floor(slot / 2)
+    local parent = self[above]
+    if parent.due <= due then
       break
     end
-    self[slot], self[child].slot = self[child], slot
-    slot = child
+    self[slot], parent.slot, slot = parent, slot, above
+  end
+  while true do
+    local below = slot * 2
+    local child, sibling = self[below], self[below + 1]
+    if sibling and sibling.due < child.due then
+      below, child = below + 1, sibling
+    end
+    if not child or child.due >= due then
+      break
+    end
+    self[slot], child.slot, slot = child, slot, below
   end
   self[slot], wait.slot = wait, slot
 end

@@ -26,6 +26,11 @@ function Queue:pop()
   local arriving, leaving = self.arriving, self.leaving
   if leaving[1] == nil then
     local count = #arriving
+    if count <= 1 then
+      local value = arriving[1]
+      arriving[1] = nil
+      return value
+    end
     for position = count, 1, -1 do
       leaving[count - position + 1], arriving[position] = arriving[position], nil
     end
