@@ -47,11 +47,15 @@ local function envelope_of(fields)
   if not key or not data then
     return nil, message or "its data is not base64"
   end
-  return new_envelope({
+  local envelope, problem = new_envelope({
     data = data,
     data_content_type = fields.data_content_type or nil,
     data_size_bytes = fields.data_size_bytes or nil,
   })
+  if envelope then
+    envelope.key = key
+  end
+  return envelope, problem
 end
 
 ---@param file file*
@@ -82,7 +86,6 @@ local function envelopes_of(file, stores)
           envelope, problem = envelope_of(fields)
         end
         if envelope then
-          envelope.key = core.parse_snapshot_key(fields.key)
           return envelope
         elseif problem then
           report(problem)

@@ -1,10 +1,10 @@
+local key_parts = require("tributary.support.key_parts")
 local survey = require("tributary.cli.survey")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 local times = require("tributary.cli.times")
 local tributary = require("tributary")
 
-local PARTS = { "brook_name", "snapshot_storage_name", "entity_id", "reducers_hash" }
 local HEADINGS = {
   brook_name = "BROOK",
   snapshot_storage_name = "STORAGE NAME",
@@ -23,11 +23,9 @@ local ORDERS =
 
 ---@return table[] rows, string[] columns
 local function streams(arguments, stores, store)
-  local rows, columns = survey.streams(stores, store), { PARTS[1], PARTS[2], PARTS[3], PARTS[4] }
-  for _, row in ipairs(rows) do
-    for _, part in ipairs(PARTS) do
-      row[part] = row.stream[part]
-    end
+  local rows, columns = survey.streams(stores, store), tables.merge(key_parts.NAMES)
+  for position, row in ipairs(rows) do
+    rows[position] = tables.merge(row, key_parts.of(row.stream))
   end
   for _, column in
     ipairs(arguments.long and { "version", "snapshots", "data_size_bytes", "modified_at" } or {})

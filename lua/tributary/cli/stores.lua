@@ -1,4 +1,5 @@
 -- One run of the command: the stores that it has opened, and what it has had to pass over.
+local key_parts = require("tributary.support.key_parts")
 local terminal = require("tributary.cli.terminal")
 local tributary = require("tributary")
 
@@ -148,14 +149,7 @@ end
 ---@return fun(): tributary.Entry?
 function Stores:entries(store, stream)
   local arguments = self.arguments
-  local filter = stream
-      and {
-        brook_name = stream.brook_name,
-        snapshot_storage_name = stream.snapshot_storage_name,
-        entity_id = stream.entity_id,
-        reducers_hash = stream.reducers_hash,
-      }
-    or arguments.filter
+  local filter = stream and key_parts.of(stream) or arguments.filter
   local next_entry = store:entries(filter, self:listing_options({ since = arguments.since })):each()
   local owes_notice = arguments.filter and not (stream or arguments.json or arguments.since)
   return function()

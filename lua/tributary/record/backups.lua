@@ -46,14 +46,22 @@ end
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@return { entity: tributary.Entity, view: tributary.View, times: integer[] }? index
+---@param version integer
+---@return tributary.View|false|nil view, string? message, tributary.Failure? failure
+local function read_sibling(call, entity, version)
+  local found, message, failure = sibling(entity, version)
+  if not found then
+    return nil, message, failure
+  end
+  return found:read(call)
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@return { view: tributary.View, times: integer[] }? index
 ---@return string? message, tributary.Failure? failure
 local function read_index(call, entity)
-  local index, _, failure = sibling(entity, 0)
-  local view
-  if index then
-    view, _, failure = index:read(call)
-  end
+  local view, _, failure = read_sibling(call, entity, 0)
   if not view then
     return failures.pass(failure)
   end
@@ -61,7 +69,7 @@ local function read_index(call, entity)
   if type(times) ~= "table" or #tables.filter(times, core.is_whole) ~= #times then
     return failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
   end
-  return { entity = index, view = view, times = tables.merge(times) }
+  return { view = view, times = tables.merge(times) }
 end
 
 ---@param call tributary.Call
@@ -78,11 +86,7 @@ end
 ---@param time integer
 ---@return tributary.View? backup, string? message, tributary.Failure? failure
 function Backups.read(call, entity, time)
-  local backup, _, failure = sibling(entity, time)
-  local view
-  if backup then
-    view, _, failure = backup:read(call)
-  end
+  local view, _, failure = read_sibling(call, entity, time)
   if failure then
     return failures.pass(failure)
   elseif not view or not view.header then
@@ -150,7 +154,7 @@ function Backups:add(call, entity, state)
   end
   if not failure then
     local list = { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN }
-    _, _, failure = index.entity:write(call, index.view, { state = list })
+    _, _, failure = assert(sibling(entity, 0)):write(call, index.view, { state = list })
   end
   if not failure then
     self:remember(entity:name(), time)

@@ -2,6 +2,7 @@
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
+local key_parts = require("tributary.support.key_parts")
 local sqlite = require("tributary.sqlite.core")
 
 local ngx = package.loaded.ngx
@@ -14,7 +15,6 @@ local Repository = { format = "sqlite" }
 Repository.__index = Repository
 
 local FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.02
-local PARTS = { "brook_name", "snapshot_storage_name", "entity_id", "reducers_hash" }
 
 ---@param path string
 ---@return tributary.SqliteRepository
@@ -119,10 +119,7 @@ function Repository:delete_listed(call, stream, listing)
 end
 
 function Repository:list(call, stream, terms)
-  local filter, versions, times = {}, {}, {}
-  for _, part in ipairs(PARTS) do
-    filter[part] = stream[part]
-  end
+  local filter, versions, times = key_parts.of(stream), {}, {}
   local entries, message, failure = Cursor.new(self:entries(call, filter, terms)):all()
   if not entries then
     return nil, message, failure
@@ -138,11 +135,11 @@ end
 ---@return string
 local function prefix_of(filter)
   local prefix = ""
-  for position, part in ipairs(PARTS) do
+  for position, part in ipairs(key_parts.NAMES) do
     if not filter[part] then
       break
     end
-    prefix = prefix .. filter[part] .. (position < #PARTS and "|" or "")
+    prefix = prefix .. filter[part] .. (position < #key_parts.NAMES and "|" or "")
   end
   return prefix
 end
