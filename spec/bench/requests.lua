@@ -1,4 +1,4 @@
--- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of three
+-- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of five
 -- rounds, and a round runs every client in turn, each in a fresh process.
 local canned = require("spec.support.canned")
 local Gateway = require("spec.support.gateway")
@@ -6,7 +6,7 @@ local Nginx = require("spec.support.nginx")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 
-local ROUNDS, KIB, MIB = 3, 1024, 1024 * 1024
+local ROUNDS, KIB, MIB = 5, 1024, 1024 * 1024
 -- By a payload's bytes, or a player's rows.
 local COUNTS =
   { [KIB] = 3840, [64 * KIB] = 1280, [MIB] = 256, [27] = 2560, [400] = 768, [6700] = 64 }
@@ -174,31 +174,38 @@ local function measure(workload)
   end
 end
 
+local function show_headings(title)
+  local headings = { title }
+  for column, client in ipairs(clients) do
+    headings[column + 1] = client.name
+  end
+  report.headings(headings)
+end
+
+local function show_row(workload, figure)
+  local cells = { workload.name }
+  for column, client in ipairs(clients) do
+    local median = report.percentile(client[workload][figure], 0.5)
+    cells[column + 1] = median and ("%.0f"):format(median) or ""
+  end
+  report.row(cells)
+  io.flush()
+end
+
+show_headings("CPU µs per operation")
 local measured, problem = pcall(function()
   for _, workload in ipairs(workloads) do
     measure(workload)
+    show_row(workload, "cpu")
   end
 end)
 server:stop()
 name_server:stop()
 assert(measured, problem)
 
-for _, figure in ipairs({
-  { "cpu", "CPU µs per operation", "%.1f" },
-  { "rate", "Operations per second", "%.0f" },
-  { "peak", "Peak MiB", "%.0f" },
-}) do
-  local headings = { figure[2] }
-  for column, workload in ipairs(workloads) do
-    headings[column + 1] = workload.name
-  end
-  report.headings(headings)
-  for _, client in ipairs(clients) do
-    local cells = { client.name }
-    for column, workload in ipairs(workloads) do
-      local median = report.percentile(client[workload][figure[1]], 0.5)
-      cells[column + 1] = median and figure[3]:format(median) or ""
-    end
-    report.row(cells)
+for _, figure in ipairs({ { "rate", "Operations per second" }, { "peak", "Peak MiB" } }) do
+  show_headings(figure[2])
+  for _, workload in ipairs(workloads) do
+    show_row(workload, figure[1])
   end
 end

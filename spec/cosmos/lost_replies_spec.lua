@@ -1,5 +1,6 @@
 local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
+local hosts = require("spec.support.hosts")
 local tributary = require("tributary")
 
 local INCREMENT = { tributary.patch.increment("/count", 1) }
@@ -200,5 +201,31 @@ describe("a write whose reply is lost #drivers", function()
       assert.is_true(successes <= count() and count() <= successes + unknowns)
     end
     assert.is_true(successes < count() and count() < successes + unknowns)
+  end)
+end)
+
+describe("a payload that is encoded as it is sent #drivers", function()
+  local servers = hosts.servers("Cosmos")
+
+  it("arrives whole after a cut connection, though its caller has let go of it", function()
+    local store = fixtures.store_of(select(2, servers.open()))
+    local key = fixtures.stream():at(1)
+    for _, size in ipairs({ 46 * 1024, 46 * 1024 + 1, 96 * 1024 + 2, 1500 * 1024 }) do
+      local function payload()
+        return ("\255%d\0"):format(size):rep(size):sub(1, size)
+      end
+      local envelope = { data = payload() }
+      servers.gateway:script({ drop = "before" }, { status = 429 })
+      assert(tributary.all({
+        function()
+          return store:write(key, envelope)
+        end,
+        function()
+          envelope.data = nil
+          collectgarbage()
+        end,
+      }))
+      assert.is_true(store:read(key).data == payload())
+    end
   end)
 end)
