@@ -65,11 +65,11 @@ static int open_attempt(lua_State *L) {
 }
 
 /* A cosocket takes only strings. The reply's buffer is idle, and is one that goes round. */
-static void push_whole(lua_State *L, trb_body body, trb_reply *reply) {
-    size_t room = trb_body_size(&body) + 1;
+static void push_whole(lua_State *L, const trb_body *body, trb_reply *reply) {
+    size_t room = trb_body_size(body);
     if (!reply->body.data && reply->spares) reply->body = trb_spares_borrow(reply->spares, room);
     char *whole = trb_buffer_reserve(&reply->body, room);
-    if (whole) lua_pushlstring(L, whole, trb_body_take(&body, whole, room));
+    if (whole) lua_pushlstring(L, whole, trb_body_read(body, 0, whole, room));
     else luaL_error(L, "not enough memory");
 }
 
@@ -82,7 +82,7 @@ static int take_bytes(lua_State *L) {
     if (head->failed) return luaL_error(L, "not enough memory");
     lua_pushlstring(L, head->data, head->size);
     trb_buffer_wipe(head);
-    if (body.payload.data) push_whole(L, body, attempt->reply);
+    if (body.payload.data) push_whole(L, &body, attempt->reply);
     else lua_pushlstring(L, body.head.data ? body.head.data : "", body.head.size);
     attempt->reply->sent = true;
     return 2;

@@ -22,7 +22,7 @@ struct trb_transfer {
     const trb_trust *trust;
     int kind_of_endpoint; /* that `easy` is set up for, or -1 */
     const trb_body *body;
-    trb_body unsent;
+    size_t body_offset;
     trb_reply *reply;
     size_t *arrivals;
     size_t last_reply_size;
@@ -63,14 +63,15 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *context)
 
 static size_t on_room(char *out, size_t one, size_t room, void *context) {
     (void)one;
-    return trb_body_take(&((trb_transfer *)context)->unsent, out, room);
+    trb_transfer *transfer = context;
+    size_t size = trb_body_read(transfer->body, transfer->body_offset, out, room);
+    transfer->body_offset += size;
+    return size;
 }
 
-/* libcurl only ever goes back to the start. */
 static int on_rewind(void *context, curl_off_t offset, int origin) {
-    (void)offset, (void)origin;
-    trb_transfer *transfer = context;
-    transfer->unsent = *transfer->body;
+    (void)origin; /* it is always the start */
+    ((trb_transfer *)context)->body_offset = (size_t)offset;
     return CURL_SEEKFUNC_OK;
 }
 
@@ -141,7 +142,7 @@ static struct curl_slist *link_headers(trb_transfer *transfer, const trb_request
 /* Without POSTFIELDS, libcurl asks `on_room` for the body. */
 static bool set_body(trb_transfer *transfer, const trb_body *body) {
     transfer->body = body;
-    transfer->unsent = *body;
+    transfer->body_offset = 0;
     if (!body->head.data) return SET(HTTPGET, 1L);
     return SET(POSTFIELDSIZE_LARGE, (curl_off_t)trb_body_size(body)) &&
            SET(POSTFIELDS, body->payload.data ? NULL : body->head.data);

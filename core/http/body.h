@@ -16,8 +16,7 @@ static inline size_t trb_body_size(const trb_body *body) {
     return body->head.size + trb_base64_size(body->payload.size) + body->tail.size;
 }
 
-/* Moves the front of `rest` to `out`, and returns how many bytes that made. With a `room` of five
- * or more, that is 0 only at the end; and one more than the body's size takes all of it. */
-size_t trb_body_take(trb_body *rest, char *out, size_t room);
+/* Fills `out` from `offset` on, as far as the body goes, and returns how many bytes that was. */
+size_t trb_body_read(const trb_body *body, size_t offset, char *out, size_t room);
 
 #endif

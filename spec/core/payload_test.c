@@ -45,13 +45,12 @@ TEST(a_body_is_the_same_in_pieces_of_any_size) {
         encode_portably(&whole, body.payload);
         trb_buffer_add(&whole, body.tail);
         assert_int_equal(trb_body_size(&body), whole.size);
-        for (size_t room = 5; room <= whole.size + 1; room++) {
+        for (size_t room = 1; room <= whole.size + 1; room++) {
             char *out = against_a_wall((trb_text){storage, room});
-            trb_body rest = body;
             size_t at = 0;
-            for (size_t taken; (taken = trb_body_take(&rest, out, room)) > 0; at += taken) {
+            for (size_t taken; (taken = trb_body_read(&body, at, out, room)) > 0; at += taken) {
                 assert_memory_equal(out, whole.data + at, taken);
-                assert_true(room <= whole.size || taken == whole.size);
+                assert_true(taken == room || at + taken == whole.size);
             }
             assert_int_equal(at, whole.size);
         }
