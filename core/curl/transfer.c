@@ -5,9 +5,10 @@
 
 #include "support/clock.h"
 
-/* A large buffer saves system calls. But libcurl allocates both for every transfer, and a large one
- * costs malloc dearly, so only a busy direction gets one. The last reply foretells the next. */
-#define LARGE_BUFFER_BYTES (128L * 1024)
+/* libcurl allocates its buffers for every transfer. Past 128 KiB together, glibc would hand that
+ * memory back to the system each time. TLS gives it 16 KiB at a time, so only sending gains from
+ * more. */
+#define LARGE_BUFFER_BYTES (64L * 1024)
 #define SMALL_BUFFER_BYTES (16L * 1024)
 
 /* Azure's load balancers forget a flow after four idle minutes, and tell neither end. A limit on
@@ -25,7 +26,6 @@ struct trb_transfer {
     size_t body_offset;
     trb_reply *reply;
     size_t *arrivals;
-    size_t last_reply_size;
     struct curl_slist headers[TRB_MAX_REQUEST_HEADERS + 1];
     char problem[CURL_ERROR_SIZE];
 };
@@ -150,9 +150,7 @@ static bool set_body(trb_transfer *transfer, const trb_body *body) {
 
 static bool set_request(trb_transfer *transfer, const trb_request *request) {
     bool sends_much = trb_body_size(&request->body) > SMALL_BUFFER_BYTES;
-    bool receives_much = !sends_much && transfer->last_reply_size > SMALL_BUFFER_BYTES;
-    /* These are only hints, and libcurl refuses one while it still has the last buffer. */
-    (void)SET(BUFFERSIZE, receives_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES);
+    /* It is only a hint, and libcurl may refuse it while it still has the last buffer. */
     (void)SET(UPLOAD_BUFFERSIZE, sends_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES);
     return SET(URL, request->url.data) && SET(HTTPHEADER, link_headers(transfer, request)) &&
            set_body(transfer, &request->body) && SET(CUSTOMREQUEST, request->method) &&
@@ -186,7 +184,6 @@ static trb_reply_state classify(CURLcode result) {
 void trb_transfer_end(trb_transfer *transfer, CURLcode result) {
     trb_reply *reply = transfer->reply;
     transfer->reply = NULL;
-    if (reply->body.size > 0) transfer->last_reply_size = reply->body.size;
     if (result == CURLE_OK && reply->status >= 200) {
         reply->state = TRB_REPLY_COMPLETE;
         return;

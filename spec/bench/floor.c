@@ -12,7 +12,7 @@
 enum {
     DOCUMENT_FIELD_BYTES = 300,
     SMALL_BUFFER_BYTES = 16 * 1024,
-    LARGE_BUFFER_BYTES = 128 * 1024,
+    LARGE_BUFFER_BYTES = 64 * 1024,
     MOST_IN_FLIGHT = 64,
     LONGEST_POLL_MILLISECONDS = 1000
 };
@@ -88,10 +88,9 @@ int main(int count, char **arguments) {
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
     bool writing = strcmp(arguments[2], "write") == 0;
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)SMALL_BUFFER_BYTES);
-    if (size > SMALL_BUFFER_BYTES)
-        curl_easy_setopt(easy, writing ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE,
-                         (long)LARGE_BUFFER_BYTES);
+    curl_easy_setopt(
+        easy, CURLOPT_UPLOAD_BUFFERSIZE,
+        (long)(writing && size > SMALL_BUFFER_BYTES ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES));
     if (writing) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, size);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, memset(body, 'A', (size_t)size));
