@@ -1,7 +1,8 @@
 -- Two bursts against the specs' gateway, over TLS: 64 new connections in a loop with a 2 ms budget,
--- beside the same with one piece of work in a step, and with no budget; and 2,000 writes at once against 20 for each 100 ms.
+-- beside the same without one; and 2,000 writes at once against 20 for each 100 ms.
 local Gateway = require("spec.support.gateway")
 local report = require("spec.bench.report")
+local Scheduler = require("tributary.driver.scheduler")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
@@ -15,9 +16,21 @@ local bundle = shell.file(
   shell.read("/etc/ssl/certs/ca-certificates.crt") .. shell.read(os.getenv("SSL_CERT_FILE"))
 )
 
-report.headings({ "Budget", "Steps", "Median step, ms", "99th percentile", "Longest" })
-for _, budget in ipairs({ 0.002, 0, math.huge }) do
-  local steps = {}
+-- The two kinds of piece in which libcurl works on a handshake.
+local longest_piece
+for _, kind in ipairs({ "start_transfer", "serve_socket" }) do
+  local piece = Scheduler[kind]
+  Scheduler[kind] = function(scheduler)
+    local started = os.clock()
+    local worked = piece(scheduler)
+    longest_piece = math.max(longest_piece or 0, (os.clock() - started) * 1000)
+    return worked
+  end
+end
+
+report.headings({ "Budget", "CPU ms of", "Median", "99th percentile", "Longest" })
+for _, budget in ipairs({ 0.002, math.huge }) do
+  local steps, pieces = {}, {}
   for _ = 1, ROUNDS do
     local client = tributary.cosmos_client(gateway.connection_string, { ca_file = bundle })
     local loop = tributary.loop()
@@ -26,18 +39,17 @@ for _, budget in ipairs({ 0.002, 0, math.huge }) do
       loop:spawn(client.read_account, client)
     end
     repeat
-      tributary.sleep(budget > 0 and 1 / 60 or 1 / 500)
+      tributary.sleep(1 / 60)
+      longest_piece = 0
       local started = os.clock()
       local unfinished = loop:step(0, { budget = budget })
       steps[#steps + 1] = (os.clock() - started) * 1000
+      pieces[#steps] = longest_piece
     until unfinished == 0
     loop:close()
   end
-  report.row({
-    budget < 1 and ("%g ms"):format(budget * 1000) or "none",
-    #steps,
-    report.spread(steps),
-  })
+  report.row({ budget < 1 and "2 ms" or "none", "a step", report.spread(steps) })
+  report.row({ "", "its longest piece", report.spread(pieces) })
 end
 
 report.headings({ "Writes", "Failed", "Requests", "Seconds" })

@@ -1,4 +1,4 @@
--- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of five
+-- Reads and writes beside the official SDK and bare libcurl. Each figure is the median of its
 -- rounds, and a round runs every client in turn, each in a fresh process.
 local canned = require("spec.support.canned")
 local Gateway = require("spec.support.gateway")
@@ -6,7 +6,7 @@ local Nginx = require("spec.support.nginx")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 
-local ROUNDS, KIB, MIB = 5, 1024, 1024 * 1024
+local ROUNDS, KIB, MIB = tonumber(arg[3]) or 5, 1024, 1024 * 1024
 -- By a payload's bytes, or a player's rows.
 local COUNTS =
   { [KIB] = 3840, [64 * KIB] = 1280, [MIB] = 256, [27] = 2560, [400] = 768, [6700] = 64 }
