@@ -8,7 +8,8 @@ local now = core.now
 
 local cosockets = {}
 
-local LARGEST_READ = 256 * 1024
+-- LuaJIT maps fresh pages for a string of 128 KiB, and a shorter one stays in the cache.
+local LARGEST_READ = 32 * 1024
 local POOL_SIZE = 256
 -- A pool's name changes this often. So no socket is old, and none has been idle for the four
 -- minutes after which Azure's load balancers forget it, whatever nginx.conf says.
