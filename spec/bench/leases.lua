@@ -42,7 +42,7 @@ local function count_writes(leases)
 end
 
 local function play(connection_string, name)
-  local leases, steps, joins = {}, {}, {}
+  local leases, steps, work, joins = {}, {}, {}, {}
   local host, players, loop = open(connection_string, name)
   for number = 1, PLAYERS do
     loop:spawn(function()
@@ -54,9 +54,9 @@ local function play(connection_string, name)
   local changing, idle = count_writes(leases)
 
   for frame = 1, SECONDS * 60 do
-    local started = tributary.now()
+    local clock, started = os.clock(), tributary.now()
     loop:step(0, { budget = 0.002 })
-    steps[frame] = milliseconds_since(started)
+    steps[frame], work[frame] = milliseconds_since(started), (os.clock() - clock) * 1000
     for number = 1, PLAYERS / 2 do
       leases[number].state.frames = frame
     end
@@ -83,6 +83,7 @@ local function play(connection_string, name)
     name,
     median,
     tail,
+    ("%.2f"):format(report.percentile(work, 0.99)),
     longest,
     changing_after - changing,
     idle_after - idle,
@@ -124,6 +125,7 @@ report.headings({
   "Lua",
   "Median step, ms",
   "99th percentile",
+  "The same in CPU time",
   "Longest",
   "Writes, changed players",
   "Unchanged",
