@@ -156,7 +156,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
             runtime:add_snapshot_type(PLAYER)
           end)
           :build()
-        expect.failure("unavailable", "", late:start({ timeout = 0.5 }))
+        expect.failure("unavailable", "", late:start())
         gateway:chaos()
         assert(late:states(PLAYER.name):save({ entity_id = "p", state = {} }))
         assert(late:start() and late:stop())
