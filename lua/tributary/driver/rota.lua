@@ -1,5 +1,5 @@
 -- Kinds of work that take turns within a step's budget. A piece cannot be interrupted, and some are
--- long: one turn of a TLS handshake takes half of a frame's budget. So a kind whose recent pieces
+-- long: one turn of a TLS handshake can take a frame's whole budget. So a kind whose recent pieces
 -- would not fit in the time left is put off, and goes first in the next step. One long piece alone is
 -- not held against its kind: that is the collector, or another process.
 local core = require("tributary.core")
