@@ -44,19 +44,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     end
 
     local function age(versions, seconds)
-      if kind == "Cosmos" then
-        gateway:call(
-          "age",
-          { database = "db", container = "saves", up_to = versions, seconds = seconds }
-        )
-      else
-        sql(
-          ("UPDATE snapshots SET modified_at = modified_at - %d WHERE version <= %d"):format(
-            seconds,
-            versions
-          )
-        )
-      end
+      fixtures.age(kind == "Cosmos" and gateway or path, versions, seconds)
     end
 
     local function contents(of)

@@ -39,18 +39,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     end)
 
     local function age(versions, seconds)
-      if kind == "Cosmos" then
-        gateway:call(
-          "age",
-          { database = "db", container = "saves", up_to = versions, seconds = seconds }
-        )
-      else
-        local sql = ("UPDATE snapshots SET modified_at = modified_at - %d WHERE version <= %d"):format(
-          seconds,
-          versions
-        )
-        shell.check(shell.plain(shell.command("sqlite3", path, sql)))
-      end
+      fixtures.age(kind == "Cosmos" and gateway or path, versions, seconds)
     end
 
     it("a load has the etag and the time, and is false when nothing is newer", function()

@@ -21,6 +21,16 @@ function fixtures.client_options(changes)
   return fixtures.merge({ retry = fixtures.QUICK_RETRIES }, changes)
 end
 
+-- Makes the snapshots up to a version older: in a gateway's "db/saves", or in the SQLite file at a path.
+function fixtures.age(place, up_to, seconds)
+  if type(place) == "table" then
+    place:call("age", { database = "db", container = "saves", up_to = up_to, seconds = seconds })
+  else
+    local sql = "UPDATE snapshots SET modified_at = modified_at - %d WHERE version <= %d"
+    shell.check(shell.plain(shell.command("sqlite3", place, sql:format(seconds, up_to))))
+  end
+end
+
 function fixtures.unique_name()
   return "db" .. shell.folder():match("%w+$")
 end
