@@ -67,7 +67,7 @@ static int open_attempt(lua_State *L) {
 /* A cosocket takes only strings. The reply's buffer is idle, and is one that goes round. */
 static void push_whole(lua_State *L, const trb_body *body, trb_reply *reply) {
     size_t room = trb_body_size(body);
-    if (!reply->body.data && reply->spares) reply->body = trb_spares_borrow(reply->spares, room);
+    trb_spares_lend(reply->spares, &reply->body, room);
     char *whole = trb_buffer_reserve(&reply->body, room);
     if (whole) lua_pushlstring(L, whole, trb_body_read(body, 0, whole, room));
     else luaL_error(L, "not enough memory");

@@ -54,8 +54,7 @@ void trb_exchange_free(trb_exchange *exchange) {
 }
 
 trb_buffer *trb_exchange_body(trb_exchange *exchange, size_t expected_size) {
-    if (!exchange->body.data)
-        exchange->body = trb_spares_borrow(&exchange->account->spares, expected_size);
+    trb_spares_lend(&exchange->account->spares, &exchange->body, expected_size);
     trb_buffer_clear(&exchange->body);
     return &exchange->body;
 }

@@ -73,8 +73,7 @@ bool trb_reply_add_head_line(trb_reply *reply, trb_text line) {
 bool trb_reply_add_body(trb_reply *reply, trb_text bytes) {
     if (bytes.size > TRB_MAX_REPLY_BODY_BYTES - reply->body.size)
         return stop(reply, TRB_REPLY_OVERSIZED, "the reply's body is larger than 8 MiB");
-    if (!reply->body.data && reply->spares)
-        reply->body = trb_spares_borrow(reply->spares, SIZE_MAX);
+    trb_spares_lend(reply->spares, &reply->body, SIZE_MAX);
     trb_buffer_add(&reply->body, bytes);
     return !reply->body.failed || stop(reply, TRB_REPLY_BROKEN, "out of memory");
 }

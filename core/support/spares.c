@@ -2,8 +2,8 @@
 
 enum { SMALLEST_SPARE = 1024, MAX_SPARE_BYTES = 8 * 1024 * 1024 };
 
-trb_buffer trb_spares_borrow(trb_spares *spares, size_t size) {
-    if (spares->count == 0 || size < SMALLEST_SPARE) return (trb_buffer){0};
+void trb_spares_lend(trb_spares *spares, trb_buffer *buffer, size_t size) {
+    if (buffer->data || !spares || spares->count == 0 || size < SMALLEST_SPARE) return;
     trb_buffer *best = &spares->buffers[0];
     for (size_t i = 1; i < spares->count; i++) {
         trb_buffer *spare = &spares->buffers[i];
@@ -11,9 +11,8 @@ trb_buffer trb_spares_borrow(trb_spares *spares, size_t size) {
                                   : spare->capacity >= size && spare->capacity < best->capacity)
             best = spare;
     }
-    trb_buffer borrowed = *best;
+    *buffer = *best;
     *best = spares->buffers[--spares->count];
-    return borrowed;
 }
 
 void trb_spares_return(trb_spares *spares, trb_buffer *buffer) {

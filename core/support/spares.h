@@ -12,8 +12,9 @@ typedef struct {
     size_t count;
 } trb_spares;
 
-/* The smallest that holds `size`, else the largest, else an empty buffer. */
-trb_buffer trb_spares_borrow(trb_spares *spares, size_t size);
+/* Gives a buffer that has no memory the smallest spare that holds `size`, else the largest. There
+ * may be none, and `spares` may be NULL. */
+void trb_spares_lend(trb_spares *spares, trb_buffer *buffer, size_t size);
 
 /* Keeps or frees its memory, and leaves `buffer` empty. */
 void trb_spares_return(trb_spares *spares, trb_buffer *buffer);

@@ -37,15 +37,18 @@ function actions.prune(arguments, stores, store, summary)
       })
     )
   end
-  local doomed = summary.is_from_dotnet and prune(true) or {}
+  local doomed = summary.is_from_dotnet and prune(true) or nil
   for _, version in
-    ipairs(doomed --[=[@as integer[]]=])
+    ipairs(doomed or {} --[=[@as integer[]]=])
   do
     if version % DOTNET_MODULUS == 0 then
       stores:say_once(
         ".NET rebuilds a missing version from the multiple of 100 below it, and this removes some of those: --keep-every 100 keeps them"
       )
     end
+  end
+  if doomed and not arguments.yes then
+    return doomed
   end
   return prune(not arguments.yes)
 end

@@ -105,6 +105,15 @@ function Call:inner_options(own)
   return options
 end
 
+---A part of this call that may take no longer than `seconds`.
+---@param seconds number
+---@return tributary.Call
+function Call:within(seconds)
+  local options = self:inner_options()
+  options.timeout = math.min(options.timeout, seconds)
+  return (Call.begin(options))
+end
+
 ---@return boolean
 function Call:is_cancelled()
   local fiber = current.fiber

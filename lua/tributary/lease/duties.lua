@@ -1,5 +1,4 @@
 -- What a holder does: save, take in its mail, and let go.
-local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
@@ -157,9 +156,8 @@ function duties.release(call, holder, reason)
     failure = transactions.drain(call, holder)
   end
   if not holder.ended and not failure then
-    local briefly = call:inner_options()
-    briefly.timeout = math.min(briefly.timeout / 2, TIDYING_SECONDS)
-    transactions.tidy(Call.begin(briefly), holder) -- else the next to acquire it does
+    local briefly = call:within(math.min(call:remaining() / 2, TIDYING_SECONDS))
+    transactions.tidy(briefly, holder) -- else the next to acquire it does
     failure = let_go(call, holder)
   end
   if holder.ended and holder.ended == holder.leaving and not holder.gave_up then

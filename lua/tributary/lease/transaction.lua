@@ -142,10 +142,8 @@ end
 ---@param call tributary.Call
 ---@return tributary.Failure?
 function Transaction:await_caller(call)
-  local briefly = call:inner_options()
-  briefly.timeout, self.withdrawn =
-    math.min(briefly.timeout, CALLER_SECONDS), self.withdrawn or Event.new()
-  local _, _, failure = Call.begin(briefly):wait(self.withdrawn, "behind a refused message")
+  self.withdrawn = self.withdrawn or Event.new()
+  local _, _, failure = call:within(CALLER_SECONDS):wait(self.withdrawn, "behind a refused message")
   if failure and call:is_over() then
     return failure
   end
