@@ -41,10 +41,17 @@ describe("inside nginx #once", function()
     end,
   }
 
+  local function stored_header()
+    local core = require("tributary.core")
+    local data = require("mime").unb64(gateway:items("db", "saves")[1].data)
+    return core.json.decode(core.frame.read(data).header)
+  end
+
   after_each(function()
     nginx:stop()
     assert.not_matches("%[alert%]", nginx:log())
     assert.not_matches("%[crit%]", nginx:log())
+    assert.not_matches("%.lua:%d+:", nginx:log())
   end)
 
   it("a killed call that has a cancel token leaves nothing behind", function()
@@ -134,6 +141,66 @@ describe("inside nginx #once", function()
         finish()
         socket.sleep(0.2) -- until nginx has seen the client go
         assert.equal("done", nginx:get("/run"))
+      end)
+    end
+
+    for left, preparation in pairs({
+      lease = [[assert(players:update("p", function() return {} end))]],
+      request = [[assert(open():acquire("p"))]],
+    }) do
+      it(("an acquire that is %s withdraws its %s"):format(ending, left), function()
+        start(
+          ([[
+          local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { duration = 6000 } }
+          local function open()
+            return tributary.open("cosmos:db/saves", { types = { PLAYER }, connection_string = cosmos }):states(PLAYER.name)
+          end
+          local players = open()
+          %s
+          function app.run() return ngx.var.args or players:acquire("p") end]]):format(
+            preparation
+          )
+        )
+        assert.equal("ready", nginx:get("/run?ready"))
+        local before = stored_header()
+        gateway:script({ method = "PUT", trickle = 60 })
+        finish()
+        fixtures.eventually(function()
+          return stored_header().writes == before.writes + 2
+        end)
+        assert.same(before.lease, stored_header().lease)
+      end)
+    end
+
+    for action, code in pairs({
+      save = [[a.state.gold = 1 return a:save()]],
+      once = [[return a:once("order", function(player) player.gold = player.gold + 1 end)]],
+      release = [[a.state.gold = 1 return a:release()]],
+      gift = [[a.state.gold = 1 return a:send("b", "hello")]],
+      trade = [[a.state.gold, b.state.gold = 1, -1 return host:save_together({ a, b })]],
+    }) do
+      it(("a lease's %s is completed after its caller is %s"):format(action, ending), function()
+        start(([[
+          local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { duration = 6000 },
+            default = function() return { gold = 0 } end }
+          local host = tributary.open("cosmos:db/saves", { types = { PLAYER }, connection_string = cosmos })
+          local players = host:states(PLAYER.name)
+          local a, b = players:acquire("a"), players:acquire("b")
+          function app.run()
+            if ngx.var.args == "release" then
+              assert(a:release())
+              assert(b:release())
+              return players:load("a").state.gold
+            end
+            if ngx.var.args then return ngx.var.args end
+            %s
+          end]]):format(code))
+        assert.equal("ready", nginx:get("/run?ready"))
+        local commit = (action == "gift" or action == "trade") and 1 or 0
+        gateway:script({ method = "PUT", skip = commit, trickle = 60 })
+        finish()
+        socket.sleep(0.2) -- until nginx has seen the client go
+        assert.equal("1", nginx:get("/run?release"))
       end)
     end
   end

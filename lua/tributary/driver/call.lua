@@ -22,7 +22,7 @@ local now = core.now
 ---@field pulse_at_exit? fun(event: tributary.Event)
 ---@field blocks? boolean
 ---@field is_brief? boolean it is a loop that lasts for one call of a script
----@field guard? fun(self: any, fn: function, clean_up: function, sign_of_life: tributary.Event): ... for callers that can be killed
+---@field guard? fun(self: any, fn: function, terms: tributary.nginx.Supervision): ... for callers that can be killed
 
 ---@class tributary.CallOptions
 ---@field timeout? number seconds, retries and queueing included; the default is 30

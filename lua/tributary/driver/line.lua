@@ -121,14 +121,18 @@ end
 ---Calls `fn` as the first in line, and then leaves it, however that ends.
 ---@param place tributary.Place
 ---@param fn function
+---@param on_killed? function from `bind`; called if the caller is killed before it has the results
 ---@return any ...
-function Line:hold(place, fn)
+function Line:hold(place, fn, on_killed)
   place.rank = -math.huge
   local function leave()
     self:leave(place)
   end
   if self.driver and self.driver.guard then
-    return self.driver:guard(fn, leave, place.called)
+    return self.driver:guard(
+      fn,
+      { clean_up = leave, sign_of_life = place.called, on_killed = on_killed }
+    )
   end
   return tables.finally(leave, pcall(fn))
 end
@@ -152,15 +156,16 @@ end
 ---Calls `fn` when those who came earlier have finished.
 ---@param call tributary.Call
 ---@param fn function
+---@param on_killed? function as for `hold`
 ---@return any ... its results; or the failure of a call that ended while it waited
-function Line:run(call, fn)
+function Line:run(call, fn, on_killed)
   local place = self:join()
   local _, message, failure = self:await(place, call)
   if failure then
     self:leave(place)
     return nil, message, failure
   end
-  return self:hold(place, fn)
+  return self:hold(place, fn, on_killed)
 end
 
 return Line

@@ -1,4 +1,5 @@
 -- What a holder does: save, take in its mail, and let go.
+local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
@@ -56,27 +57,38 @@ local function note_stamp(holder)
   holder.plan.stamped_at, holder.plan.lapsed = now(), nil
 end
 
+---@param holder tributary.Holder
+---@param unsaved tributary.Unsaved
+local function note_save(holder, unsaved)
+  holder:saved(unsaved)
+  note_stamp(holder)
+end
+
+---@param call tributary.Call
+---@param holder tributary.Holder
+---@param unsaved tributary.Unsaved?
+local function back_up(call, holder, unsaved)
+  if unsaved and unsaved.is_stored and unsaved.state then
+    holder.holdings.backups:keep(call, holder.entity, unsaved.state)
+  end
+end
+
 ---Saves the state, unless that is what is stored.
 ---@param call tributary.Call
 ---@param holder tributary.Holder
 ---@return tributary.Failure?
 function duties.save(call, holder)
-  local refusal, written
+  local unsaved, _, refusal
   local failure = commit_alone(call, holder, function(base)
-    local unsaved, _
     unsaved, _, refusal = holder:capture()
     if not unsaved or not holder:differs(base, unsaved) then
       return base ~= holder.view and base or nil
     end
     return holder:with_unsaved(base, unsaved, { lease = stamped(holder, base.header.lease) }),
-      function()
-        written = unsaved.state
-        holder:saved(unsaved)
-        note_stamp(holder)
-      end
+      bind(note_save, holder, unsaved)
   end)
-  if written and not holder.ended then
-    holder.holdings.backups:keep(call, holder.entity, written)
+  if not holder.ended then
+    back_up(call, holder, unsaved)
   end
   if failure and holder:is_in_doubt() then
     return (select(3, failures.unknown(failure)))
@@ -91,15 +103,22 @@ local function stamp(call, holder)
   return select(
     3,
     holder:commit(call, function(base)
-      return headers.with(
-        base,
-        { header = headers.with(base.header, { lease = stamped(holder, base.header.lease) }) }
-      ),
-        function()
-          note_stamp(holder)
-        end
+      local header = headers.with(base.header, { lease = stamped(holder, base.header.lease) })
+      return headers.with(base, { header = header }), bind(note_stamp, holder)
     end)
   )
+end
+
+---@param holder tributary.Holder
+---@param unsaved tributary.Unsaved
+---@param lost tributary.Failure? why it has no state
+local function note_release(holder, unsaved, lost)
+  holder.unsaved_because = lost
+  holder:saved(unsaved)
+  if lost then
+    holder.kind.logger:error(holder.entity:name() .. ": " .. lost.message)
+  end
+  holder:finish(holder.leaving --[[@as tributary.Ending]], lost)
 end
 
 ---@param call tributary.Call
@@ -107,9 +126,9 @@ end
 ---@param unstorable tributary.Failure? why the state is to be left out
 ---@return tributary.Failure?
 local function let_go(call, holder, unstorable)
-  local written
+  local unsaved
   local failure = commit_alone(call, holder, function(base)
-    local unsaved
+    unsaved = nil
     if not unstorable then
       local returned, captured, _, refusal = pcall(holder.capture, holder)
       unsaved = returned and captured or nil
@@ -126,18 +145,9 @@ local function let_go(call, holder, unstorable)
       )
     unsaved = unsaved or { operations = {}, consumed = {} }
     return holder:with_unsaved(base, unsaved, { lease = false, epoch = false }),
-      function()
-        written, holder.unsaved_because = unsaved.state, lost
-        holder:saved(unsaved)
-        if lost then
-          holder.kind.logger:error(holder.entity:name() .. ": " .. lost.message)
-        end
-        holder:finish(holder.leaving --[[@as tributary.Ending]], lost)
-      end
+      bind(note_release, holder, unsaved, lost)
   end)
-  if written then
-    holder.holdings.backups:keep(call, holder.entity, written)
-  end
+  back_up(call, holder, unsaved)
   if failure and UNSTORABLE[failure.code] and not unstorable and not holder.ended then
     return let_go(call, holder, failure)
   end

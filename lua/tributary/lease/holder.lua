@@ -19,6 +19,7 @@ local now = core.now
 ---@field state tributary.Part?
 ---@field operations string[]
 ---@field consumed string[] ids of letters
+---@field is_stored boolean?
 
 ---@alias tributary.Ending "released"|"handed_over"|"taken"|"deleted"|"aborted"
 
@@ -181,7 +182,7 @@ end
 
 ---Writes what `fn` makes of the base, after finding out what became of any earlier write.
 ---@param call tributary.Call
----@param fn fun(base: tributary.View): tributary.View?, function? the view, and what to call once it is stored
+---@param fn fun(base: tributary.View): tributary.View?, function? the view; and from `bind`, what to call once it is stored
 ---@param look? boolean read first
 ---@return true? done, string? message, tributary.Failure? failure
 function Holder:commit(call, fn, look)
@@ -277,6 +278,7 @@ end
 
 ---@param unsaved tributary.Unsaved what is now stored
 function Holder:saved(unsaved)
+  unsaved.is_stored = true
   self.operations = tables.without(self.operations, unsaved.operations)
   self.consumed = tables.without(self.consumed, unsaved.consumed)
 end

@@ -1,4 +1,5 @@
 -- The leases that one host holds on one type, and how it comes by them.
+local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local claims = require("tributary.lease.claims")
 local core = require("tributary.core")
@@ -67,6 +68,15 @@ local function stopped()
   return failures.new("invalid_operation", "the host has been stopped", { reason = "closed" })
 end
 
+---@param entity tributary.Entity
+---@param id string
+---@param timeout number
+local function withdraw(entity, id, timeout)
+  Call.detach(function()
+    claims.withdraw(Call.begin({ timeout = timeout }), entity, id)
+  end)
+end
+
 ---@private
 ---@param call tributary.Call
 ---@param entity tributary.Entity
@@ -129,22 +139,18 @@ function Holdings:acquire(entity_id, options)
   end
 
   local id = core.random_id()
-  local returned, holder, message, refusal = pcall(
-    Line.run,
-    Line.of(self.acquiring, entity_id, call),
-    call,
-    function()
-      local unreleased = earlier and duties.release(call, earlier, "released")
-      if unreleased and not earlier.ended then
-        return failures.harmless(unreleased)
-      end
-      return self:take(call, entity, entity_id, id, given)
+  local function take()
+    local unreleased = earlier and duties.release(call, earlier, "released")
+    if unreleased and not earlier.ended then
+      return failures.harmless(unreleased)
     end
-  )
+    return self:take(call, entity, entity_id, id, given)
+  end
+  local give_up = bind(withdraw, entity, id, self.terms.duration + 1)
+  local line = Line.of(self.acquiring, entity_id, call)
+  local returned, holder, message, refusal = pcall(line.run, line, call, take, give_up)
   if not returned or not holder then
-    Call.detach(function()
-      claims.withdraw(Call.begin({ timeout = self.terms.duration + 1 }), entity, id)
-    end)
+    give_up()
     return tables.finally(nil, returned, holder, message, refusal)
   end
 

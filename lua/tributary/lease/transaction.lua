@@ -1,6 +1,7 @@
 -- Changes to several entities that happen together or not at all; see docs/exactly-once.md. A
 -- transaction is run by whichever call needs it out of the way, and any step can be run again.
 local all = require("tributary.driver.all")
+local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local claims = require("tributary.lease.claims")
 local core = require("tributary.core")
@@ -249,10 +250,7 @@ function Transaction:commit(call)
       end
       local marks, others = tables.merge(base.header.marks), self:others()
       marks[#marks + 1] = others[1] and { id = self.id, others = others }
-      return first:with_unsaved(base, self.unsaved[1], { marks = marks }),
-        function()
-          self:succeed()
-        end
+      return first:with_unsaved(base, self.unsaved[1], { marks = marks }), bind(self.succeed, self)
     end)
   )
 end

@@ -46,8 +46,8 @@ local driver = {
   end,
   is_exiting = ngx.worker.exiting,
   pulse_at_exit = lookout.pulse_at_exit,
-  guard = function(_, fn, clean_up, sign_of_life)
-    return threads.supervise(fn, { clean_up = clean_up, sign_of_life = sign_of_life })
+  guard = function(_, fn, terms)
+    return threads.supervise(fn, terms)
   end,
 }
 

@@ -1,4 +1,5 @@
 -- Waiting in nginx's light threads, any of which can be killed at a yield without a word to anyone.
+local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local Event = require("tributary.driver.event")
 local lookout = require("tributary.driver.nginx.lookout")
@@ -65,6 +66,16 @@ end
 ---@field cancel? tributary.Cancellation
 ---@field clean_up? function
 ---@field sign_of_life? tributary.Event it is abandoned if the whole request is aborted
+---@field on_killed? function from `bind`. It is called soon after the caller is killed, and does not yield
+
+---@param news tributary.Event
+---@param on_killed function?
+local function announce_kill(news, on_killed)
+  news:pulse()
+  if on_killed then
+    on_killed()
+  end
+end
 
 ---Runs `fn` in a thread that is stopped at the deadline, at a cancel, or when the caller is killed.
 ---Only its parent can stop a thread, and a killed caller stops nothing, so a third is in between.
@@ -74,9 +85,7 @@ end
 function threads.supervise(fn, terms)
   local deadline, cancel = terms.deadline or math.huge, terms.cancel
   local news, ended, outcome = terms.sign_of_life or Event.new(), Event.new(), nil
-  function ended.on_abandoned()
-    news:pulse()
-  end
+  ended.on_abandoned = bind(announce_kill, news, terms.on_killed)
   local supervisor = ngx.thread.spawn(function()
     local worker = ngx.thread.spawn(function()
       outcome = tables.pack(pcall(fn))
