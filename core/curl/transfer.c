@@ -192,8 +192,9 @@ void trb_transfer_end(trb_transfer *transfer, CURLcode result) {
     ERR_clear_error();
     /* A proxy's URL may hold a password, and libcurl's own text would repeat it. */
     bool detailed = transfer->problem[0] != '\0' && !strchr(transfer->problem, '@');
-    const char *problem = result == CURLE_PARTIAL_FILE || result == CURLE_OK
-                              ? "the reply was cut short"
+    bool was_cut = result == CURLE_PARTIAL_FILE || result == CURLE_OK ||
+                   (result == CURLE_RECV_ERROR && reply->status != 0);
+    const char *problem = was_cut    ? "the reply was cut short"
                           : detailed ? transfer->problem
                                      : curl_easy_strerror(result);
     trb_reply_fail(reply,

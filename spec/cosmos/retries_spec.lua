@@ -111,13 +111,20 @@ describe("a request #drivers", function()
       assert.equal(50, #items:read_item("a", "t").text)
       assert.equal(1, items:delete_item("a", "t"))
       gateway:script({
-        raw = 'HTTP/1.1 103 Early\r\nx: 1\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{"id":"b"}',
+        raw = 'HTTP/1.1 103 Early\r\nx: 1\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\n{"id":"b"}',
       })
       assert.equal("b", items:read_item("b", "t").id)
       local requests = gateway:requests()
       assert.same({ 4, requests[1].connection }, { #requests, requests[4].connection })
     end
   )
+
+  -- The gateway sends no TLS close_notify, without which a newer libcurl takes this for a cut.
+  it("takes a reply that ends with its connection", function()
+    local plain = tributary.cosmos_client(gateway.connection_string_for(gateway.http))
+    gateway:script({ raw = 'HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{"id":"b"}' })
+    assert.equal("b", plain:read_account().id)
+  end)
 
   it("never takes a late reply for the next one's", function()
     gateway:script({ delay = 0.2, status = 200, body = '{"id":"late"}' })
