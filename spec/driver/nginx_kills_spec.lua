@@ -66,6 +66,27 @@ describe("inside nginx #once", function()
     assert.not_matches("timed out", nginx:log())
   end)
 
+  it("a request ends whose killed thread had finished a part of its work side by side", function()
+    start([[
+      local function both(seconds)
+        return tributary.all({ function() return seconds and tributary.sleep(seconds) end, os.time })
+      end
+      function app.run()
+        if ngx.var.uri == "/kill" then return both(0.5) end
+        return ngx.thread.kill(ngx.thread.spawn(both)) and "killed at once"
+      end]])
+    ENDINGS.killed()
+    assert.equal("killed at once", nginx:get("/run"))
+  end)
+
+  it("ten thousand functions run side by side", function()
+    start([[
+      local calls = {}
+      for position = 1, 10000 do calls[position] = function() return tributary.sleep(0.01) end end
+      function app.run() return #tributary.all(calls, { concurrency = #calls }) end]])
+    assert.equal("10000", nginx:get("/run"))
+  end)
+
   it(
     "those who wait for a token, or for a reply beside a cancel token, wake only for news",
     function()

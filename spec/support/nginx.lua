@@ -89,6 +89,7 @@ function Nginx:get_together(path, count)
   local connections, bodies = {}, {}
   for position = 1, count do
     connections[position] = assert(socket.connect("127.0.0.1", self.port))
+    connections[position]:settimeout(60)
     connections[position]:send(("GET %s HTTP/1.0\r\n\r\n"):format(path))
   end
   for position, connection in ipairs(connections) do

@@ -18,9 +18,7 @@ local function run_workers(driver, count, work)
   for position = 1, count do
     workers[position] = driver:spawn(work)
   end
-  for position = 1, count do
-    driver:join(workers[position])
-  end
+  driver:join(workers)
 end
 
 ---Calls `fn(position)` for each position up to `count`. An error is raised once all have ended. A

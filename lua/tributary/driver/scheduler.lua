@@ -196,13 +196,15 @@ function Scheduler:wait_readable(descriptors, call)
   end
 end
 
----@param child tributary.Fiber
-function Scheduler:join(child)
+---@param children tributary.Fiber[]
+function Scheduler:join(children)
   local parent = current.fiber --[[@as tributary.Fiber]]
-  while not child.outcome do
-    suspend(self:park(parent, NO_LIMIT), child:end_event())
+  for _, child in ipairs(children) do
+    while not child.outcome do
+      suspend(self:park(parent, NO_LIMIT), child:end_event())
+    end
+    parent.children[child] = nil
   end
-  parent.children[child] = nil
 end
 
 function Scheduler:send(attempt, connection, call)

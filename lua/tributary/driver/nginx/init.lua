@@ -34,10 +34,10 @@ local driver = {
     threads.wait(nil, math.min(call.deadline, core.now() + lookout.ROLL_CALL_SECONDS), call.cancel)
   end,
   spawn = function(_, fn)
-    return ngx.thread.spawn(fn)
+    return threads.spawn(fn)
   end,
-  join = function(_, thread)
-    ngx.thread.wait(thread)
+  join = function(_, children)
+    threads.join(children)
   end,
   detach = function(_, fn)
     if not ngx.timer.at(0, fn) then

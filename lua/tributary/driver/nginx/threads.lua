@@ -1,4 +1,5 @@
 -- Waiting in nginx's light threads, any of which can be killed at a yield without a word to anyone.
+-- A thread that is killed while a child of it has ended unreaped keeps its request open for ever.
 local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local Event = require("tributary.driver.event")
@@ -12,6 +13,7 @@ local now = core.now
 local threads = {}
 
 local LONGEST_WAIT = 3600
+local MOST_AWAITED = 1024 -- LuaJIT limits the arguments of a call
 
 ---@class tributary.nginx.Waiter: tributary.Waiter
 ---@field semaphore table
@@ -61,6 +63,29 @@ function threads.wait(event, due, cancel)
   end
 end
 
+---@param fn function
+---@return thread child for `join`
+function threads.spawn(fn)
+  return ngx.thread.spawn(function()
+    fn()
+    coroutine.yield() -- whoever has just spawned the parent may be about to kill it
+    return coroutine.running()
+  end)
+end
+
+---Reaps each of the caller's children as it ends, and so empties the list.
+---@param children thread[]
+function threads.join(children)
+  while children[1] do
+    local _, ended = ngx.thread.wait(tables.unpack(children, 1, math.min(#children, MOST_AWAITED)))
+    local position = 1
+    while children[position] ~= ended do
+      position = position + 1
+    end
+    table.remove(children, position)
+  end
+end
+
 ---@class tributary.nginx.Supervision
 ---@field deadline? number
 ---@field cancel? tributary.Cancellation
@@ -85,21 +110,29 @@ end
 function threads.supervise(fn, terms)
   local deadline, cancel = terms.deadline or math.huge, terms.cancel
   local news, ended, outcome = terms.sign_of_life or Event.new(), Event.new(), nil
+  local caller = coroutine.running()
+  local function is_orphan()
+    return coroutine.status(caller) == "dead" or ended:is_abandoned()
+  end
   ended.on_abandoned = bind(announce_kill, news, terms.on_killed)
   local supervisor = ngx.thread.spawn(function()
     local worker = ngx.thread.spawn(function()
       outcome = tables.pack(pcall(fn))
       news:pulse()
     end)
-    while
-      not (outcome or now() >= deadline or (cancel and cancel.cancelled) or ended:is_abandoned())
-    do
+    if is_orphan() then
+      ended.on_abandoned() -- it never got to wait, so no roll call would miss it
+    end
+    while not (outcome or now() >= deadline or (cancel and cancel.cancelled) or is_orphan()) do
       threads.wait(news, deadline, cancel)
     end
     ngx.thread.kill(worker)
     ended:set()
     if terms.clean_up then
       terms.clean_up()
+    end
+    if not is_orphan() then
+      ngx.sleep(lookout.ROLL_CALL_SECONDS) -- the caller's kill ends this, unless it is killed first
     end
   end)
   while not ended.is_set do
