@@ -251,6 +251,25 @@ for store in pairs(hosts.STORES) do
   end)
 end
 
+describe("a loop that falls behind with its leases", function()
+  local servers = hosts.servers("SQLite")
+
+  it("says so, once", function()
+    local players, loop = servers.open({ leases = { duration = 0.03 } }), tributary.loop()
+    loop
+      :spawn(function()
+        assert(players:acquire("p") and players:acquire("q"))
+      end)
+      :wait()
+    for _ = 1, 3 do
+      tributary.sleep(0.05)
+      loop:step(0)
+    end
+    assert.equal(1, #servers.lines)
+    assert.matches("^warn: leases are checked %d+%.%d s late", servers.lines[1])
+  end)
+end)
+
 describe("a lease through faults #drivers", function()
   local servers = hosts.servers("Cosmos")
   local gateway = servers.gateway
@@ -315,6 +334,26 @@ describe("a lease through faults #drivers", function()
       assert.equal(8, reader:load("q").state.gold)
     end)
   )
+
+  it("is kept from landing by an acquire that gave up while it was on its way", function()
+    local players, cancel = open({ duration = 600 }), tributary.cancellation()
+    assert(players:update("p", new_player))
+    local writes = servers.header("p").writes
+    gateway:requests()
+    gateway:script({ method = "PUT", delay = 60 })
+    fixtures.together(function()
+      expect.failure("cancelled", "", players:acquire("p", { cancel = cancel }))
+    end, function()
+      eventually(function()
+        return gateway:requests("PUT")[1]
+      end)
+      cancel:cancel()
+    end)
+    eventually(function()
+      return servers.header("p").writes > writes
+    end)
+    assert.is_nil(servers.header("p").lease)
+  end)
 
   it("overwrites nobody, and revives nobody, after a lost reply", function()
     local players, other = open({ duration = 0.2 }), open()

@@ -120,7 +120,10 @@ for store in pairs(hosts.STORES) do
           and lease:release()
       )
       assert.same({ { 1, 20, 300 }, 1 }, { seen, #servers.header("p").mail })
-      assert.matches("^error: .*next acquire.*a bad message", servers.lines[1])
+      assert.matches(
+        "error: [^\n]*next acquire[^\n]*a bad message",
+        table.concat(servers.lines, "\n")
+      )
     end)
 
     it(
@@ -142,6 +145,8 @@ for store in pairs(hosts.STORES) do
       assert(lease:save())
       expect.failure("too_large", "16 KiB", players:send("q", large .. "x"))
       expect.failure("too_large", "16 KiB", lease:send("q", large .. "x"))
+      expect.failure("argument", "encode", lease:send("q", 0 / 0))
+      expect.failure("argument", "", lease:send("q|", 1))
       assert.same({ true }, { lease:save(), servers.payload("q") })
       for _ = 1, 16 do
         assert(players:send("q", large))

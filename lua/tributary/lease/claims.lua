@@ -89,7 +89,8 @@ function claims.take(call, kind, entity, me, duration)
   return failures.harmless(failure)
 end
 
----Takes back the lease or the request of `me`, if the record has either.
+---Takes back the lease or the request of `me`. One that is still on its way is kept from landing,
+---by a write that changes the etag.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param me string
@@ -99,6 +100,7 @@ function claims.withdraw(call, entity, me)
   if not view or not view.etag then
     return view or nil, message, failure
   end
+  local must_fence = entity.may_land
   return entity:change(call, function(found)
     local claim = claim_of(found)
     if claim and claim.holder == me then
@@ -106,6 +108,7 @@ function claims.withdraw(call, entity, me)
     elseif claim and claim.request == me then
       return revise(found, { lease = with(claim, { request = false, asked_at = false }) })
     end
+    return must_fence and revise(found, {}) or nil
   end, view)
 end
 

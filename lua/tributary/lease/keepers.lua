@@ -22,6 +22,7 @@ local now = core.now
 ---@field rounds integer under way
 ---@field is_pumping boolean?
 ---@field is_exiting boolean?
+---@field quiet_until number
 
 ---@class tributary.Keepers
 ---@field private logger tributary.Logger
@@ -33,6 +34,7 @@ local MOST_ROUNDS = 48
 local ROUND = { timeout = 30 }
 -- An nginx timer frees its memory only when it ends.
 local SHIFT_SECONDS = 60
+local SECONDS_BETWEEN_WARNINGS = 60
 
 ---@param logger tributary.Logger
 ---@return tributary.Keepers
@@ -64,6 +66,19 @@ local function round(appointment)
   end
 end
 
+---@param appointment tributary.Appointment
+local function warn_if_late(appointment)
+  local keeper, lateness = appointment.keeper, now() - appointment.due
+  if rules.is_too_late(appointment.holder.plan, lateness) and now() >= keeper.quiet_until then
+    keeper.quiet_until = now() + SECONDS_BETWEEN_WARNINGS
+    keeper.logger:warn(
+      ("leases are checked %.1f s late, and can be taken with changes unsaved: give `step` more time, or the leases a longer duration"):format(
+        lateness
+      )
+    )
+  end
+end
+
 ---@param keeper tributary.Keeper
 local function pump(keeper)
   local driver, heap, call = keeper.driver, keeper.heap, Call.begin({ timeout = SHIFT_SECONDS })
@@ -74,6 +89,7 @@ local function pump(keeper)
     keeper.is_exiting = driver.is_exiting and driver.is_exiting()
     local first = keeper.rounds < MOST_ROUNDS and heap[1] --[[@as tributary.Appointment]]
     if first and (first.due <= now() or keeper.is_exiting) then
+      warn_if_late(first)
       heap:remove(first)
       first.due, keeper.rounds = math.huge, keeper.rounds + 1
       first.holder.leaving = first.holder.leaving or keeper.is_exiting and "released" or nil
@@ -106,6 +122,7 @@ function Keepers:attend(holder, driver)
       heap = Timers.new(),
       changed = Event.new(),
       rounds = 0,
+      quiet_until = 0,
     }
   self.by_driver[driver] = keeper
   holder.appointment = {

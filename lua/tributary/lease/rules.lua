@@ -175,6 +175,14 @@ function rules.next_due(plan, now, has_failed)
   return math.min(plan.check_at, plan.save_at)
 end
 
+---Whether a round starts so late that a newcomer could have taken the entity with its changes unsaved.
+---@param plan tributary.Plan
+---@param lateness number
+---@return boolean
+function rules.is_too_late(plan, lateness)
+  return lateness > plan.duration - plan.duration / CHECKS_PER_DURATION
+end
+
 ---@param plan tributary.Plan
 ---@param now number
 ---@return boolean

@@ -27,6 +27,7 @@ local headers = require("tributary.record.header")
 ---@class tributary.Entity
 ---@field store tributary.Store
 ---@field key tributary.SnapshotKey
+---@field may_land boolean? its last `write` got no answer, and could still be applied
 ---@field private content_type string? of a bare payload
 local Entity = {}
 Entity.__index = Entity
@@ -228,7 +229,11 @@ end
 ---@param new tributary.View
 ---@return tributary.View? view, string? message, tributary.Failure? failure
 function Entity:write(call, old, new)
-  return self:send(call, self:prepare(old, new))
+  local write = self:prepare(old, new)
+  self.may_land = true -- and stays so if the caller is killed
+  local view, message, failure = self:send(call, write)
+  self.may_land = write.unanswered > 0
+  return view, message, failure
 end
 
 ---Reads the record; where there is none, it makes a frame without a state. Unlike a create with a
