@@ -6,7 +6,7 @@ local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
-local PLAYERS, SECONDS, VISITS = 2000, 65, 100000
+local PLAYERS, SECONDS, VISITS, BUDGET = 2000, 65, 100000, 0.002
 local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = true }
 
 function PLAYER.default()
@@ -31,6 +31,14 @@ local function milliseconds_since(started)
   return (tributary.now() - started) * 1000
 end
 
+-- What the machine alone makes of a step that keeps exactly to its budget.
+local function spin()
+  local started = tributary.now()
+  repeat
+  until tributary.now() >= started + BUDGET
+  return milliseconds_since(started)
+end
+
 -- To the records of the players who change, and to the others'.
 local function count_writes(leases)
   local counts = { 0, 0 }
@@ -42,7 +50,7 @@ local function count_writes(leases)
 end
 
 local function play(connection_string, name)
-  local leases, steps, work, joins = {}, {}, {}, {}
+  local leases, steps, work, spins, joins = {}, {}, {}, {}, {}
   local host, players, loop = open(connection_string, name)
   for number = 1, PLAYERS do
     loop:spawn(function()
@@ -55,7 +63,7 @@ local function play(connection_string, name)
 
   for frame = 1, SECONDS * 60 do
     local clock, started = os.clock(), tributary.now()
-    loop:step(0, { budget = 0.002 })
+    loop:step(0, { budget = BUDGET })
     steps[frame], work[frame] = milliseconds_since(started), (os.clock() - clock) * 1000
     for number = 1, PLAYERS / 2 do
       leases[number].state.frames = frame
@@ -67,6 +75,8 @@ local function play(connection_string, name)
         assert(players:held("visitor"):release())
       end)
     end
+    tributary.sleep(math.max(started + 1 / 120 - tributary.now(), 0))
+    spins[frame] = spin()
     tributary.sleep(math.max(started + 1 / 60 - tributary.now(), 0))
   end
   assert(loop:run())
@@ -84,6 +94,7 @@ local function play(connection_string, name)
     median,
     tail,
     ("%.2f"):format(report.percentile(work, 0.99)),
+    ("%.2f"):format(report.percentile(spins, 0.99)),
     longest,
     changing_after - changing,
     idle_after - idle,
@@ -126,6 +137,7 @@ report.headings({
   "Median step, ms",
   "99th percentile",
   "The same in CPU time",
+  "The same of a 2 ms busy wait",
   "Longest",
   "Writes, changed players",
   "Unchanged",
