@@ -184,7 +184,8 @@ static trb_reply_state classify(CURLcode result) {
 void trb_transfer_end(trb_transfer *transfer, CURLcode result) {
     trb_reply *reply = transfer->reply;
     transfer->reply = NULL;
-    if (result == CURLE_OK && reply->status >= 200) {
+    /* libcurl is content with a connection that closes among the headers. */
+    if (result == CURLE_OK && reply->has_head) {
         reply->state = TRB_REPLY_COMPLETE;
         return;
     }

@@ -6,6 +6,7 @@ void trb_reply_reset(trb_reply *reply) {
     reply->state = TRB_REPLY_PENDING;
     reply->sent = false;
     reply->status = 0;
+    reply->has_head = false;
     reply->header_bytes = 0;
     reply->problem[0] = '\0';
     trb_buffer_clear(&reply->headers);
@@ -53,6 +54,7 @@ static bool read_status_line(trb_reply *reply, trb_text line) {
     if (!trb_text_to_natural(trb_text_cut(&line, ' '), &status) || status < 100 || status > 999)
         return stop(reply, TRB_REPLY_BROKEN, "the reply is not HTTP");
     reply->status = (int)status;
+    reply->has_head = false;
     trb_buffer_clear(&reply->headers);
     return true;
 }
@@ -64,7 +66,10 @@ bool trb_reply_add_head_line(trb_reply *reply, trb_text line) {
     line = trb_text_trim(line);
     if (trb_text_starts_folded(line, TRB_TEXT("HTTP/"))) return read_status_line(reply, line);
     if (reply->status == 0) return stop(reply, TRB_REPLY_BROKEN, "the reply is not HTTP");
-    if (line.size == 0) return true;
+    if (line.size == 0) {
+        reply->has_head = reply->status >= 200;
+        return true;
+    }
     trb_buffer_add(&reply->headers, line);
     trb_buffer_add_char(&reply->headers, '\n');
     return !reply->headers.failed || stop(reply, TRB_REPLY_BROKEN, "out of memory");

@@ -55,9 +55,7 @@ static void begin_body(trb_wire_reader *reader, trb_reply *reply) {
 
 static void read_head_line(trb_wire_reader *reader, trb_reply *reply, trb_text line) {
     reader->must_close |= trb_text_starts_folded(line, TRB_TEXT("HTTP/1.0"));
-    if (trb_reply_add_head_line(reply, line) && trb_text_trim(line).size == 0 &&
-        reply->status >= 200)
-        begin_body(reader, reply);
+    if (trb_reply_add_head_line(reply, line) && reply->has_head) begin_body(reader, reply);
 }
 
 static void read_chunk_size(trb_wire_reader *reader, trb_reply *reply, trb_text line) {

@@ -161,6 +161,23 @@ describe("a request #drivers", function()
     end
   end)
 
+  it("believes no reply that is cut in its head, where the header that matters may be", function()
+    open({ retry = { max_retries = 0 } })
+    local function cut_anywhere(status, last_header, code, request)
+      local head = ("HTTP/1.1 %d X\r\nContent-Length: 0\r\n%s\r\n\r\n"):format(status, last_header)
+      for size = #"HTTP/1.1 200 X\r\n", #head - 1 do
+        gateway:script({ raw = head:sub(1, size) })
+        expect.failure(code, "cut short", request())
+      end
+    end
+    cut_anywhere(404, "x-ms-substatus: 1002", "unavailable", function()
+      return items:read_item("a", "t")
+    end)
+    cut_anywhere(204, "x-ms-session-token: 0:-1#9", "outcome_unknown", function()
+      return items:delete_item("a", "t")
+    end)
+  end)
+
   it("is reported to on_request, and counted", function()
     local reports, logger, lines = {}, fixtures.logger()
     open({

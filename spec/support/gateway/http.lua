@@ -68,7 +68,6 @@ function http.render(reply)
   if type(body) == "table" then
     body = json.encode(body):gsub("/", "\\/")
   end
-  local lines = { ("HTTP/1.1 %d Status"):format(reply.status) }
   local headers = {
     Date = os.date("!%a, %d %b %Y %H:%M:%S GMT"),
     ["x-ms-activity-id"] = "5b1e0c52-0000-4000-8000-00000000a11d",
@@ -85,10 +84,12 @@ function http.render(reply)
   elseif reply.status ~= 204 and reply.status ~= 304 then
     headers["Content-Length"] = #body
   end
+  local lines = {}
   for name, value in pairs(headers) do
-    lines[#lines + 1] = name .. ": " .. value
+    lines[#lines + 1] = name .. ": " .. value .. "\r\n"
   end
-  return table.concat(lines, "\r\n") .. "\r\n\r\n" .. body
+  table.sort(lines) -- so that a seeded run cuts the same header each time
+  return ("HTTP/1.1 %d Status\r\n"):format(reply.status) .. table.concat(lines) .. "\r\n" .. body
 end
 
 function http.unescape(text)
