@@ -47,7 +47,7 @@ typedef struct {
     trb_reply_state state;
     bool sent; /* a driver sets this before the first byte of the request leaves */
     int status;
-    bool has_head; /* the blank line after a final reply's headers has come */
+    bool has_head;      /* the blank line after a final reply's headers has come */
     trb_buffer headers; /* "name: value" lines, each closed by a line feed */
     size_t header_bytes;
     trb_buffer body;
