@@ -14,6 +14,7 @@ typedef struct {
     trb_initializer *initializer; /* optional */
     const trb_lua_row *row;
     int pinned; /* or 0 */
+    bool writes;
 } exchange_box;
 
 static exchange_box *check_exchange(lua_State *L) {
@@ -64,7 +65,8 @@ static trb_status begin(lua_State *L, int table, exchange_box *box, trb_error *e
         .kind = box->row->kind,
         .container = handle ? handle->container : NULL,
     };
-    if (trb_operations[box->row->kind].effect == TRB_READS) {
+    request.writes = trb_operations[box->row->kind].effect != TRB_READS;
+    if (!request.writes) {
         request.operation.if_none_match = trb_lua_text_field(L, table, "if_none_match");
         request.operation.session_token = trb_lua_text_field(L, table, "session_token");
     } else {
@@ -72,6 +74,7 @@ static trb_status begin(lua_State *L, int table, exchange_box *box, trb_error *e
         request.operation.never_resend = trb_lua_flag_field(L, table, "never_resend");
     }
     if (box->row->write) TRB_TRY(box->row->write(&request));
+    box->writes = request.writes;
     if (box->initializer) return TRB_OK;
     return trb_exchange_begin(box->exchange, &request.operation, trb_clock_monotonic(), error);
 }
@@ -109,6 +112,12 @@ static int new_exchange(lua_State *L) {
     box->attempt.reply = trb_exchange_reply(box->exchange);
     trb_lua_free_scratch(L, 6);
     lua_settop(L, 5);
+    return 1;
+}
+
+/* () -> whether it can change anything in the account */
+static int writes(lua_State *L) {
+    lua_pushboolean(L, check_exchange(L)->writes);
     return 1;
 }
 
@@ -210,13 +219,10 @@ static int query_paging(lua_State *L) {
 }
 
 void trb_lua_open_exchange(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", finalize},
-                                       {"advance", advance},
-                                       {"take_turn", take_turn},
-                                       {"interrupt", interrupt},
-                                       {"report", report},
-                                       {"finish", finish},
-                                       {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"__gc", finalize},       {"writes", writes},
+                                       {"advance", advance},     {"take_turn", take_turn},
+                                       {"interrupt", interrupt}, {"report", report},
+                                       {"finish", finish},       {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"exchange", new_exchange}, {"query_paging", query_paging}, {NULL, NULL}};
     trb_lua_define_attempt_type(L, EXCHANGE, methods);

@@ -16,6 +16,7 @@ typedef struct {
     trb_digits id;           /* room for the operation's item id */
     trb_initializer **initializer;
     int *pinned; /* a reference in the registry, which the exchange drops when it ends */
+    bool writes; /* starts as its kind's effect says; a row with an initializer sets it */
     trb_error *error;
 } trb_lua_request;
 

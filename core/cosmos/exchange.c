@@ -46,7 +46,7 @@ void trb_exchange_free(trb_exchange *exchange) {
     trade_buffers(exchange);
     trb_account_release(exchange->account);
     trb_prepared_free(&exchange->operation);
-    trb_prepared_free(&exchange->side_trip);
+    trb_prepared_free(&exchange->lookup);
     trb_request_free(&exchange->request);
     trb_buffer_free(&exchange->body);
     trb_reply_free(&exchange->reply);
@@ -111,7 +111,7 @@ static const trb_lane *lane_ahead(const trb_exchange *exchange, double now) {
 /* Ends the exchange if it cannot go on, or need not. */
 static void review(trb_exchange *exchange, double now) {
     const trb_error *interruption = &exchange->interruption;
-    trb_side_trip_reconsider(exchange, now);
+    trb_lookup_reconsider(exchange, now);
     if (exchange->phase == FINISHED) return;
     if (interruption->code != TRB_OK)
         finish_early(exchange, interruption->code, interruption->reason, interruption->message);
@@ -134,7 +134,7 @@ static trb_step choose(trb_exchange *exchange, trb_time now) {
         step.action = TRB_AUTHORIZE;
     } else if (exchange->purpose == OPERATION &&
                trb_regions_claim_refresh(&account->regions, now.monotonic)) {
-        trb_side_trip_begin(exchange, DISCOVERY);
+        trb_lookup_begin(exchange, DISCOVERY);
     } else if (exchange->purpose == CONFIRMATION || exchange->purpose == IDENTIFICATION) {
         step.action = TRB_LOOK_UP;
     } else if (lane) {

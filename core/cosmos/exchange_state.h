@@ -1,5 +1,5 @@
 /* The inside of an exchange, shared by its parts: exchange.c makes attempts, reaction.c decides
- * what follows each, and side_trips.c asks what that decision needs to know. */
+ * what follows each, and metadata_lookups.c asks what that decision needs to know. */
 #ifndef TRB_EXCHANGE_STATE_H
 #define TRB_EXCHANGE_STATE_H
 
@@ -46,7 +46,7 @@ struct trb_exchange {
 
     trb_error interruption;
     trb_prepared operation;
-    trb_prepared side_trip;
+    trb_prepared lookup;
     trb_buffer body;
     trb_text payload;
     size_t payload_at;
@@ -57,7 +57,7 @@ struct trb_exchange {
 };
 
 static inline const trb_prepared *current(const trb_exchange *exchange) {
-    return exchange->purpose == OPERATION ? &exchange->operation : &exchange->side_trip;
+    return exchange->purpose == OPERATION ? &exchange->operation : &exchange->lookup;
 }
 
 static inline bool is_reading(const trb_exchange *exchange) {
@@ -81,12 +81,13 @@ void trb_exchange_react(trb_exchange *exchange, double now);
 /* Ends with whatever `outcome.error` holds. */
 void trb_exchange_finish(trb_exchange *exchange);
 
-void trb_side_trip_begin(trb_exchange *exchange, purpose why);
+void trb_lookup_begin(trb_exchange *exchange, purpose why);
 
-/* Ends the side trip if another exchange has found its answer meanwhile. */
-void trb_side_trip_reconsider(trb_exchange *exchange, double now);
+/* Ends the metadata lookup if another exchange has found its answer meanwhile. */
+void trb_lookup_reconsider(trb_exchange *exchange, double now);
 
-/* Takes in a side trip's response. False when it is to be treated like the operation's own. */
-bool trb_side_trip_react(trb_exchange *exchange, double now);
+/* Takes in a metadata lookup's response. False when it is to be treated like the operation's own.
+ */
+bool trb_lookup_react(trb_exchange *exchange, double now);
 
 #endif

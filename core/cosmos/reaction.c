@@ -78,7 +78,7 @@ static void on_lag(trb_exchange *exchange, double now) {
     exchange->needs_write_region = true;
     if (doubts_tokens) {
         exchange->retries++;
-        trb_side_trip_begin(exchange, IDENTIFICATION);
+        trb_lookup_begin(exchange, IDENTIFICATION);
     } else {
         retry(exchange, now);
     }
@@ -110,7 +110,7 @@ static void on_no_parent(trb_exchange *exchange, double now) {
 static void on_absent(trb_exchange *exchange) {
     exchange->absent_with_token = exchange->response.session_token.data != NULL;
     if (exchange->outcome.maybe_applied) trb_exchange_finish(exchange);
-    else trb_side_trip_begin(exchange, CONFIRMATION);
+    else trb_lookup_begin(exchange, CONFIRMATION);
 }
 
 static void on_done(trb_exchange *exchange, double now) {
@@ -188,7 +188,7 @@ void trb_exchange_react(trb_exchange *exchange, double now) {
     totals->bytes_received += (int64_t)exchange->reply.body.size;
 
     exchange->silences += exchange->reply.state == TRB_REPLY_TIMED_OUT;
-    if (exchange->purpose != OPERATION && trb_side_trip_react(exchange, now)) return;
+    if (exchange->purpose != OPERATION && trb_lookup_react(exchange, now)) return;
     if (throttle_of(exchange)) learn_from_partition(exchange, now);
     record(exchange);
     react(exchange, now);

@@ -4,7 +4,7 @@ local check = require("tributary.support.check")
 local new_container = require("tributary.cosmos.container")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
-local Link = require("tributary.cosmos.link")
+local Sender = require("tributary.cosmos.sender")
 local sign_in = require("tributary.cosmos.sign_in")
 local tables = require("tributary.support.tables")
 
@@ -35,7 +35,7 @@ local tables = require("tributary.support.tables")
 
 ---@class tributary.Client
 ---@field endpoint string
----@field _link tributary.Link
+---@field _sender tributary.Sender
 local Client = { __name = "tributary.cosmos_client" }
 Client.__index = Client
 
@@ -93,11 +93,11 @@ end
 function Client:container(database_id, id)
   check.argument(database_id, "string", "database_id")
   check.argument(id, "string", "id")
-  local native, message, failure = self._link.account:container(database_id, id)
+  local native, message, failure = self._sender.account:container(database_id, id)
   if not native then
     return nil, message, failure
   end
-  return (new_container(self._link, native, database_id, id))
+  return (new_container(self._sender, native, database_id, id))
 end
 
 ---@param id string
@@ -106,7 +106,7 @@ end
 function Client:create_database_if_not_exists(id, options)
   check.argument(id, "string", "id")
   local call, given = Call.begin(options, DATABASE_OPTIONS)
-  return self._link:send(call, {
+  return self._sender:send(call, {
     kind = "ensure_database",
     id = id,
     throughput = given.throughput,
@@ -129,7 +129,7 @@ function Client:create_container_if_not_exists(database_id, id, partition_key_pa
   if container then
     message, failure = select(
       2,
-      self._link:send(call, {
+      self._sender:send(call, {
         kind = "ensure_container",
         container = container._native,
         partition_key_path = partition_key_path,
@@ -148,16 +148,16 @@ end
 ---@param options? tributary.CallOptions
 ---@return table? properties, string? message, tributary.Failure? failure
 function Client:read_account(options)
-  return self._link:send(Call.begin(options), { kind = "read_account" })
+  return self._sender:send(Call.begin(options), { kind = "read_account" })
 end
 
 ---Who the client signs in as: `credential`, and once it has had a token, whatever that tells of
 ---`client_id`, `object_id` and `name`.
 ---@return table<string, string>
 function Client:identity()
-  local secrets = self._link.secrets
+  local secrets = self._sender.secrets
   return tables.merge(
-    secrets and secrets:identity() or { credential = select(3, self._link.account:describe()) }
+    secrets and secrets:identity() or { credential = select(3, self._sender.account:describe()) }
   )
 end
 
@@ -165,12 +165,12 @@ end
 ---and request_charge.
 ---@return table<string, number>
 function Client:stats()
-  return self._link.account:stats()
+  return self._sender.account:stats()
 end
 
 ---Wipes the credential and closes the idle connections. Later calls fail.
 function Client:close()
-  self._link:close()
+  self._sender:close()
 end
 
 Client.__close = Client.close
@@ -204,6 +204,6 @@ return function(connection_string, options)
   if not complete then
     return failures.pass(refusal)
   end
-  local link = Link.new(account, complete)
-  return (setmetatable({ endpoint = link.origin, _link = link }, Client))
+  local sender = Sender.new(account, complete)
+  return (setmetatable({ endpoint = sender.origin, _sender = sender }, Client))
 end

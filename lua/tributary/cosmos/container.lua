@@ -3,7 +3,7 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local patching = require("tributary.cosmos.patching")
 local query = require("tributary.cosmos.query")
@@ -14,7 +14,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Container
 ---@field database_id string
 ---@field id string
----@field _link tributary.Link
+---@field _sender tributary.Sender
 ---@field _native tributary.core.Container
 local Container = { __name = "tributary.container" }
 Container.__index = Container
@@ -61,7 +61,7 @@ end
 ---@return table? stored, string? message, tributary.Failure? failure
 local function store(container, call, partition_key, request)
   check.argument(request.body, "table", "item")
-  return container._link:send(call, address(container, request.body.id, partition_key, request))
+  return container._sender:send(call, address(container, request.body.id, partition_key, request))
 end
 
 ---@param id string
@@ -71,7 +71,7 @@ end
 ---@return string? message, tributary.Failure? failure
 function Container:read_item(id, partition_key, options)
   local call, given = Call.begin(options, READ_OPTIONS)
-  return self._link:send(
+  return self._sender:send(
     call,
     address(self, id, partition_key, {
       kind = "read_item",
@@ -126,7 +126,7 @@ end
 ---@return integer? removed, string? message, tributary.Failure? failure
 function Container:delete_item(id, partition_key, options)
   local call, given = Call.begin(options, GUARD_OPTIONS)
-  return self._link:send(
+  return self._sender:send(
     call,
     address(self, id, partition_key, { kind = "delete_item", if_match = given.if_match })
   )
@@ -141,10 +141,10 @@ end
 ---@return table|false|nil stored, string? message, tributary.Failure? failure
 function Container:update_item(id, partition_key, fn, options)
   check.argument(fn, "function", "fn")
-  local call, given = Call.begin(options, cycle.OPTIONS)
-  return cycle.run(call, given.max_attempts, function()
+  local call, given = Call.begin(options, etag_retry.OPTIONS)
+  return etag_retry.run(call, given.max_attempts, function()
     local read = { kind = "read_item", session_token = given.session_token }
-    local old, _, unread = self._link:send(call, address(self, id, partition_key, read))
+    local old, _, unread = self._sender:send(call, address(self, id, partition_key, read))
     local etag = old and old._etag
     if unread then
       return nil, unread.message, unread
@@ -155,7 +155,7 @@ function Container:update_item(id, partition_key, fn, options)
       )
     end
 
-    local item, message, failure = cycle.decision(fn(old))
+    local item, message, failure = etag_retry.decision(fn(old))
     if not item then
       return item, message, failure
     end
@@ -163,7 +163,7 @@ function Container:update_item(id, partition_key, fn, options)
     if item.id ~= nil and item.id ~= id then
       return failures.new("argument", "the callback changed the item's id")
     end
-    return cycle.written(store(self, call, partition_key, {
+    return etag_retry.written(store(self, call, partition_key, {
       kind = etag and "replace_item" or "create_item",
       body = item.id and item or tables.merge(item, { id = id }),
       if_match = etag,
@@ -186,7 +186,7 @@ end
 function Container:patch_item(id, partition_key, operations, options)
   local call, given = Call.begin(options, PATCH_OPTIONS)
   local request = address(self, id, partition_key, patching.describe(operations, given))
-  return patching.send(self._link, call, request --[[@as tributary.core.PatchRequest]])
+  return patching.send(self._sender, call, request --[[@as tributary.core.PatchRequest]])
 end
 
 ---All or nothing. A failure's `position` is that of the operation that caused it.
@@ -198,7 +198,7 @@ end
 function Container:execute_batch(partition_key, operations, options)
   check_partition_key(partition_key)
   check.list(operations, "tributary.batch.operation", "operations")
-  local results, message, failure = self._link:send(Call.begin(options, WRITE_OPTIONS), {
+  local results, message, failure = self._sender:send(Call.begin(options, WRITE_OPTIONS), {
     kind = "execute_batch",
     container = self._native,
     partition_key = partition_key,
@@ -251,7 +251,7 @@ function Container:query(sql, options)
       return nil, message, failure
     end)
   end
-  return Cursor.new(query.answer(self._link, call, {
+  return Cursor.new(query.answer(self._sender, call, {
     kind = "query",
     container = self._native,
     partition_key = given.partition_key,
@@ -265,7 +265,10 @@ end
 ---@param options? tributary.CallOptions
 ---@return table? properties, string? message, tributary.Failure? failure
 function Container:read_properties(options)
-  return self._link:send(Call.begin(options), { kind = "read_container", container = self._native })
+  return self._sender:send(
+    Call.begin(options),
+    { kind = "read_container", container = self._native }
+  )
 end
 
 ---What another process passes as `session_token` to read this client's writes.
@@ -274,15 +277,15 @@ function Container:session_token()
   return (self._native:session_token())
 end
 
----@param link tributary.Link
+---@param sender tributary.Sender
 ---@param native tributary.core.Container
 ---@param database_id string
 ---@param id string
 ---@return tributary.Container
-return function(link, native, database_id, id)
-  link.names[native] = { database = database_id, container = id }
+return function(sender, native, database_id, id)
+  sender.names[native] = { database = database_id, container = id }
   return setmetatable(
-    { _link = link, _native = native, database_id = database_id, id = id },
+    { _sender = sender, _native = native, database_id = database_id, id = id },
     Container
   )
 end

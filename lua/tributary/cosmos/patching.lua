@@ -46,16 +46,16 @@ local function is_defined(item, path)
 end
 
 ---A 412 does not say which part of the condition failed, so the item is read to see.
----@param link tributary.Link
+---@param sender tributary.Sender
 ---@param call tributary.Call
 ---@param request tributary.core.PatchRequest
 ---@param guarded string[]
 ---@return string? paths
-local function find_missing(link, call, request, guarded)
+local function find_missing(sender, call, request, guarded)
   if not request.filter_predicate and not request.if_match and #guarded == 1 then
     return guarded[1]
   end
-  local item = link:send(call, {
+  local item = sender:send(call, {
     kind = "read_item",
     container = request.container,
     id = request.id,
@@ -68,11 +68,11 @@ local function find_missing(link, call, request, guarded)
   return missing[1] and table.concat(missing, ", ")
 end
 
----@param link tributary.Link
+---@param sender tributary.Sender
 ---@param call tributary.Call
 ---@param request tributary.core.PatchRequest
 ---@return table? item, string? message, tributary.Failure? failure
-function patching.send(link, call, request)
+function patching.send(sender, call, request)
   local described, guarded = {}, {}
   for position, operation in ipairs(request.operations) do
     described[position] = operation.op
@@ -84,7 +84,7 @@ function patching.send(link, call, request)
     end
   end
 
-  local item, message, failure = link:send(call, request)
+  local item, message, failure = sender:send(call, request)
   if not failure then
     return item
   elseif failure.code == "bad_request" then
@@ -99,7 +99,7 @@ function patching.send(link, call, request)
   end
   local missing = failure.code == "precondition_failed"
     and guarded[1]
-    and find_missing(link, call, request, guarded)
+    and find_missing(sender, call, request, guarded)
   if missing then
     return failures.new(
       "bad_request",

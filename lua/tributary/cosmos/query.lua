@@ -23,18 +23,18 @@ function query.parameter_list(parameters)
 end
 
 ---Gives the result of each request. A page may be empty and not be the last.
----@param link tributary.Link
+---@param sender tributary.Sender
 ---@param call tributary.Call
 ---@param request tributary.core.QueryRequest
 ---@param retry? tributary.RetryPolicy
 ---@return fun(): table?, string?, tributary.Failure?
-function query.replies(link, call, request, retry)
+function query.replies(sender, call, request, retry)
   local ended = false
   return function()
     if ended then
       return nil
     end
-    local reply, message, failure = link:send(call:renew(), request, retry)
+    local reply, message, failure = sender:send(call:renew(), request, retry)
     if reply then
       ended, request.continuation = reply.continuation == nil, reply.continuation
     end
@@ -43,13 +43,13 @@ function query.replies(link, call, request, retry)
 end
 
 ---Gives the values of each page.
----@param link tributary.Link
+---@param sender tributary.Sender
 ---@param call tributary.Call
 ---@param request tributary.core.QueryRequest
 ---@param retry? tributary.RetryPolicy
 ---@return tributary.Pager
-function query.pages(link, call, request, retry)
-  local next_reply = query.replies(link, call, request, retry)
+function query.pages(sender, call, request, retry)
+  local next_reply = query.replies(sender, call, request, retry)
   return function()
     local reply, message, failure = next_reply()
     return reply and reply.values, message, failure
@@ -95,12 +95,12 @@ local function only_if_whole(next_page)
 end
 
 ---The pages of a user's query, such that together they are its answer.
----@param link tributary.Link
+---@param sender tributary.Sender
 ---@param call tributary.Call
 ---@param request tributary.core.QueryRequest
 ---@return tributary.Pager
-function query.answer(link, call, request)
-  local paging, pages = core.query_paging(request.body.query), query.pages(link, call, request)
+function query.answer(sender, call, request)
+  local paging, pages = core.query_paging(request.body.query), query.pages(sender, call, request)
   if paging == "partial" then
     request.page_size = -1
     return only_if_whole(pages)

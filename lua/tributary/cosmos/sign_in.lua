@@ -22,7 +22,7 @@ local SMALLEST_DATE = 1e9
 ---@return tributary.Failure
 local function classify(message, cause)
   local _, _, failure = failures.adopt("unauthorized", message or "it returned nothing", cause)
-  local code = failures.is_passing(failure) and "unavailable"
+  local code = failures.is_transient(failure) and "unavailable"
     or failure.code == "configuration" and failure.code
     or "unauthorized"
   -- A user's provider has only Entra's own words to tell its code by.

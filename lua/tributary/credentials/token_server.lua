@@ -10,7 +10,7 @@ local tables = require("tributary.support.tables")
 ---@field url string
 ---@field private origin string
 ---@field private connection tributary.Connection
----@field private passing table<integer, true>
+---@field private transient table<integer, true>
 local TokenServer = {}
 TokenServer.__index = TokenServer
 
@@ -19,9 +19,9 @@ local LONGEST_DETAIL = 400
 
 ---@param url tributary.core.Url
 ---@param options tributary.ConnectionOptions
----@param passing? integer[] statuses that mean "later" here, besides the usual ones
+---@param transient? integer[] statuses that mean "later" here, besides the usual ones
 ---@return tributary.TokenServer
-function TokenServer.new(url, options, passing)
+function TokenServer.new(url, options, transient)
   return setmetatable({
     url = url.origin .. url.path,
     origin = url.origin,
@@ -29,7 +29,7 @@ function TokenServer.new(url, options, passing)
       url.origin,
       tables.merge(options, { proxy = url.loopback and "" or nil })
     ),
-    passing = tables.set_of({ 408, 429, tables.unpack(passing or {}) }),
+    transient = tables.set_of({ 408, 429, tables.unpack(transient or {}) }),
   }, TokenServer)
 end
 
@@ -75,7 +75,7 @@ function TokenServer:explain(reply, answer, secret)
       "unavailable",
       status < 300 and "answered with no token" or "redirects, which is not followed",
       ""
-  elseif status >= 500 or self.passing[status] then
+  elseif status >= 500 or self.transient[status] then
     code, meaning = "unavailable", status == 429 and "is throttling" or "failed"
   end
   return failures.new(

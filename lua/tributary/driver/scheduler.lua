@@ -3,7 +3,7 @@ local core = require("tributary.core")
 local current = require("tributary.driver.current")
 local Fiber = require("tributary.driver.fiber")
 local Queue = require("tributary.support.queue")
-local Rota = require("tributary.driver.rota")
+local StepBudget = require("tributary.driver.step_budget")
 local tables = require("tributary.support.tables")
 local Timers = require("tributary.driver.timers")
 
@@ -33,7 +33,7 @@ Wait.__index = Wait
 ---@field ready tributary.Queue of fibers
 ---@field ready_background tributary.Queue
 ---@field spare tributary.Fiber[] for the background's next jobs
----@field private rota tributary.Rota
+---@field private step_budget tributary.StepBudget
 ---@field private free_slots integer
 ---@field private reserved_slots integer those that the background leaves free
 ---@field private unsent tributary.Queue of waits
@@ -60,7 +60,7 @@ function Scheduler.new(max_in_flight)
     ready = Queue.new(),
     ready_background = Queue.new(),
     spare = {},
-    rota = Rota.new({
+    step_budget = StepBudget.new({
       Scheduler.resume_fiber,
       Scheduler.serve_socket,
       Scheduler.start_transfer,
@@ -256,7 +256,7 @@ local function resume_next(queue)
   return fiber
 end
 
--- The kinds of piece, for the rota.
+-- The kinds of piece, for the step_budget.
 
 ---@private
 function Scheduler:resume_fiber()
@@ -326,9 +326,9 @@ function Scheduler:step(timeout, budget)
   self.multi:poll(timeout)
   self.polled_at, self.stepping = now(), true
   if budget == NO_LIMIT then
-    self.rota:exhaust(self)
+    self.step_budget:exhaust(self)
   else
-    self.rota:spend(self, timeout > 0 and self.polled_at or started, budget)
+    self.step_budget:spend(self, timeout > 0 and self.polled_at or started, budget)
   end
   self.stepping = false
 end

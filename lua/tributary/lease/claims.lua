@@ -37,7 +37,7 @@ local function watch_for(call, entity, view, seconds)
     return call:ending("while it waited for the holder of " .. entity:name())
   end
   local newer, message, failure = entity:read(call, { if_none_match = view.etag })
-  if failure and not failures.is_passing(failure) then
+  if failure and not failures.is_transient(failure) then
     return nil, message, failure
   end
   return newer or view
@@ -45,17 +45,17 @@ end
 
 ---Makes `me` the holder: at once if there is none, and else after asking.
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param me string
 ---@param duration number
 ---@return tributary.View? view, string? message, tributary.Failure? failure
-function claims.take(call, kind, entity, me, duration)
+function claims.take(call, state_type, entity, me, duration)
   local watch, move = {}, nil
   local function decide(view)
     local header, claim = view.header or {}, claim_of(view)
     local _, _, failure =
-      kind:knows(entity.key, math.max(header.schema or 1, (header.pending or {}).schema or 1))
+      state_type:knows(entity.key, math.max(header.schema or 1, (header.pending or {}).schema or 1))
     if failure then
       return failures.pass(failure)
     end
@@ -86,7 +86,7 @@ function claims.take(call, kind, entity, me, duration)
       view, _, failure = watch_for(call, entity, view, pause)
     end
   end
-  return failures.harmless(failure)
+  return failures.not_applied(failure)
 end
 
 ---Takes back the lease or the request of `me`. One that is still on its way is kept from landing,
@@ -157,7 +157,7 @@ function claims.clear(call, entity, view)
     end
   end
   if not current then
-    return failures.harmless(failure)
+    return failures.not_applied(failure)
   end
   return current
 end

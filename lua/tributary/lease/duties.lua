@@ -116,7 +116,7 @@ local function note_release(holder, unsaved, lost)
   holder.unsaved_because = lost
   holder:saved(unsaved)
   if lost then
-    holder.kind.logger:error(holder.entity:name() .. ": " .. lost.message)
+    holder.state_type.logger:error(holder.entity:name() .. ": " .. lost.message)
   end
   holder:finish(holder.leaving --[[@as tributary.Ending]], lost)
 end
@@ -243,7 +243,7 @@ local function deliver(call, holder)
     if returned and taken then
       table.insert(holder.consumed, letter.id)
     elseif taken ~= false then
-      holder.kind.logger:error(
+      holder.state_type.logger:error(
         ("a message to %s waits for the next acquire, since on_message failed: %s"):format(
           holder.entity:name(),
           tostring(returned and message or taken)

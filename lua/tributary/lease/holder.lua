@@ -2,7 +2,7 @@
 -- all that is unsaved, so it can be made again on whatever the header has become.
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local Line = require("tributary.driver.line")
@@ -25,7 +25,7 @@ local now = core.now
 
 ---@class tributary.Holder
 ---@field id string
----@field kind tributary.Kind
+---@field state_type tributary.StateType
 ---@field entity tributary.Entity
 ---@field holdings tributary.Holdings
 ---@field lease tributary.Lease
@@ -59,7 +59,7 @@ local ENDINGS = {
   aborted = "a transaction that it was in could not be completed",
 }
 
----@param fields table id, kind, entity, holdings, options, view and plan
+---@param fields table id, state_type, entity, holdings, options, view and plan
 ---@return tributary.Holder
 function Holder.new(fields)
   fields.operations, fields.consumed, fields.queue, fields.marked, fields.letters =
@@ -106,7 +106,7 @@ function Holder:finish(reason, failure)
     Call.detach(function()
       local returned, problem = pcall(on_lost, self.lease, reason, failure)
       if not returned then
-        self.kind.logger:error("on_lost failed: " .. tostring(problem))
+        self.state_type.logger:error("on_lost failed: " .. tostring(problem))
       end
     end)
   end
@@ -160,7 +160,7 @@ function Holder:push(call)
   ---@cast failure -nil
   local is_overtaken = failure.reason == "overtaken"
   self.uncertain = self.uncertain or is_overtaken
-  if is_overtaken or cycle.lost_race(failure) then
+  if is_overtaken or etag_retry.lost_race(failure) then
     local unread = self:refresh(call)
     return failures.pass(
       unread or select(3, failures.new("precondition_failed", "the header has changed"))
@@ -191,7 +191,7 @@ function Holder:commit(call, fn, look)
     if look and not self.ended and not failure then
       failure, look = self:refresh(call), false
     end
-    if failure and not cycle.lost_race(failure) then
+    if failure and not etag_retry.lost_race(failure) then
       return failures.pass(failure)
     elseif self.ended then
       return self:refusal()
@@ -202,10 +202,10 @@ function Holder:commit(call, fn, look)
     end
     self.doubt = self.entity:prepare(self.view, view)
     self.doubt.on_landed = on_landed
-    return cycle.written(self:push(call))
+    return etag_retry.written(self:push(call))
   end
-  return Line.of(self.kind.lines, self, call):run(call, function()
-    return cycle.run(call, math.huge, attempt)
+  return Line.of(self.state_type.lines, self, call):run(call, function()
+    return etag_retry.run(call, math.huge, attempt)
   end)
 end
 
@@ -223,7 +223,7 @@ end
 function Holder:capture()
   local state, _, failure = self.lease.state, nil, nil
   if state ~= nil then
-    state, _, failure = self.kind:encode(state)
+    state, _, failure = self.state_type:encode(state)
   elseif self:base().state then
     failure =
       select(3, failures.new("argument", "lease.state is nil: to remove an entity, delete it"))
@@ -248,7 +248,7 @@ function Holder:differs(base, unsaved)
       unsaved.state ~= nil
       and (
         unsaved.state.bytes ~= (base.state or {}).bytes
-        or (base.header.schema or 1) ~= self.kind.schema
+        or (base.header.schema or 1) ~= self.state_type.schema
       )
     )
 end
@@ -260,7 +260,7 @@ function Holder:operations_after(base, unsaved)
   return headers.remember(
     base.header.operations,
     unsaved.operations,
-    self.kind.operation_ids --[[@as integer]]
+    self.state_type.operation_ids --[[@as integer]]
   )
 end
 
@@ -269,10 +269,12 @@ end
 ---@param changes table more for the header
 ---@return tributary.View
 function Holder:with_unsaved(base, unsaved, changes)
-  local all =
-    tables.merge(mail.consume(base.header, unsaved.consumed, self.kind.operation_ids), changes)
+  local all = tables.merge(
+    mail.consume(base.header, unsaved.consumed, self.state_type.operation_ids),
+    changes
+  )
   all.schema, all.operations =
-    unsaved.state and self.kind.schema, self:operations_after(base, unsaved)
+    unsaved.state and self.state_type.schema, self:operations_after(base, unsaved)
   return { header = headers.with(base.header, all), state = unsaved.state or base.state }
 end
 
@@ -302,7 +304,7 @@ function Holder:try(fn, ...)
   local outcome = tables.pack(pcall(core.without_yield, function(...)
     local value, message, failure = fn(...)
     if value == false or (value == nil and message ~= nil) then
-      return cycle.decision(value, message, failure)
+      return etag_retry.decision(value, message, failure)
     end
     local _, _, refusal = self:capture()
     if refusal then

@@ -20,7 +20,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Holdings
 ---@field backups tributary.Backups
 ---@field keepers tributary.Keepers
----@field private kind tributary.Kind
+---@field private state_type tributary.StateType
 ---@field private terms { duration: number, autosave: number }?
 ---@field private holders table<string, tributary.Holder>
 ---@field private acquiring table<string, tributary.Line>
@@ -36,14 +36,14 @@ local OPTIONS =
 -- Its multiples spread evenly, however many there are.
 local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param backups tributary.Backups
 ---@param keepers tributary.Keepers
 ---@return tributary.Holdings
-function Holdings.new(kind, backups, keepers)
-  local given = kind.definition.leases
+function Holdings.new(state_type, backups, keepers)
+  local given = state_type.definition.leases
   return setmetatable({
-    kind = kind,
+    state_type = state_type,
     backups = backups,
     keepers = keepers,
     terms = given and tables.merge(DEFAULTS, given ~= true and given or nil) or nil,
@@ -57,10 +57,10 @@ function Holdings:require_leases()
   if not self.terms then
     failures.raise(
       "invalid_operation",
-      self.kind.definition.name .. " does not have the type option `leases`"
+      self.state_type.definition.name .. " does not have the type option `leases`"
     )
   end
-  self.kind:require_feature("supports_conditions")
+  self.state_type:require_feature("supports_conditions")
 end
 
 ---@return nil, string message, tributary.Failure failure
@@ -85,16 +85,16 @@ end
 ---@param options tributary.AcquireOptions
 ---@return tributary.Holder? holder, string? message, tributary.Failure? failure
 function Holdings:take(call, entity, entity_id, id, options)
-  local kind, terms = self.kind, self.terms --[[@as table]]
-  local view, _, failure = claims.take(call, kind, entity, id, terms.duration)
+  local state_type, terms = self.state_type, self.terms --[[@as table]]
+  local view, _, failure = claims.take(call, state_type, entity, id, terms.duration)
   local state
   if view then
     view, _, failure = settling.settle(call, entity, view)
   end
   if view and view.state then
-    state, _, failure = kind:decode(entity.key, view.state, view.header.schema)
+    state, _, failure = state_type:decode(entity.key, view.state, view.header.schema)
   elseif view then
-    state, _, failure = kind:default(entity_id, options.default)
+    state, _, failure = state_type:default(entity_id, options.default)
   end
   if not view or failure then
     return failures.pass(failure)
@@ -107,7 +107,7 @@ function Holdings:take(call, entity, entity_id, id, options)
   self.phase = (self.phase + GOLDEN_RATIO) % 1
   local holder = Holder.new({
     id = id,
-    kind = kind,
+    state_type = state_type,
     entity = entity,
     holdings = self,
     options = tables.merge(options),
@@ -124,7 +124,7 @@ end
 function Holdings:acquire(entity_id, options)
   self:require_leases()
   local call, given = Call.begin(options, OPTIONS, self.terms.duration + SPARE_SECONDS)
-  local entity, _, failure = self.kind:entity(entity_id)
+  local entity, _, failure = self.state_type:entity(entity_id)
   local earlier = self.holders[entity_id]
   if not entity then
     return failures.pass(failure)
@@ -142,7 +142,7 @@ function Holdings:acquire(entity_id, options)
   local function take()
     local unreleased = earlier and duties.release(call, earlier, "released")
     if unreleased and not earlier.ended then
-      return failures.harmless(unreleased)
+      return failures.not_applied(unreleased)
     end
     return self:take(call, entity, entity_id, id, given)
   end

@@ -99,7 +99,7 @@ end
 ---@return true? sent, string? message, tributary.Failure? failure
 function Lease:send(entity_id, message, options)
   local holder, call = begin(self, options)
-  local target, _, failure = holder.kind:entity(entity_id)
+  local target, _, failure = holder.state_type:entity(entity_id)
   local letter
   if target then
     letter, _, failure = mail.letter(message)

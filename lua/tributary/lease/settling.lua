@@ -179,7 +179,7 @@ function settling.settle(call, entity, view, state_only)
       break
     end
     if not settled then
-      return failures.harmless(failure)
+      return failures.not_applied(failure)
     end
     view = settled
   end

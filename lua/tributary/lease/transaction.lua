@@ -180,10 +180,10 @@ function Transaction:prepare_state(call, position)
         return nil
       end
       local pending = headers.with(self:pending(), {
-        schema = holder.kind.schema,
+        schema = holder.state_type.schema,
         operations = holder:operations_after(base, unsaved),
         consumed = unsaved.consumed,
-        keep = holder.kind.operation_ids,
+        keep = holder.state_type.operation_ids,
       })
       return {
         header = headers.with(base.header, { pending = pending }),
@@ -262,7 +262,7 @@ function Transaction:run(call)
   local first = self.holders[1]
   return select(
     3,
-    Line.of(first.kind.lines, self, call):run(call, function()
+    Line.of(first.state_type.lines, self, call):run(call, function()
       local failure = self.refusal
       if not self.has_ended and not self.is_prepared and not failure then
         failure = self:find_loss() or self:prepare(call)

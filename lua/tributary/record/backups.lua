@@ -6,7 +6,7 @@ local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Backups
----@field private kind tributary.Kind
+---@field private state_type tributary.StateType
 ---@field private policy { every: number, keep: integer }?
 ---@field private latest table<string, integer> by entity, as far as this process has seen
 ---@field private remembered integer
@@ -17,12 +17,12 @@ local SUFFIX = "~backups"
 local DEFAULTS = { every = 3600, keep = 24 }
 local MOST_REMEMBERED = 50000
 
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@return tributary.Backups
-function Backups.new(kind)
-  local given = kind.definition.backups
+function Backups.new(state_type)
+  local given = state_type.definition.backups
   return setmetatable({
-    kind = kind,
+    state_type = state_type,
     policy = given and tables.merge(DEFAULTS, given ~= true and given or nil) or nil,
     latest = {},
     remembered = 0,
@@ -145,7 +145,7 @@ function Backups:add(call, entity, state)
 
   local time = math.max(os.time(), (times[#times] or 0) + 1)
   local backup = assert(sibling(entity, time))
-  local write = backup:prepare({}, { header = { schema = self.kind.schema }, state = state })
+  local write = backup:prepare({}, { header = { schema = self.state_type.schema }, state = state })
   write.overwrite = true
   _, _, failure = backup:send(call, write)
   times[#times + 1] = time
@@ -176,7 +176,7 @@ function Backups:keep(call, entity, state)
   if self.policy and self:is_due(self.latest[entity:name()]) then
     local failure = self:add(call, entity, state)
     if failure then
-      self.kind.logger:warn(
+      self.state_type.logger:warn(
         ("%s was saved, but not backed up: %s"):format(entity:name(), failure.message)
       )
     end

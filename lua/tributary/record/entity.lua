@@ -1,7 +1,7 @@
 -- One stored record, bare or framed, on any provider. Every write is guarded by the etag of a view,
 -- and a frame's write finds out for itself whether it was applied.
 local core = require("tributary.core")
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 
@@ -208,7 +208,7 @@ function Entity:send(call, write)
       end
     end
 
-    local answered = cycle.lost_race(failure)
+    local answered = etag_retry.lost_race(failure)
       or ECHOES[failure.code == "outcome_unknown" and failure.reason]
     if answered then
       local found, _, ending = self:read_back(call, write)
@@ -217,10 +217,14 @@ function Entity:send(call, write)
         return found, ending and ending.message, ending
       end
     end
-    if call:is_over() or call.resend == false or not (answered or failures.is_passing(failure)) then
+    if
+      call:is_over()
+      or call.resend == false
+      or not (answered or failures.is_transient(failure))
+    then
       return failures.unknown(failure)
     end
-    cycle.pause(call, try)
+    etag_retry.pause(call, try)
   end
 end
 
@@ -242,7 +246,7 @@ end
 ---@param believed_absent? boolean it need not be read first
 ---@return tributary.View? view, string? message, tributary.Failure? failure
 function Entity:open(call, believed_absent)
-  return cycle.run(call, math.huge, function()
+  return etag_retry.run(call, math.huge, function()
     local view, message, failure = {}, nil, nil ---@type tributary.View|false|nil, string?, tributary.Failure?
     if not believed_absent then
       view, message, failure = self:read(call)
@@ -253,9 +257,9 @@ function Entity:open(call, believed_absent)
     end
     view, message, failure = self:write(call, view, { header = {} })
     if failure and failure.code == "outcome_unknown" then
-      return failures.harmless(failure)
+      return failures.not_applied(failure)
     end
-    return cycle.written(view and (view.later or view), message, failure)
+    return etag_retry.written(view and (view.later or view), message, failure)
   end)
 end
 
@@ -267,7 +271,7 @@ end
 ---@return tributary.View? view, string? message, tributary.Failure? failure
 function Entity:change(call, fn, view)
   local doubt
-  local changed, _, ending = cycle.run(call, math.huge, function()
+  local changed, _, ending = etag_retry.run(call, math.huge, function()
     local old, _, failure = view, nil, nil
     if not old or not old.etag then
       old, _, failure = self:open(call, old ~= nil)
@@ -285,9 +289,9 @@ function Entity:change(call, fn, view)
     new, _, failure = self:write(call, old, new --[[@as tributary.View]])
     if failure and failure.reason == "overtaken" then
       doubt = failure
-      return cycle.written(failures.new("precondition_failed", "the record has moved on"))
+      return etag_retry.written(failures.new("precondition_failed", "the record has moved on"))
     end
-    return cycle.written(new and (new.later or new), failure and failure.message, failure)
+    return etag_retry.written(new and (new.later or new), failure and failure.message, failure)
   end)
   if not changed then
     return (doubt and failures.unknown or failures.pass)(ending)

@@ -3,7 +3,7 @@ local all = require("tributary.driver.all")
 local duties = require("tributary.lease.duties")
 local failures = require("tributary.support.failure")
 local Keepers = require("tributary.lease.keepers")
-local Kind = require("tributary.record.kind")
+local StateType = require("tributary.record.state_type")
 local new_snapshots = require("tributary.state.snapshots")
 local new_states = require("tributary.state.states")
 local tables = require("tributary.support.tables")
@@ -38,8 +38,9 @@ end
 function Catalog:open(definition)
   local name = definition.name
   if not self.opened[name] then
-    local kind = Kind.new(definition, self.store, self.logger)
-    self.opened[name] = definition.history and new_snapshots(kind) or new_states(kind, self.keepers)
+    local state_type = StateType.new(definition, self.store, self.logger)
+    self.opened[name] = definition.history and new_snapshots(state_type)
+      or new_states(state_type, self.keepers)
   end
   return self.opened[name]
 end

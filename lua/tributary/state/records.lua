@@ -1,7 +1,7 @@
 -- Reading and writing an entity that this process does not hold.
 local claims = require("tributary.lease.claims")
 local core = require("tributary.core")
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
@@ -24,16 +24,16 @@ function records.remember(record, view)
 end
 
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param view tributary.View
 ---@return tributary.View? view one that may be written over
 ---@return string? message, tributary.Failure? failure
-function records.clear(call, kind, entity, view)
+function records.clear(call, state_type, entity, view)
   while view.header do
     local header = view.header --[[@as tributary.Header]]
     local newer
-    local _, _, failure = kind:knows(entity.key, header.schema)
+    local _, _, failure = state_type:knows(entity.key, header.schema)
     -- Either step may read again, and find a lease or a schema that was not there before.
     if not failure and header.lease then
       newer, _, failure = claims.clear(call, entity, view)
@@ -51,27 +51,27 @@ function records.clear(call, kind, entity, view)
 end
 
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param session_token string?
 ---@return tributary.View? view, string? message, tributary.Failure? failure
-function records.read_to_change(call, kind, entity, session_token)
+function records.read_to_change(call, state_type, entity, session_token)
   local view, _, failure = entity:read(call, { session_token = session_token })
   if not view then
     return failures.pass(failure)
   end
-  return records.clear(call, kind, entity, view)
+  return records.clear(call, state_type, entity, view)
 end
 
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param old tributary.View one that has been cleared
 ---@param state tributary.Part
 ---@param operations string[]? the ids to remember
 ---@return tributary.View? view, string? message, tributary.Failure? failure
-function records.write(call, kind, entity, old, state, operations)
-  if kind.framed and not old.etag then
+function records.write(call, state_type, entity, old, state, operations)
+  if state_type.framed and not old.etag then
     local opened, _, failure = entity:open(call, true)
     if not opened then
       return failures.pass(failure)
@@ -80,25 +80,25 @@ function records.write(call, kind, entity, old, state, operations)
     end
     old = opened
   end
-  local header = (kind.framed or old.header)
-    and headers.with(old.header, { schema = kind.schema, operations = operations })
+  local header = (state_type.framed or old.header)
+    and headers.with(old.header, { schema = state_type.schema, operations = operations })
   return entity:write(call, old, { header = header or nil, state = state })
 end
 
 ---A record without an etag can still meet a frame that has no state yet.
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param state tributary.Part
 ---@return tributary.View? view, string? message, tributary.Failure? failure
-function records.create(call, kind, entity, state)
+function records.create(call, state_type, entity, state)
   local old = {}
-  return cycle.run(call, math.huge, function()
-    local view, message, failure = records.write(call, kind, entity, old, state)
-    if not cycle.lost_race(failure) then
+  return etag_retry.run(call, math.huge, function()
+    local view, message, failure = records.write(call, state_type, entity, old, state)
+    if not etag_retry.lost_race(failure) then
       return view, message, failure
     end
-    local found, _, refusal = records.read_to_change(call, kind, entity)
+    local found, _, refusal = records.read_to_change(call, state_type, entity)
     if refusal and refusal.reason == "leased" then
       return failures.pass(refusal)
     elseif not found or found.state or not found.etag then
@@ -108,7 +108,7 @@ function records.create(call, kind, entity, state)
       return failures.new("conflict", "it already exists", { reason = "exists" })
     end
     old = found
-    return cycle.written(nil, message, failure)
+    return etag_retry.written(nil, message, failure)
   end)
 end
 
@@ -135,27 +135,27 @@ local function find(call, entity, etag)
 end
 
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param state tributary.Part
 ---@param record tributary.Record
 ---@return tributary.View? view, string? message, tributary.Failure? failure
-function records.replace(call, kind, entity, state, record)
+function records.replace(call, state_type, entity, state, record)
   local old, _, failure = views[record], nil, nil ---@type tributary.View?, any, tributary.Failure?
   if not old or old.etag ~= record.etag then
     old, _, failure = find(call, entity, record.etag)
   end
   local view
   if old then
-    view, _, failure = records.clear(call, kind, entity, old)
+    view, _, failure = records.clear(call, state_type, entity, old)
   end
   if old and view and old.header and (view.state or {}).bytes ~= (old.state or {}).bytes then
     return failures.new("precondition_failed", "the etag is stale: a transaction changed the state")
   elseif view then
-    view, _, failure = records.write(call, kind, entity, view, state)
+    view, _, failure = records.write(call, state_type, entity, view, state)
   end
 
-  if kind.definition.leases and cycle.lost_race(failure) then
+  if state_type.definition.leases and etag_retry.lost_race(failure) then
     local found = entity:read(call)
     if found and found.header and found.header.lease then
       return claims.refuse(entity)
@@ -165,16 +165,16 @@ function records.replace(call, kind, entity, state, record)
 end
 
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@return integer? removed, string? message, tributary.Failure? failure
-function records.delete(call, kind, entity)
+function records.delete(call, state_type, entity)
   local removed = 0
-  return cycle.run(call, math.huge, function()
+  return etag_retry.run(call, math.huge, function()
     local view, _, failure = entity:read(call)
     if failure and (failure.code == "corrupt" or failure.reason == "newer_format") then
       return entity:delete(call)
-    elseif view and not view.etag and not kind.framed then
+    elseif view and not view.etag and not state_type.framed then
       return entity:delete(call) -- a replica may only be behind
     elseif view and not view.etag then
       view, _, failure = entity:open(call, true)
@@ -190,20 +190,20 @@ function records.delete(call, kind, entity)
     if refusal and refusal.code == "outcome_unknown" and refusal.reason == "not_found" then
       return removed
     end
-    return cycle.written(count and removed, message, refusal)
+    return etag_retry.written(count and removed, message, refusal)
   end)
 end
 
 ---@param call tributary.Call
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param backup tributary.View
 ---@return tributary.View? view, string? message, tributary.Failure? failure
-function records.restore(call, kind, entity, backup)
-  return cycle.run(call, math.huge, function()
-    local old, _, failure = (kind.framed and entity.open or entity.read)(entity, call)
+function records.restore(call, state_type, entity, backup)
+  return etag_retry.run(call, math.huge, function()
+    local old, _, failure = (state_type.framed and entity.open or entity.read)(entity, call)
     if old then
-      _, _, failure = kind:knows(entity.key, old.header and old.header.schema)
+      _, _, failure = state_type:knows(entity.key, old.header and old.header.schema)
     end
     if old and not failure then
       old, _, failure = settling.settle(call, entity, old)
@@ -211,9 +211,11 @@ function records.restore(call, kind, entity, backup)
     if not old or failure then
       return failures.pass(failure)
     end
-    local header = (kind.framed or old.header or backup.state.encoding ~= core.frame.PLAIN)
+    local header = (state_type.framed or old.header or backup.state.encoding ~= core.frame.PLAIN)
       and headers.with(old.header, { schema = backup.header.schema, lease = false, epoch = false })
-    return cycle.written(entity:write(call, old, { header = header or nil, state = backup.state }))
+    return etag_retry.written(
+      entity:write(call, old, { header = header or nil, state = backup.state })
+    )
   end)
 end
 

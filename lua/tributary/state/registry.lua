@@ -112,7 +112,7 @@ function Registry:names()
   return tables.sorted_keys(self._types)
 end
 
----Raises unless the type is registered, and is of that kind.
+---Raises unless the type is registered, and is of that state_type.
 ---@param name string
 ---@param history boolean
 ---@return tributary.SnapshotType

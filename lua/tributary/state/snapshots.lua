@@ -12,7 +12,7 @@ local load_many = require("tributary.state.many")
 ---@field modified_at? integer
 
 ---@class tributary.Snapshots
----@field _kind tributary.Kind
+---@field _type tributary.StateType
 local Snapshots = { __name = "tributary.snapshots" }
 Snapshots.__index = Snapshots
 
@@ -23,7 +23,7 @@ local LOAD_OPTIONS =
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function Snapshots:stream(entity_id)
-  return self._kind:stream(entity_id)
+  return self._type:stream(entity_id)
 end
 
 ---A version that exists is a `conflict`, unless `overwrite` is set.
@@ -34,19 +34,19 @@ end
 ---@return string? etag, string? message, tributary.Failure? failure
 function Snapshots:save(entity_id, version, state, options)
   check.argument(version, "number", "version")
-  local kind, call, given = self._kind, Call.begin(options, SAVE_OPTIONS)
+  local state_type, call, given = self._type, Call.begin(options, SAVE_OPTIONS)
   if not given.overwrite then
-    kind:require_feature("supports_conditions")
+    state_type:require_feature("supports_conditions")
   end
-  local entity, _, failure = kind:entity(entity_id, version)
+  local entity, _, failure = state_type:entity(entity_id, version)
   local part, view
   if entity then
-    part, _, failure = kind:encode(state)
+    part, _, failure = state_type:encode(state)
   end
   if entity and part then
     local write = entity:prepare(
       {},
-      { header = kind.framed and { schema = kind.schema } or nil, state = part }
+      { header = state_type.framed and { schema = state_type.schema } or nil, state = part }
     )
     write.overwrite, write.is_version = given.overwrite, true
     view, _, failure = entity:send(call, write)
@@ -63,23 +63,24 @@ end
 ---@return tributary.Snapshot|false|nil snapshot false if there is none `newer_than` that
 ---@return string? message, tributary.Failure? failure
 function Snapshots:load(entity_id, options)
-  local kind = self._kind
+  local state_type = self._type
   local newer_than = check.options(options, LOAD_OPTIONS).newer_than
-  kind:require_feature("latest")
-  local stream, _, failure = kind:stream(entity_id)
+  state_type:require_feature("latest")
+  local stream, _, failure = state_type:stream(entity_id)
   local envelope, view, state
   if stream then
-    envelope, _, failure = failures.outcome(kind.store:latest(stream, options))
+    envelope, _, failure = failures.outcome(state_type.store:latest(stream, options))
   end
   if newer_than and not failure and (not envelope or envelope.key.version <= newer_than) then
     return false
   elseif envelope then
-    view, _, failure = Entity.new(kind.store, envelope.key):view_of(envelope)
+    view, _, failure = Entity.new(state_type.store, envelope.key):view_of(envelope)
   end
   if view and view.state then
-    state, _, failure = kind:decode(envelope.key, view.state, view.header and view.header.schema)
+    state, _, failure =
+      state_type:decode(envelope.key, view.state, view.header and view.header.schema)
   elseif not failure then
-    state, _, failure = kind:default(entity_id)
+    state, _, failure = state_type:default(entity_id)
   end
   if failure then
     return failures.pass(failure)
@@ -107,8 +108,8 @@ function Snapshots:load_many(entity_ids, options)
   end)
 end
 
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@return tributary.Snapshots
-return function(kind)
-  return setmetatable({ _kind = kind }, Snapshots)
+return function(state_type)
+  return setmetatable({ _type = state_type }, Snapshots)
 end

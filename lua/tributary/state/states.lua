@@ -2,7 +2,7 @@
 local Backups = require("tributary.record.backups")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local Holdings = require("tributary.lease.holdings")
 local Line = require("tributary.driver.line")
@@ -20,7 +20,7 @@ local update = require("tributary.state.updates")
 ---@field modified_at integer? in Unix seconds, from a load until the next save
 
 ---@class tributary.States
----@field _kind tributary.Kind
+---@field _type tributary.StateType
 ---@field _backups tributary.Backups
 ---@field _holdings tributary.Holdings
 local States = { __name = "tributary.states" }
@@ -29,13 +29,14 @@ States.__index = States
 local LOAD_OPTIONS =
   Call.options({ default = "function", session_token = "string", if_none_match = "string" })
 local SAVE_OPTIONS = Call.options({ resend = "boolean" })
-local UPDATE_OPTIONS = tables.merge(cycle.OPTIONS, { default = "function", operation_id = "id" })
+local UPDATE_OPTIONS =
+  tables.merge(etag_retry.OPTIONS, { default = "function", operation_id = "id" })
 local SEND_OPTIONS = Call.options({ operation_id = "id" })
 
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function States:stream(entity_id)
-  return self._kind:stream(entity_id)
+  return self._type:stream(entity_id)
 end
 
 ---The stored record; or, only when there truly is none, a new one of the default, or nil.
@@ -44,8 +45,8 @@ end
 ---@return tributary.Record|false|nil record false if `if_none_match` is still its etag
 ---@return string? message, tributary.Failure? failure
 function States:load(entity_id, options)
-  local kind, call, given = self._kind, Call.begin(options, LOAD_OPTIONS)
-  local entity, message, failure = kind:entity(entity_id)
+  local state_type, call, given = self._type, Call.begin(options, LOAD_OPTIONS)
+  local entity, message, failure = state_type:entity(entity_id)
   local view, state
   if entity then
     view, message, failure = settling.read_committed(call, entity, given)
@@ -56,9 +57,9 @@ function States:load(entity_id, options)
     return nil, message, failure
   elseif view.state then
     state, message, failure =
-      kind:decode(entity.key, view.state, view.header and view.header.schema)
-  elseif given.default or kind.definition.default then
-    state, message, failure = kind:default(entity_id, given.default)
+      state_type:decode(entity.key, view.state, view.header and view.header.schema)
+  elseif given.default or state_type.definition.default then
+    state, message, failure = state_type:default(entity_id, given.default)
   else
     return nil
   end
@@ -91,21 +92,21 @@ end
 function States:save(record, options)
   check.argument(record, "table", "record")
   check.optional(record.etag, "string", "record.etag")
-  local kind, call = self._kind, Call.begin(options, SAVE_OPTIONS)
-  kind:require_feature("supports_conditions")
-  local entity, _, failure = kind:entity(record.entity_id)
+  local state_type, call = self._type, Call.begin(options, SAVE_OPTIONS)
+  state_type:require_feature("supports_conditions")
+  local entity, _, failure = state_type:entity(record.entity_id)
   local state
   if entity then
-    state, _, failure = kind:encode(record.state)
+    state, _, failure = state_type:encode(record.state)
   end
   if not entity or not state then
     return failures.pass(failure)
   end
 
-  return Line.of(kind.lines, record, call):run(call, function()
+  return Line.of(state_type.lines, record, call):run(call, function()
     local view, message, refusal = (record.etag and records.replace or records.create)(
       call,
-      kind,
+      state_type,
       entity,
       state,
       record
@@ -127,17 +128,17 @@ end
 ---@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
 function States:update(entity_id, fn, options)
   check.argument(fn, "function", "fn")
-  local kind, call, given = self._kind, Call.begin(options, UPDATE_OPTIONS)
-  kind:require_feature("supports_conditions")
-  if given.operation_id and not kind.operation_ids then
+  local state_type, call, given = self._type, Call.begin(options, UPDATE_OPTIONS)
+  state_type:require_feature("supports_conditions")
+  if given.operation_id and not state_type.operation_ids then
     check.misuse("operation_id needs the type option operation_ids")
   end
-  local entity, message, failure = kind:entity(entity_id)
+  local entity, message, failure = state_type:entity(entity_id)
   if not entity then
     return nil, message, failure
   end
   return update({
-    kind = kind,
+    state_type = state_type,
     backups = self._backups,
     entity = entity,
     entity_id = entity_id,
@@ -153,10 +154,10 @@ end
 ---@return integer? removed 1 if there was a state, else 0
 ---@return string? message, tributary.Failure? failure
 function States:delete(entity_id, options)
-  local call, entity, message, failure = Call.begin(options), self._kind:entity(entity_id)
+  local call, entity, message, failure = Call.begin(options), self._type:entity(entity_id)
   local removed
   if entity then
-    removed, message, failure = records.delete(call, self._kind, entity)
+    removed, message, failure = records.delete(call, self._type, entity)
   end
   if not entity or failure then
     return nil, message, failure
@@ -174,7 +175,7 @@ end
 ---@return integer[]? times in Unix seconds, oldest first
 ---@return string? message, tributary.Failure? failure
 function States:backups(entity_id, options)
-  local call, entity, message, failure = Call.begin(options), self._kind:entity(entity_id)
+  local call, entity, message, failure = Call.begin(options), self._type:entity(entity_id)
   if not entity then
     return nil, message, failure
   end
@@ -188,18 +189,18 @@ end
 ---@return tributary.Record? record, string? message, tributary.Failure? failure
 function States:restore(entity_id, time, options)
   check.argument(time, "number", "time")
-  local kind, call = self._kind, Call.begin(options)
-  kind:require_feature("supports_conditions")
-  local entity, _, failure = kind:entity(entity_id)
+  local state_type, call = self._type, Call.begin(options)
+  state_type:require_feature("supports_conditions")
+  local entity, _, failure = state_type:entity(entity_id)
   local backup, state, view
   if entity then
     backup, _, failure = Backups.read(call, entity, time)
   end
   if entity and backup then
-    state, _, failure = kind:decode(entity.key, backup.state, backup.header.schema)
+    state, _, failure = state_type:decode(entity.key, backup.state, backup.header.schema)
   end
   if entity and backup and not failure then
-    view, _, failure = records.restore(call, kind, entity, backup)
+    view, _, failure = records.restore(call, state_type, entity, backup)
   end
   if not view then
     return failures.pass(failure)
@@ -231,13 +232,13 @@ end
 function States:send(entity_id, message, options)
   local call, given = Call.begin(options, SEND_OPTIONS)
   self._holdings:require_leases()
-  local entity, _, failure = self._kind:entity(entity_id)
+  local entity, _, failure = self._type:entity(entity_id)
   local letter
   if entity then
     letter, _, failure = mail.letter(message, given.operation_id)
   end
   if entity and letter then
-    _, _, failure = Line.of(self._kind.lines, "|" .. entity_id, call):run(call, function()
+    _, _, failure = Line.of(self._type.lines, "|" .. entity_id, call):run(call, function()
       return mail.post(call, entity, letter)
     end)
     self._holdings:nudge(entity_id)
@@ -248,13 +249,17 @@ function States:send(entity_id, message, options)
   return true
 end
 
----@param kind tributary.Kind
+---@param state_type tributary.StateType
 ---@param keepers tributary.Keepers the host's
 ---@return tributary.States
-return function(kind, keepers)
-  local backups = Backups.new(kind)
+return function(state_type, keepers)
+  local backups = Backups.new(state_type)
   return setmetatable(
-    { _kind = kind, _backups = backups, _holdings = Holdings.new(kind, backups, keepers) },
+    {
+      _type = state_type,
+      _backups = backups,
+      _holdings = Holdings.new(state_type, backups, keepers),
+    },
     States
   )
 end

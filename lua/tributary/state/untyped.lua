@@ -4,7 +4,7 @@ local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
-local Kind = require("tributary.record.kind")
+local StateType = require("tributary.record.state_type")
 local records = require("tributary.state.records")
 local settling = require("tributary.lease.settling")
 
@@ -21,7 +21,7 @@ function untyped.state(store, key, options)
   if not view or not view.state then
     return nil, message, failure
   end
-  return Kind.expand(key, view.state)
+  return StateType.expand(key, view.state)
 end
 
 ---@param store tributary.Store
@@ -58,7 +58,7 @@ function untyped.restore(store, stream, time, options)
   end
   local entity = Entity.new(store, key, current and current.data_content_type or "application/json")
   local is_plain = (backup.header.schema or 1) == 1 and backup.state.encoding == core.frame.PLAIN
-  return records.restore(call, Kind.any(store, not is_plain), entity, backup)
+  return records.restore(call, StateType.any(store, not is_plain), entity, backup)
 end
 
 ---Removes a stream. If it is a state, its trades are settled first.
@@ -69,7 +69,7 @@ end
 function untyped.erase(store, stream, options)
   local call = Call.begin({ timeout = options.timeout })
   local states, _, failure =
-    records.delete(call, Kind.any(store, false), Entity.new(store, stream:at(0)))
+    records.delete(call, StateType.any(store, false), Entity.new(store, stream:at(0)))
   local versions
   if states then
     versions, _, failure = store:delete_all(stream, options)

@@ -3,7 +3,7 @@
 -- Callers line up twice in a round: to read, and to write. The first in line does it for all. In
 -- between, each runs its own function on its own copy of the round's latest state. It is in no line
 -- then, so a function that yields holds nobody up, and at worst loses a race.
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
@@ -27,7 +27,7 @@ local tables = require("tributary.support.tables")
 ---@field failure tributary.Failure? of its read or write, for all to share
 
 ---@class tributary.Update
----@field kind tributary.Kind
+---@field state_type tributary.StateType
 ---@field backups tributary.Backups
 ---@field entity tributary.Entity
 ---@field entity_id string
@@ -42,7 +42,7 @@ local rounds = 0
 ---@param update tributary.Update
 ---@return tributary.Line
 local function line_of(update)
-  return Line.of(update.alone and {} or update.kind.lines, update.entity_id, update.call)
+  return Line.of(update.alone and {} or update.state_type.lines, update.entity_id, update.call)
 end
 
 ---Joins a round whose read has not begun, so that no caller sees a state from before its call.
@@ -61,7 +61,8 @@ local function read(update)
   end
   local function act()
     line.gathering = line.gathering ~= round and line.gathering or nil
-    local view, _, failure = records.read_to_change(update.call, update.kind, update.entity, token)
+    local view, _, failure =
+      records.read_to_change(update.call, update.state_type, update.entity, token)
     local header = view and view.header or {}
     round.view, round.failure = view, not update.call:is_over() and failure or nil
     round.base = view
@@ -82,7 +83,7 @@ end
 ---@param round tributary.Round
 ---@return tributary.Failure? failure that is this caller's alone
 local function write(update, round)
-  local call, kind = update.call, update.kind
+  local call, state_type = update.call, update.state_type
   return line_of(update):turn(call, round.rank + 1 + 1 / (2 + call:remaining()), function()
     return not round.closed
   end, function()
@@ -91,7 +92,7 @@ local function write(update, round)
     round.failure =
       select(3, failures.new("outcome_unknown", "the write that it shared got no verdict"))
     local stored, _, failure =
-      records.write(call, kind, update.entity, round.view, tip.state, tip.operations)
+      records.write(call, state_type, update.entity, round.view, tip.state, tip.operations)
     round.stored, round.failure = stored, failure
     if round.stored then
       update.backups:keep(call, update.entity, tip.state)
@@ -108,12 +109,12 @@ end
 ---@return { state: any, draft: tributary.Draft }|false|nil change
 ---@return string? message, tributary.Failure? failure
 local function decide(update, draft)
-  local kind, id = update.kind, update.options.operation_id
+  local state_type, id = update.state_type, update.options.operation_id
   local state, message, failure
   if draft.state then
-    state, message, failure = kind:decode(update.entity.key, draft.state, draft.schema)
+    state, message, failure = state_type:decode(update.entity.key, draft.state, draft.schema)
   else
-    state, message, failure = kind:default(update.entity_id, update.options.default)
+    state, message, failure = state_type:default(update.entity_id, update.options.default)
   end
   if failure then
     return nil, message, failure
@@ -121,18 +122,22 @@ local function decide(update, draft)
     return { state = state, draft = draft }
   end
 
-  state, message, failure = cycle.decision(update.fn(state))
+  state, message, failure = etag_retry.decision(update.fn(state))
   if not state then
     return state, message, failure
   end
-  local part, _, refusal = kind:encode(state)
+  local part, _, refusal = state_type:encode(state)
   if not part then
     return failures.pass(refusal)
   end
-  local operations = id and headers.remember(draft.operations, { id }, kind.operation_ids)
+  local operations = id and headers.remember(draft.operations, { id }, state_type.operation_ids)
   return {
     state = state,
-    draft = { state = part, schema = kind.schema, operations = operations or draft.operations },
+    draft = {
+      state = part,
+      schema = state_type.schema,
+      operations = operations or draft.operations,
+    },
   }
 end
 
@@ -151,7 +156,7 @@ local function record_of(update, state, view, is_stored)
 end
 
 ---@param update tributary.Update
----@return any ... a result, a lost race for cycle.run, or REDO for a round that was called off
+---@return any ... a result, a lost race for etag_retry.run, or REDO for a round that was called off
 local function attempt(update)
   local round, _, unread = read(update)
   if not round then
@@ -165,7 +170,7 @@ local function attempt(update)
   local change = outcome[1]
   local is_new = change and change.draft ~= draft
   if is_new and (round.closed or round.tip ~= draft) then
-    return cycle.written(failures.new("precondition_failed", "another update came first"))
+    return etag_retry.written(failures.new("precondition_failed", "another update came first"))
   elseif is_new then
     round.tip = change.draft
   end
@@ -181,10 +186,10 @@ local function attempt(update)
       if failure and is_new and failure.code == "too_large" and not update.alone then
         update.alone = true -- it may be another's change that does not fit
         return REDO
-      elseif not failure or (not is_new and not cycle.lost_race(failure)) then
+      elseif not failure or (not is_new and not etag_retry.lost_race(failure)) then
         return REDO
       end
-      return cycle.written(failures.pass(failure))
+      return etag_retry.written(failures.pass(failure))
     end
   end
   if not change then
@@ -202,7 +207,7 @@ end
 ---@param update tributary.Update
 ---@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
 return function(update)
-  return cycle.run(update.call, update.options.max_attempts, function()
+  return etag_retry.run(update.call, update.options.max_attempts, function()
     while true do
       local results = tables.pack(attempt(update))
       if results[1] ~= REDO then

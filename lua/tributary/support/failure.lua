@@ -135,7 +135,7 @@ end
 ---For a failure of bookkeeping, which leaves the caller's own change undone however it ended.
 ---@param cause tributary.Failure?
 ---@return nil, string message, tributary.Failure failure
-function failures.harmless(cause)
+function failures.not_applied(cause)
   if cause and cause.code == "outcome_unknown" then
     local code = (cause.reason == "cancelled" or cause.reason == "timeout") and cause.reason
       or "unavailable"
@@ -151,7 +151,7 @@ end
 ---Whether the same call may well succeed later.
 ---@param failure tributary.Failure
 ---@return boolean
-function failures.is_passing(failure)
+function failures.is_transient(failure)
   local code = failure.code
   return code == "outcome_unknown"
     or code == "throttled"

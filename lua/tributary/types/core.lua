@@ -27,6 +27,7 @@
 ---@field fail fun(self, kind: string, problem: string)
 
 ---@class tributary.core.Exchange: tributary.core.Attempt
+---@field writes fun(self): boolean
 ---@field advance fun(self): "send"|"look_up"|"queue"|"wait"|"authorize"|"finish", number
 ---@field take_turn fun(self, alone: boolean): number
 ---@field interrupt fun(self, code: string, words: string)

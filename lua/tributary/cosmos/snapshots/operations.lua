@@ -5,7 +5,7 @@ local tables = require("tributary.support.tables")
 
 ---@class tributary.SnapshotOperations
 ---@field container tributary.Container
----@field private link tributary.Link
+---@field private sender tributary.Sender
 ---@field private native tributary.core.Container
 ---@field private retry tributary.RetryPolicy
 ---@field private page_size integer
@@ -29,7 +29,7 @@ local FILTER_FIELDS = {
 function Operations.new(container, retry, page_size)
   return setmetatable({
     container = container,
-    link = container._link,
+    sender = container._sender,
     native = container._native,
     retry = retry,
     page_size = page_size,
@@ -40,7 +40,10 @@ end
 ---@param create boolean
 ---@return true? ready, string? message, tributary.Failure? failure
 function Operations:initialize(call, create)
-  return self:send(call, { kind = "ensure_snapshots", create = create and not self.link.read_only })
+  return self:send(
+    call,
+    { kind = "ensure_snapshots", create = create and not self.sender.read_only }
+  )
 end
 
 ---@param call tributary.Call
@@ -48,7 +51,7 @@ end
 ---@return any result, string? message, tributary.Failure? failure
 function Operations:send(call, request)
   request.container = self.native
-  return self.link:send(call, request, self.retry)
+  return self.sender:send(call, request, self.retry)
 end
 
 ---@param call tributary.Call
@@ -107,7 +110,7 @@ function Operations:highest(call, stream, at_most, after, session_token)
     session_token
   )
   request.kind = "query_snapshot"
-  return query.replies(self.link, call, request, self.retry)
+  return query.replies(self.sender, call, request, self.retry)
 end
 
 ---Pages of `{ id, _etag, _ts }`.
@@ -117,7 +120,7 @@ end
 ---@return tributary.Pager
 function Operations:list_stream(call, stream, session_token)
   return query.pages(
-    self.link,
+    self.sender,
     call,
     self:query(
       "SELECT c.id, c._etag, c._ts" .. OF_STREAM,
@@ -156,7 +159,12 @@ function Operations:list_container(call, filter, terms)
   if stream and #stream <= LONGEST_PARTITION_KEY then
     sql, parameters["@stream"] = sql .. " AND c.snapshotPartitionKey = @stream", stream
   end
-  return query.pages(self.link, call, self:query(sql, parameters, terms.session_token), self.retry)
+  return query.pages(
+    self.sender,
+    call,
+    self:query(sql, parameters, terms.session_token),
+    self.retry
+  )
 end
 
 return Operations

@@ -1,7 +1,7 @@
 -- A container with hash version 1 looks at only the first 100 bytes of a partition key, so two
 -- streams can meet in one partition, where their ids clash. There, a change first reads whose
 -- document it would hit, and is then made under that document's etag.
-local cycle = require("tributary.driver.cycle")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 
 ---@class tributary.SharedPartitions
@@ -62,7 +62,7 @@ end
 ---@return any, string?, tributary.Failure?
 function SharedPartitions:change(call, key, if_match, change)
   local callers_etag = if_match ~= "*" and if_match or nil
-  return cycle.run(call, math.huge, function()
+  return etag_retry.run(call, math.huge, function()
     local owner, message, failure =
       self.operations:send(call, { kind = "read_snapshot_owner", key = key })
     if failure then
@@ -72,7 +72,7 @@ function SharedPartitions:change(call, key, if_match, change)
     if callers_etag or owner.foreign or (if_match and not owner.etag) then
       return change(owner, callers_etag or owner.etag)
     end
-    return cycle.written(change(owner, owner.etag))
+    return etag_retry.written(change(owner, owner.etag))
   end)
 end
 

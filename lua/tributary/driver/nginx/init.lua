@@ -2,7 +2,7 @@
 local blocking = require("tributary.driver.blocking")
 local core = require("tributary.core")
 local cosockets = require("tributary.driver.nginx.cosockets")
-local lookout = require("tributary.driver.nginx.lookout")
+local kill_watch = require("tributary.driver.nginx.kill_watch")
 local threads = require("tributary.driver.nginx.threads")
 
 local ngx = package.loaded.ngx
@@ -31,7 +31,11 @@ local driver = {
   end,
   -- nginx gives Lua no way to wait on a descriptor that it did not open.
   wait_readable = function(_, _, call)
-    threads.wait(nil, math.min(call.deadline, core.now() + lookout.ROLL_CALL_SECONDS), call.cancel)
+    threads.wait(
+      nil,
+      math.min(call.deadline, core.now() + kill_watch.ROLL_CALL_SECONDS),
+      call.cancel
+    )
   end,
   spawn = function(_, fn)
     return threads.spawn(fn)
@@ -45,7 +49,7 @@ local driver = {
     end
   end,
   is_exiting = ngx.worker.exiting,
-  pulse_at_exit = lookout.pulse_at_exit,
+  pulse_at_exit = kill_watch.pulse_at_exit,
   guard = function(_, fn, terms)
     return threads.supervise(fn, terms)
   end,

@@ -3,7 +3,7 @@
 local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local Event = require("tributary.driver.event")
-local lookout = require("tributary.driver.nginx.lookout")
+local kill_watch = require("tributary.driver.nginx.kill_watch")
 local Semaphore = require("ngx.semaphore")
 local tables = require("tributary.support.tables")
 
@@ -51,10 +51,10 @@ function threads.wait(event, due, cancel)
     cancel._waiters[waiter] = true
   end
   if event and event.on_abandoned then
-    lookout.watch(waiter, event.on_abandoned)
+    kill_watch.watch(waiter, event.on_abandoned)
   end
   waiter.semaphore:wait(seconds)
-  lookout.forget(waiter)
+  kill_watch.forget(waiter)
   if event then
     event:remove(waiter)
   end
@@ -132,7 +132,7 @@ function threads.supervise(fn, terms)
       terms.clean_up()
     end
     if not is_orphan() then
-      ngx.sleep(lookout.ROLL_CALL_SECONDS) -- the caller's kill ends this, unless it is killed first
+      ngx.sleep(kill_watch.ROLL_CALL_SECONDS) -- the caller's kill ends this, unless it is killed first
     end
   end)
   while not ended.is_set do

@@ -108,7 +108,7 @@ local function add_storage(services)
     return or_throw(client:container(final.database_id, final.container_id))
   end)
   services:add_singleton("snapshot_retry_policy", function(resolver)
-    return tables.merge(container_of(resolver)._link.retry)
+    return tables.merge(container_of(resolver)._sender.retry)
   end)
   services:add_singleton("snapshot_container_operations", function(resolver)
     return Operations.new(

@@ -9,7 +9,7 @@ local failures = require("tributary.support.failure")
 ---@field bytes string
 ---@field encoding integer
 
----@class tributary.Kind
+---@class tributary.StateType
 ---@field definition tributary.SnapshotType
 ---@field store tributary.Store
 ---@field logger tributary.Logger
@@ -18,8 +18,8 @@ local failures = require("tributary.support.failure")
 ---@field operation_ids integer? how many are remembered
 ---@field lines table<any, tributary.Line>
 ---@field private limit integer
-local Kind = {}
-Kind.__index = Kind
+local StateType = {}
+StateType.__index = StateType
 
 local PLAIN, ZSTD = core.frame.PLAIN, core.frame.ZSTD
 local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = core.frame.MAX_STATE_BYTES, 1536 * 1024
@@ -30,8 +30,8 @@ local NEAREST = { numbers = "nearest" }
 ---@param definition tributary.SnapshotType
 ---@param store tributary.Store
 ---@param logger tributary.Logger
----@return tributary.Kind
-function Kind.new(definition, store, logger)
+---@return tributary.StateType
+function StateType.new(definition, store, logger)
   return setmetatable({
     definition = definition,
     store = store,
@@ -48,20 +48,23 @@ function Kind.new(definition, store, logger)
       or nil,
     lines = {},
     limit = HAS_DOCUMENT_LIMIT[store.format] and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
-  }, Kind)
+  }, StateType)
 end
 
 ---For one who moves states without decoding them. It knows every schema.
 ---@param store tributary.Store
 ---@param framed boolean
----@return tributary.Kind
-function Kind.any(store, framed)
-  return setmetatable({ definition = {}, store = store, framed = framed, schema = math.huge }, Kind)
+---@return tributary.StateType
+function StateType.any(store, framed)
+  return setmetatable(
+    { definition = {}, store = store, framed = framed, schema = math.huge },
+    StateType
+  )
 end
 
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
-function Kind:stream(entity_id)
+function StateType:stream(entity_id)
   check.argument(entity_id, "string", "entity_id")
   local definition = self.definition
   return core.stream_key(
@@ -75,7 +78,7 @@ end
 ---@param entity_id string
 ---@param version? integer the default is 0, where a type without a history has its state
 ---@return tributary.Entity? entity, string? message, tributary.Failure? failure
-function Kind:entity(entity_id, version)
+function StateType:entity(entity_id, version)
   local stream, _, failure = self:stream(entity_id)
   local key
   if stream then
@@ -89,7 +92,7 @@ end
 
 ---Raises unless the provider has what a custom one may lack.
 ---@param feature "latest"|"supports_conditions"
-function Kind:require_feature(feature)
+function StateType:require_feature(feature)
   if not self.store[feature] then
     failures.raise(
       "invalid_operation",
@@ -128,7 +131,7 @@ end
 
 ---@param state any
 ---@return tributary.Part? part, string? message, tributary.Failure? failure
-function Kind:encode(state)
+function StateType:encode(state)
   local definition = self.definition
   if state == nil then
     check.misuse("the state is nil")
@@ -170,7 +173,7 @@ end
 ---@param key tributary.SnapshotKey
 ---@param schema integer?
 ---@return true? known, string? message, tributary.Failure? failure
-function Kind:knows(key, schema)
+function StateType:knows(key, schema)
   if (schema or 1) <= self.schema then
     return true
   end
@@ -189,7 +192,7 @@ end
 ---@param key tributary.SnapshotKey
 ---@param part tributary.Part
 ---@return string? bytes, string? message, tributary.Failure? failure
-function Kind.expand(key, part)
+function StateType.expand(key, part)
   if part.encoding == PLAIN then
     return part.bytes
   elseif part.encoding ~= ZSTD then
@@ -214,12 +217,12 @@ end
 ---@param schema integer?
 ---@return any state migrated to the type's schema
 ---@return string? message, tributary.Failure? failure
-function Kind:decode(key, part, schema)
+function StateType:decode(key, part, schema)
   local known, _, failure = self:knows(key, schema)
   if not known then
     return failures.pass(failure)
   end
-  local bytes, _, damage = Kind.expand(key, part)
+  local bytes, _, damage = StateType.expand(key, part)
   if not bytes then
     return failures.pass(damage)
   end
@@ -249,7 +252,7 @@ end
 ---@param default? function in place of the type's
 ---@return any state nil if there is no default
 ---@return string? message, tributary.Failure? failure
-function Kind:default(entity_id, default)
+function StateType:default(entity_id, default)
   default = default or self.definition.default
   if not default then
     return nil
@@ -261,4 +264,4 @@ function Kind:default(entity_id, default)
   return state
 end
 
-return Kind
+return StateType

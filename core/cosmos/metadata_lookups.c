@@ -3,12 +3,12 @@
 /* How long one sign that a container exists, or does not, answers for it. */
 enum { EXISTS_SECONDS = 2, MISSING_SECONDS = 1 };
 
-void trb_side_trip_begin(trb_exchange *exchange, purpose why) {
+void trb_lookup_begin(trb_exchange *exchange, purpose why) {
     trb_operation operation = {.kind = why == DISCOVERY ? TRB_READ_ACCOUNT : TRB_READ_CONTAINER,
                                .container = exchange->container};
     exchange->purpose = why;
     exchange->discovery_index = 0;
-    if (trb_operation_prepare(&operation, &exchange->side_trip, &exchange->outcome.error) != TRB_OK)
+    if (trb_operation_prepare(&operation, &exchange->lookup, &exchange->outcome.error) != TRB_OK)
         trb_exchange_finish(exchange);
 }
 
@@ -56,7 +56,7 @@ static void end_identification(trb_exchange *exchange) {
     }
 }
 
-void trb_side_trip_reconsider(trb_exchange *exchange, double now) {
+void trb_lookup_reconsider(trb_exchange *exchange, double now) {
     if (exchange->purpose == CONFIRMATION && is_confirmed(exchange, now))
         end_as_not_found(exchange);
     else if (exchange->purpose == IDENTIFICATION &&
@@ -96,7 +96,7 @@ static bool on_container(trb_exchange *exchange, double now) {
     return true;
 }
 
-bool trb_side_trip_react(trb_exchange *exchange, double now) {
+bool trb_lookup_react(trb_exchange *exchange, double now) {
     if (exchange->purpose != DISCOVERY) return on_container(exchange, now);
     on_account(exchange, now);
     return true;

@@ -5,10 +5,10 @@ local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 
-local cycle = {}
+local etag_retry = {}
 
-cycle.DEFAULT_MAX_ATTEMPTS = 3
-cycle.OPTIONS =
+etag_retry.DEFAULT_MAX_ATTEMPTS = 3
+etag_retry.OPTIONS =
   Call.options({ max_attempts = "positive", session_token = "string", resend = "boolean" })
 
 local LOST_RACE = {}
@@ -18,7 +18,7 @@ local LONGEST_BACKOFF = 10
 ---may have been that other is `outcome_unknown`, and is never counted here.
 ---@param failure tributary.Failure?
 ---@return boolean
-function cycle.lost_race(failure)
+function etag_retry.lost_race(failure)
   return failure ~= nil
     and (
       failure.code == "conflict"
@@ -31,7 +31,7 @@ end
 ---SQLite can serve, there is none.
 ---@param call tributary.Call
 ---@param attempt integer
-function cycle.pause(call, attempt)
+function etag_retry.pause(call, attempt)
   if call:find_driver() then
     call:sleep(math.min(core.backoff(math.min(attempt - 1, LONGEST_BACKOFF)), call:remaining()))
   end
@@ -39,7 +39,7 @@ end
 
 ---What a user's function returned, as a result of the library.
 ---@return any value, string? message, tributary.Failure? failure
-function cycle.decision(value, message, failure)
+function etag_retry.decision(value, message, failure)
   if value == nil and message == nil then
     check.misuse(
       "the callback returned nothing: return the new value, false to decline, or nil and a message"
@@ -54,8 +54,8 @@ end
 
 ---What a guarded write returned, as the result of an attempt.
 ---@return any value, string? message, tributary.Failure? failure
-function cycle.written(value, message, failure)
-  if cycle.lost_race(failure) then
+function etag_retry.written(value, message, failure)
+  if etag_retry.lost_race(failure) then
     return LOST_RACE, message, failure
   elseif failure then
     return nil, message, failure
@@ -66,7 +66,7 @@ end
 ---@param attempts integer
 ---@param last tributary.Failure
 ---@return nil, string message, tributary.Failure failure
-function cycle.exhausted(attempts, last)
+function etag_retry.exhausted(attempts, last)
   return failures.new(
     "concurrency",
     ("another writer came first in each of %d attempts, and nothing was changed"):format(attempts),
@@ -74,26 +74,26 @@ function cycle.exhausted(attempts, last)
   )
 end
 
----Repeats `attempt` while it ends with a lost race, which it tells by returning cycle.written.
+---Repeats `attempt` while it ends with a lost race, which it tells by returning etag_retry.written.
 ---@param call tributary.Call
 ---@param max_attempts number?
 ---@param attempt fun(): any, string?, tributary.Failure?
 ---@return any ...
-function cycle.run(call, max_attempts, attempt)
+function etag_retry.run(call, max_attempts, attempt)
   local number = 0
   while true do
     number = number + 1
     local results = tables.pack(attempt())
     if results[1] ~= LOST_RACE then
       return tables.spread(results)
-    elseif number == (max_attempts or cycle.DEFAULT_MAX_ATTEMPTS) then
-      return cycle.exhausted(number, results[3])
+    elseif number == (max_attempts or etag_retry.DEFAULT_MAX_ATTEMPTS) then
+      return etag_retry.exhausted(number, results[3])
     end
-    cycle.pause(call, number)
+    etag_retry.pause(call, number)
     if call:is_over() then
       return call:ending("while other writers kept coming first")
     end
   end
 end
 
-return cycle
+return etag_retry

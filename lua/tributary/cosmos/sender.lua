@@ -9,7 +9,7 @@ local Secrets = require("tributary.cosmos.secrets")
 local sessions = require("tributary.cosmos.sessions")
 local tables = require("tributary.support.tables")
 
----@class tributary.Link
+---@class tributary.Sender
 ---@field account tributary.core.Account
 ---@field origin string
 ---@field retry tributary.RetryPolicy
@@ -22,27 +22,16 @@ local tables = require("tributary.support.tables")
 ---@field secrets tributary.Secrets?
 ---@field private session_store table?
 ---@field private on_request function?
-local Link = {}
-Link.__index = Link
+local Sender = {}
+Sender.__index = Sender
 
 -- In a throttled line, background work is passed by calls that start up to this much later.
 local BACKGROUND_HANDICAP_SECONDS = 10
 
----@param request table
----@return boolean
-local function is_write(request)
-  local kind = request.kind
-  return not (
-    kind:find("^read_")
-    or kind:find("^query")
-    or (kind == "ensure_snapshots" and not request.create)
-  )
-end
-
 ---@param account tributary.core.Account
 ---@param options tributary.ClientOptions
----@return tributary.Link
-function Link.new(account, options)
+---@return tributary.Sender
+function Sender.new(account, options)
   local origin, skip_verification = account:describe()
   local log = options.logger or logger.default
   return setmetatable({
@@ -61,13 +50,13 @@ function Link.new(account, options)
     secrets = Secrets.new(account, options, origin, log),
     session_store = options.session_store,
     on_request = options.on_request,
-  }, Link)
+  }, Sender)
 end
 
 ---@private
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
-function Link:attempt(exchange, call)
+function Sender:attempt(exchange, call)
   if self.connection:send(exchange, call) and call:remaining() == 0 then
     exchange:interrupt("timeout", "the call ran out of time in the queue for a connection")
   end
@@ -77,7 +66,7 @@ end
 ---@private
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
-function Link:look_up(exchange, call)
+function Sender:look_up(exchange, call)
   Line.of(self.lines, "look_up", call):run(call, function()
     if exchange:advance() == "look_up" and not call:is_cancelled() then
       self:attempt(exchange, call)
@@ -91,7 +80,7 @@ end
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
 ---@param name number
-function Link:queue(exchange, call, name)
+function Sender:queue(exchange, call, name)
   local line, fiber = Line.of(self.lines, name, call), current.fiber
   local handicap = fiber and fiber.background and BACKGROUND_HANDICAP_SECONDS or 0
   local place = line:join(call.started + handicap)
@@ -109,7 +98,7 @@ end
 ---@private
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
-function Link:drive(exchange, call)
+function Sender:drive(exchange, call)
   while true do
     if call:is_cancelled() then
       exchange:interrupt("cancelled", "the call was cancelled")
@@ -136,7 +125,7 @@ end
 ---@param name string
 ---@param fn function
 ---@param ... any
-function Link:shield(name, fn, ...)
+function Sender:shield(name, fn, ...)
   local returned, problem = pcall(fn, ...)
   if not returned then
     self.logger:error(name .. " failed: " .. tostring(problem))
@@ -147,7 +136,7 @@ end
 ---@param exchange tributary.core.Exchange
 ---@param request table
 ---@return table
-function Link:report(exchange, request)
+function Sender:report(exchange, request)
   local stream = request.key and request.key.stream or request.stream
   local report, names = exchange:report(), self.names[request.container]
   report.endpoint, report.snapshot_type =
@@ -161,7 +150,7 @@ end
 ---@param report table
 ---@param ... any the request's results, which it passes on
 ---@return any ...
-function Link:observe(report, ...)
+function Sender:observe(report, ...)
   self:shield("on_request", self.on_request, report)
   return ...
 end
@@ -170,17 +159,17 @@ end
 ---@param request tributary.core.Request
 ---@param retry? tributary.RetryPolicy in place of the client's
 ---@return any result, string? message, tributary.Failure? failure
-function Link:send(call, request, retry)
+function Sender:send(call, request, retry)
   call:driver()
-  if self.read_only and is_write(request) then
-    return failures.read_only()
-  elseif call.resend == false or (call.resend == nil and not self.resend) then
+  if call.resend == false or (call.resend == nil and not self.resend) then
     request.never_resend = true
   end
   local exchange, message, failure =
     core.exchange(self.account, request, retry or self.retry, call.deadline)
   if not exchange then
     return nil, message, failure
+  elseif self.read_only and exchange:writes() then
+    return failures.read_only()
   end
 
   local shared = request.container and self.session_store
@@ -201,9 +190,9 @@ function Link:send(call, request, retry)
   return self:observe(report, exchange:finish(request))
 end
 
-function Link:close()
+function Sender:close()
   self.account:close()
   self.connection:close()
 end
 
-return Link
+return Sender

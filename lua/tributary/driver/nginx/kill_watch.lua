@@ -5,10 +5,10 @@ local core = require("tributary.core")
 local ngx = package.loaded.ngx
 local now = core.now
 
-local lookout = {}
+local kill_watch = {}
 
 ---A kill runs no Lua code and wakes nobody, so it can only be found by looking.
-lookout.ROLL_CALL_SECONDS = 0.1
+kill_watch.ROLL_CALL_SECONDS = 0.1
 
 -- nginx drops a timer that would pass `lua_max_running_timers`. The next watch starts another.
 local OVERDUE_SECONDS = 1
@@ -21,7 +21,7 @@ local called_at, shift = -math.huge, 0
 local function call_roll(_, own_shift)
   while next(watched) and shift == own_shift do
     called_at = now()
-    ngx.sleep(lookout.ROLL_CALL_SECONDS)
+    ngx.sleep(kill_watch.ROLL_CALL_SECONDS)
     for waiter, on_gone in pairs(watched) do
       if waiter:is_gone() then
         watched[waiter] = nil
@@ -34,7 +34,7 @@ end
 
 ---@param waiter tributary.Waiter
 ---@param on_gone function called if it is killed before `forget`; it does not yield
-function lookout.watch(waiter, on_gone)
+function kill_watch.watch(waiter, on_gone)
   watched[waiter] = on_gone
   if now() - called_at > OVERDUE_SECONDS and ngx.timer.at(0, call_roll, shift + 1) then
     called_at, shift = now(), shift + 1
@@ -42,7 +42,7 @@ function lookout.watch(waiter, on_gone)
 end
 
 ---@param waiter tributary.Waiter
-function lookout.forget(waiter)
+function kill_watch.forget(waiter)
   watched[waiter] = nil
 end
 
@@ -52,7 +52,7 @@ local has_exit_timer
 
 ---nginx fires its pending timers early when a worker begins to exit.
 ---@param event tributary.Event
-function lookout.pulse_at_exit(event)
+function kill_watch.pulse_at_exit(event)
   awaiting_exit[event] = true
   has_exit_timer = has_exit_timer
     or ngx.timer.every(DAY, function()
@@ -62,4 +62,4 @@ function lookout.pulse_at_exit(event)
     end)
 end
 
-return lookout
+return kill_watch

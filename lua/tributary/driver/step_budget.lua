@@ -8,30 +8,33 @@ local now, max, min = core.now, math.max, math.min
 
 ---@alias tributary.Piece fun(subject: any): any does one piece, and says whether there was one to do
 
----@class tributary.Rota
+---@class tributary.StepBudget
 ---@field private kinds tributary.Piece[]
 ---@field private longest number[] the seconds of each kind's longest recent piece
 ---@field private expected number[] and of its second longest
 ---@field private first integer
-local Rota = {}
-Rota.__index = Rota
+local StepBudget = {}
+StepBudget.__index = StepBudget
 
 -- What is left of the memory of a long piece after each shorter one.
 local FADING = 0.95
 
 ---@param kinds tributary.Piece[]
----@return tributary.Rota
-function Rota.new(kinds)
+---@return tributary.StepBudget
+function StepBudget.new(kinds)
   local longest, expected = {}, {}
   for turn = 1, #kinds do
     longest[turn], expected[turn] = 0, 0
   end
-  return setmetatable({ kinds = kinds, longest = longest, expected = expected, first = 1 }, Rota)
+  return setmetatable(
+    { kinds = kinds, longest = longest, expected = expected, first = 1 },
+    StepBudget
+  )
 end
 
 ---Works until no kind has anything left.
 ---@param subject any
-function Rota:exhaust(subject)
+function StepBudget:exhaust(subject)
   local kinds, turn, idle_turns = self.kinds, 1, 0
   while idle_turns < #kinds do
     idle_turns = kinds[turn](subject) and 0 or idle_turns + 1
@@ -43,7 +46,7 @@ end
 ---@param subject any
 ---@param started number
 ---@param budget number
-function Rota:spend(subject, started, budget)
+function StepBudget:spend(subject, started, budget)
   local kinds, longest, expected, stop_at =
     self.kinds, self.longest, self.expected, started + budget
   local turn, idle_turns, time, has_worked, put_off = self.first, 0, now(), false, nil
@@ -63,4 +66,4 @@ function Rota:spend(subject, started, budget)
   self.first = put_off or turn
 end
 
-return Rota
+return StepBudget
