@@ -50,13 +50,6 @@ static int printable(lua_State *L) {
     return 1;
 }
 
-/* (retry) -> the jittered pause before that retry, counted from 0 */
-static int backoff(lua_State *L) {
-    lua_pushnumber(L, trb_backoff(&trb_default_retry_policy, (int)luaL_checkinteger(L, 1),
-                                  trb_clock_monotonic()));
-    return 1;
-}
-
 /* () -> a factor from 0.5 to 1 */
 static int jitter(lua_State *L) {
     lua_pushnumber(L, trb_backoff(&(trb_retry_policy){.base_delay = 1, .max_delay = 1}, 0,
@@ -87,7 +80,6 @@ int luaopen_tributary_core(lua_State *L) {
                                          {"is_utf8", is_utf8},
                                          {"is_whole", is_whole},
                                          {"printable", printable},
-                                         {"backoff", backoff},
                                          {"jitter", jitter},
                                          {"random_id", random_id},
                                          {"without_yield", without_yield},

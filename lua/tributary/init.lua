@@ -2,6 +2,7 @@
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
+local failures = require("tributary.support.failure")
 local snapshot_options = require("tributary.hosting.providers.cosmos_options")
 local sources = require("tributary.hosting.sources")
 local tables = require("tributary.support.tables")
@@ -52,7 +53,7 @@ local SLEEP_OPTIONS = { cancel = "tributary.cancellation", blocking = "boolean" 
 ---@return true? slept, string? message, tributary.Failure? failure
 function tributary.sleep(seconds, options)
   check.argument(seconds, "seconds", "seconds")
-  return (Call.begin(options, SLEEP_OPTIONS)):sleep(seconds)
+  return failures.result(true, (Call.begin(options, SLEEP_OPTIONS)):sleep(seconds))
 end
 
 return tributary

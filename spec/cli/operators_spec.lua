@@ -8,7 +8,7 @@ local PLAYER = {
   history = false,
   leases = true,
   compression = "zstd",
-  migrations = { type },
+  migrations = { fixtures.merge },
   backups = { every = 0 },
 }
 

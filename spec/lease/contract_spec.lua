@@ -29,7 +29,7 @@ for store in pairs(hosts.STORES) do
             lost[#lost + 1] = lease.entity_id
               .. " "
               .. reason
-              .. (failure and " " .. failure.code or "")
+              .. (failure and " " .. failure.reason or "")
           end,
         }, options)
       ))
@@ -120,7 +120,7 @@ for store in pairs(hosts.STORES) do
       assert.equal("taken", expect.failure("conflict", "took", first:save()).reason)
       expect.failure("conflict", "took", first:release())
       assert.same(
-        { "p taken" },
+        { "p taken unsaved" },
         eventually(function()
           return lost[1] and lost
         end)
@@ -152,7 +152,7 @@ for store in pairs(hosts.STORES) do
     end)
 
     it("is not asked for by a program whose schema is older", function()
-      assert(acquire((open(nil, { migrations = { tostring } }))):save())
+      assert(acquire((open(nil, { migrations = { fixtures.merge } }))):save())
       expect.failure("invalid_operation", "schema 2", open():acquire("p"))
       assert.is_nil(servers.header("p").lease.request)
     end)
@@ -190,7 +190,7 @@ for store in pairs(hosts.STORES) do
         ) .. (store == "a custom provider" and "\255" or "")
         assert.same({ gold = 1 }, assert(open():acquire("p")).state)
         assert.same(
-          { "p handed_over argument" },
+          { "p handed_over unsaved" },
           eventually(function()
             return lost[1] and lost
           end)
@@ -201,13 +201,13 @@ for store in pairs(hosts.STORES) do
     it(
       "ends when its entity is deleted or restored, and never brings the old state back",
       attended(function()
-        local players = open({ duration = 0.3, autosave = 0.05 }, { backups = true })
+        local players = open({ duration = 0.3, autosave = 600 }, { backups = true })
         local admin, lease = open(nil, { backups = true }), acquire(players)
         assert(lease:save())
         lease.state.gold = 50
         assert(admin:restore("p", admin:backups("p")[1]))
         assert.same(
-          { "p taken", 0 },
+          { "p taken unsaved", 0 },
           { eventually(function()
             return lost[1]
           end), stored_gold() }
@@ -215,7 +215,7 @@ for store in pairs(hosts.STORES) do
         acquire(players).state.gold = 60
         assert.equal(1, admin:delete("p"))
         assert.same(
-          { "p deleted" },
+          { "p deleted unsaved" },
           { eventually(function()
             return lost[1]
           end), servers.payload("p") }

@@ -307,13 +307,13 @@ describe("a trade on Cosmos #drivers", function()
   end)
 
   it("holds 1,000 messages in a mailbox #once", function()
-    local mail, entity = require("tributary.lease.mail"), servers.open(PLAYER)
-    local letters = {}
+    local mailbox, entity = require("tributary.record.mailbox"), servers.open(PLAYER)
+    local messages = {}
     for number = 1, 999 do
-      letters[number] = mail.letter(number)
+      messages[number] = mailbox.message(number)
     end
     local header =
-      tributary.json.encode({ life = "l", writes = 1, write_ids = { "w" }, mail = letters })
+      tributary.json.encode({ life = "l", writes = 1, write_ids = { "w" }, mail = messages })
     local _, host = servers.open(PLAYER)
     local envelope = {
       data = require("tributary.core").frame.write(header),

@@ -22,7 +22,10 @@ describe("the example", function()
     custom_provider = { "memory: pruned 2, kept 4 items" },
     chat_limit = { "update: 5 of 12 accepted, counter 5\npatch: 5 of 12 accepted, counter 5" },
     player_save = { "shop: +70 gold, and a sword\nrefused: precondition_failed", sqlite = true },
-    frame_loop = { "^every player was saved and released\n$", sqlite = true },
+    frame_loop = {
+      "^player%-1 left at frame (%d+): handed_over\nplayer%-1 arrived at frame %1\nevery player was saved and released\n$",
+      sqlite = true,
+    },
     handover = {
       "^first server: ada was handed_over\nsecond server: ada arrives with 125 gold\n$",
       sqlite = true,

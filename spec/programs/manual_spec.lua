@@ -17,7 +17,7 @@ setmetatable(_G, { __index = function(_, name) error(name .. " is not defined") 
 local PAGES = {
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
-  ["game-servers"] = [[local kick, lease = print, { release = type }
+  ["game-servers"] = [[local kick, alert, lease = print, print, { release = type }
     %s %s
     assert(open({ name = "A.B.C.V1", history = false, migrations = migrations }))
     %s assert(other:states(PLAYER.name):acquire(id))]],

@@ -1,20 +1,37 @@
 -- What must be true of a history, judged from the store and from what callers were told.
 local core = require("tributary.core")
-local game = require("spec.simulation.game")
+local player_state = require("spec.simulation.player")
 
 local Ledger = {}
 Ledger.__index = Ledger
 
 local GOLD_MADE = { earned = 1, reward = 1, bought = -1 }
+local GOLD_MOVED = { sent = -3, got = 3 }
 
-local function open(version)
-  local frame = version.data and assert(core.frame.read(version.data))
-  return frame and core.json.decode(frame.header) or {},
-    frame and frame.state and core.json.decode(frame.state.bytes) or nil
+-- A version's header, its player, and the bytes of its pending state.
+function Ledger.open(version)
+  local frame = version.data and assert(core.frame.read(version.data)) or {}
+  return {
+    header = frame.header and core.json.decode(frame.header) or {},
+    player = frame.state and core.json.decode(frame.state.bytes) or nil,
+    pending = frame.pending and frame.pending.bytes,
+    version = version,
+  }
 end
 
 function Ledger.new()
-  return setmetatable({ told = {}, lives = {}, erased = {}, latest = {} }, Ledger)
+  return setmetatable(
+    { told = {}, lives = {}, erased = {}, latest = {}, moves = {}, torn = {} },
+    Ledger
+  )
+end
+
+local function id_of(entry)
+  return entry:match("^[^:@]+")
+end
+
+function Ledger:moved(id, item)
+  self.moves[#self.moves + 1] = item and { id = id, item = item } or nil
 end
 
 -- An acknowledgement stands whatever else was said of that id, and "unknown" over a refusal.
@@ -23,15 +40,15 @@ function Ledger:heard(entry, done, failure)
   self.told[entry] = math.max(self.told[entry] or 0, verdict)
 end
 
-function Ledger:watch(name, after)
-  local old = self.latest[name] or { header = {} }
-  local header, player = open(after)
-  self.latest[name] = { header = header, player = player }
+function Ledger:watch(name, record)
+  local old, after, player = self.latest[name] or { header = {} }, record.version, record.player
+  self.latest[name] = record
   if not after.data then
     assert(
       not old.header.pending and not old.header.marks,
       "a record was deleted in the middle of a transaction"
     )
+    old.erased_by = after
     table.insert(self.lives, old)
     self.erased[old.player and old.player.born or false] = true
   elseif player then
@@ -45,14 +62,62 @@ function Ledger:watch(name, after)
   end
 end
 
+local function journal_of(player)
+  local entries = {}
+  for _, entry in ipairs(player and player.journal or {}) do
+    assert(not entries[entry], entry .. " happened twice")
+    entries[entry] = true
+  end
+  return entries
+end
+
+-- A failover may keep any part of the operations that were being stored. `versions` are those of
+-- one record, from the moment to which the store goes back.
+function Ledger:tear(versions, are_lost)
+  local kept = journal_of(Ledger.open(versions[1]).player)
+  for _, version in ipairs(versions) do
+    local record = Ledger.open(version)
+    local stored = journal_of(record.player)
+    for entry in pairs(are_lost and stored or {}) do
+      self.torn[id_of(entry)] = self.torn[id_of(entry)] or not kept[entry]
+    end
+    for entry in pairs(journal_of(record.pending and core.json.decode(record.pending))) do
+      self.torn[id_of(entry)] = self.torn[id_of(entry)] or not stored[entry]
+    end
+    for _, letter in ipairs(record.header.mail or {}) do
+      if are_lost or letter.pending then
+        self.torn[core.json.decode(letter.body).id] = true
+      end
+    end
+  end
+end
+
+-- The record is the first of `versions` again, so an erasure among the others has not happened.
+function Ledger:go_back(name, versions)
+  for position = 2, #versions do
+    for number = #self.lives, 1, -1 do
+      local life = self.lives[number]
+      if life.erased_by == versions[position] then
+        self.erased[life.player and life.player.born or false] = nil
+        table.remove(self.lives, number)
+      end
+    end
+  end
+  self.latest[name] = Ledger.open(versions[1])
+end
+
 -- Counts what one life of a player ended with. Unread mail was erased with it.
-local function count(life, totals)
+local function count(life, totals, torn)
   local player, own = life.player or { journal = {}, items = {} }, {}
-  local function add(entry, gold, items)
+  local function add(line, gold, items)
+    local entry, traded = line:match("^([^=]+)=?(.*)")
     local what = entry:match(":(%a+)")
     assert(not own[entry], entry .. " happened twice")
     own[entry], totals.entries[entry] = true, (totals.entries[entry] or 0) + 1
     totals.gold = totals.gold + gold - (GOLD_MADE[what] or 0)
+    if torn[id_of(entry)] then
+      totals.gold = totals.gold - (tonumber(traded) or GOLD_MOVED[what] or 0)
+    end
     if what == "bought" then
       totals.made[entry:match("[^:]+") .. "@" .. player.born] = true
     end
@@ -73,7 +138,7 @@ local function count(life, totals)
     )
   end
   totals.gold = totals.gold
-    + (life.player and (player.coins or player.gold) - game.STARTING_GOLD or 0)
+    + (life.player and (player.coins or player.gold) - player_state.STARTING_GOLD or 0)
   for _, item in ipairs(player.items) do
     totals.items[item] = (totals.items[item] or 0) + 1
   end
@@ -90,7 +155,25 @@ function Ledger:close(players)
     table.insert(self.lives, self.latest[name])
   end
   for _, life in ipairs(self.lives) do
-    count(life, totals)
+    count(life, totals, self.torn)
+  end
+  local torn_items = {}
+  for _, move in ipairs(self.moves) do
+    torn_items[move.item] = torn_items[move.item] or self.torn[move.id]
+  end
+  for _, items in ipairs({ totals.made, totals.items }) do
+    for item in pairs(items) do
+      if torn_items[item] or self.torn[id_of(item)] then
+        items[item] = nil
+      end
+    end
+  end
+  for _, entries in ipairs({ totals.entries, self.told }) do
+    for entry in pairs(entries) do
+      if self.torn[id_of(entry)] then
+        entries[entry] = nil
+      end
+    end
   end
 
   assert(totals.gold == 0, "gold appeared or vanished")

@@ -18,13 +18,25 @@ describe("the simulation", function()
     assert.matches("no violation", (simulate(16, 3, "sweep")))
   end)
 
-  for _, safeguard in ipairs({ "fence", "epoch", "ids", "write_ids", "refusal", "caller" }) do
+  for _, case in ipairs({
+    { "fence", "ledger.lua" },
+    { "epoch", "ledger.lua" },
+    { "ids", "ledger.lua" },
+    { "write_ids", "ledger.lua" },
+    { "refusal", "ledger.lua" },
+    { "caller", "ledger.lua" },
+    { "autosave", "progress: a change was not stored in time" },
+    { "telling", "progress: a lease ended with a change unsaved" },
+    { "handover", "progress: a server that could reach the store was taken" },
+    { "lanes", "progress: " },
+    { "watchdog", "progress: " },
+    { "rewinding", "progress: " },
+    { "ending", "liveness: " },
+  }) do
+    local safeguard, violation = case[1], case[2]
     it("finds one without the safeguard " .. safeguard .. " #once", function()
       local output, status = simulate(200000, 1, safeguard)
-      assert.matches(
-        "^violation in seed %d+: spec/simulation/ledger.lua",
-        (output:gsub("%S*/spec/", "spec/"))
-      )
+      assert.matches("^violation in seed %d+: [^\n]*" .. violation, output)
       assert.equal(1, status)
     end)
   end

@@ -91,6 +91,24 @@ local function skew_from(date)
     )
 end
 
+local BELOW_SESSION = { ConsistentPrefix = true, Eventual = true }
+
+---@param account table
+---@return boolean
+local function check_consistency(account)
+  local policy = account.userConsistencyPolicy
+  local level = type(policy) == "table" and policy.defaultConsistencyLevel
+  if BELOW_SESSION[level] then
+    return report(
+      "warn",
+      "consistency",
+      level .. ", so a read can miss this process's own write",
+      "No write is lost by that, but updates and leases retry more. Session is Azure's default."
+    )
+  end
+  return type(level) ~= "string" or report("ok", "consistency", level)
+end
+
 ---@param client tributary.Client
 ---@param options table
 ---@return boolean
@@ -121,7 +139,7 @@ local function check_account(client, options)
     end
     report("ok", stage, details[stage])
   end
-  return true
+  return check_consistency(account --[[@as table]])
 end
 
 ---Neither request can change anything: no item has that id, and none has that etag.

@@ -123,7 +123,7 @@ function Client:create_container_if_not_exists(database_id, id, partition_key_pa
   check.argument(partition_key_path, "string", "partition_key_path")
   local call, given = Call.begin(options, CONTAINER_OPTIONS)
   if given.default_ttl and (given.default_ttl == 0 or not core.is_whole(given.default_ttl)) then
-    return failures.new("argument", "default_ttl is -1, or a whole number of seconds from 1")
+    return failures.fail("argument", "default_ttl is -1, or a whole number of seconds from 1")
   end
   local container, message, failure = self:container(database_id, id)
   if container then
@@ -193,7 +193,7 @@ return function(connection_string, options)
   check.list(options.preferred_regions or {}, "string", "preferred_regions")
   local contradiction = find_contradiction(options)
   if contradiction then
-    return failures.new("configuration", contradiction)
+    return failures.fail("configuration", contradiction)
   end
   local account, message, failure = core.account(options)
   if not account then

@@ -142,34 +142,36 @@ end
 function Container:update_item(id, partition_key, fn, options)
   check.argument(fn, "function", "fn")
   local call, given = Call.begin(options, etag_retry.OPTIONS)
-  return etag_retry.run(call, given.max_attempts, function()
+  return etag_retry.result(etag_retry.run(call, given.max_attempts, function()
     local read = { kind = "read_item", session_token = given.session_token }
     local old, _, unread = self._sender:send(call, address(self, id, partition_key, read))
     local etag = old and old._etag
     if unread then
-      return nil, unread.message, unread
+      return nil, unread
     elseif old and type(etag) ~= "string" then
-      return failures.new(
-        "unavailable",
-        "the item came without its _etag, so it cannot be updated safely"
-      )
+      return nil,
+        failures.new(
+          "unavailable",
+          "the item came without its _etag, so it cannot be updated safely"
+        )
     end
 
-    local item, message, failure = etag_retry.decision(fn(old))
+    local item, refusal = etag_retry.decision(old, fn(old))
     if not item then
-      return item, message, failure
+      return item, refusal
     end
     check.argument(item, "table", "the callback's result")
     if item.id ~= nil and item.id ~= id then
-      return failures.new("argument", "the callback changed the item's id")
+      return nil, failures.new("argument", "the callback changed the item's id")
     end
-    return etag_retry.written(store(self, call, partition_key, {
+    local stored, _, failure = store(self, call, partition_key, {
       kind = etag and "replace_item" or "create_item",
       body = item.id and item or tables.merge(item, { id = id }),
       if_match = etag,
       never_resend = not etag, -- someone may have consumed and deleted the first
-    }))
-  end)
+    })
+    return etag_retry.written(stored, failure)
+  end))
 end
 
 ---@class tributary.PatchOptions: tributary.CallOptions
@@ -205,7 +207,7 @@ function Container:execute_batch(partition_key, operations, options)
     operations = tables.merge(operations),
   })
   if failure and failure.position and failure.code ~= "outcome_unknown" then
-    return failures.new(
+    return failures.fail(
       failure.code,
       ("nothing was changed, since operation %d failed: %s"):format(
         failure.position,

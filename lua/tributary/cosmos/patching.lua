@@ -88,7 +88,7 @@ function patching.send(sender, call, request)
   if not failure then
     return item
   elseif failure.code == "bad_request" then
-    return failures.new(
+    return failures.fail(
       "bad_request",
       ("the patch (%s) was refused: %s"):format(
         table.concat(described, ", "),
@@ -101,7 +101,7 @@ function patching.send(sender, call, request)
     and guarded[1]
     and find_missing(sender, call, request, guarded)
   if missing then
-    return failures.new(
+    return failures.fail(
       "bad_request",
       "nothing was changed, since the item has no " .. missing .. " (paths are case-sensitive)",
       failure

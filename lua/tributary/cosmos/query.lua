@@ -83,7 +83,7 @@ local function only_if_whole(next_page)
       if not page then
         return not failure and whole or nil, message, failure
       elseif whole and page[1] ~= nil then
-        return failures.new(
+        return failures.fail(
           "bad_request",
           "the service answered in several pages, and an aggregate, GROUP BY or limited DISTINCT holds only within each: narrow the query, or select the values and add them up in Lua",
           { reason = "partial_results" }

@@ -1,10 +1,11 @@
 -- A client's secret when a function supplies it: an Entra ID token, or an account key. One call
 -- asks, the others wait for that answer, and all share the back-off after a failure.
+local Backoff = require("tributary.driver.backoff")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
-local Line = require("tributary.driver.line")
 local sign_in = require("tributary.cosmos.sign_in")
+local SingleFlight = require("tributary.driver.single_flight")
 
 local now = core.now
 
@@ -12,7 +13,7 @@ local now = core.now
 ---@field private account tributary.core.Account
 ---@field private source tributary.SecretSource
 ---@field private logger tributary.Logger
----@field private lines table<any, tributary.Line>
+---@field private asking tributary.SingleFlight
 ---@field private answers integer
 ---@field private failure tributary.Failure? the last answer's
 ---@field private failures_in_a_row integer
@@ -21,7 +22,7 @@ local now = core.now
 local Secrets = {}
 Secrets.__index = Secrets
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30
+local BACKOFF, LONGEST_RETRY_AFTER = Backoff.new(0.25, 30), 300
 -- A call waits out short pauses, for so many answers. During a longer one it fails at once.
 local TRIES, LONGEST_WAIT = 3, 2
 local RENEWAL_SECONDS, PAUSE_AFTER_REFUSED_RENEWAL = 10, 5
@@ -38,7 +39,7 @@ function Secrets.new(account, options, origin, logger)
       account = account,
       source = source,
       logger = logger,
-      lines = {},
+      asking = SingleFlight.new(),
       answers = 0,
       failures_in_a_row = 0,
       quiet_until = 0,
@@ -58,16 +59,15 @@ function Secrets:ask(call)
   local returned, failure = pcall(self.source.fetch, call)
   local raised = not returned and { failure } or nil
   if raised then
-    failure = select(3, failures.new("unauthorized", self.source.name .. " raised an error"))
+    failure = failures.new("unauthorized", self.source.name .. " raised an error")
   elseif failure and call:is_over() then
     return nil -- it ended with its caller, and has told the others nothing
   end
   self.answers, self.failure = self.answers + 1, failure
   self.failures_in_a_row = failure and self.failures_in_a_row + 1 or 0
   if failure and failure.code == "unavailable" then
-    local ceiling = math.min(FIRST_PAUSE * 2 ^ (self.failures_in_a_row - 1), LONGEST_PAUSE)
-    self.quiet_until = now()
-      + math.max(ceiling * core.jitter(), math.min(failure.retry_after or 0, 10 * LONGEST_PAUSE))
+    local asked_for = math.min(failure.retry_after or 0, LONGEST_RETRY_AFTER)
+    self.quiet_until = now() + math.max(BACKOFF:delay(self.failures_in_a_row), asked_for)
   end
   return raised
 end
@@ -85,7 +85,9 @@ function Secrets:renew_if_due(call)
   self.renewing_until = own.deadline + PAUSE_AFTER_REFUSED_RENEWAL
   driver:detach(function()
     local answers = self.answers
-    Line.of(self.lines, 1, own):run(own, function()
+    self.asking:run(self, own, function()
+      return answers == self.answers
+    end, function()
       self:ask(own)
     end)
     local problem = answers == self.answers and "it gave no answer in time"
@@ -102,10 +104,10 @@ end
 ---@return [any]? raised
 function Secrets:await_answer(call)
   local answers, raised = self.answers, nil
-  Line.of(self.lines, 1, call):run(call, function()
-    if answers == self.answers and not self.account:credential_state() then
-      raised = self:ask(call)
-    end
+  self.asking:run(self, call, function()
+    return answers == self.answers and not self.account:credential_state()
+  end, function()
+    raised = self:ask(call)
   end)
   return raised
 end

@@ -1,13 +1,13 @@
 -- A client's way to its account. Every request of the library runs through `send`.
 local Connection = require("tributary.driver.connection")
 local core = require("tributary.core")
-local current = require("tributary.driver.current")
 local failures = require("tributary.support.failure")
-local Line = require("tributary.driver.line")
 local logger = require("tributary.support.logger")
 local Secrets = require("tributary.cosmos.secrets")
 local sessions = require("tributary.cosmos.sessions")
+local SingleFlight = require("tributary.driver.single_flight")
 local tables = require("tributary.support.tables")
+local WaitQueue = require("tributary.driver.wait_queue")
 
 ---@class tributary.Sender
 ---@field account tributary.core.Account
@@ -15,7 +15,8 @@ local tables = require("tributary.support.tables")
 ---@field retry tributary.RetryPolicy
 ---@field logger tributary.Logger
 ---@field private connection tributary.Connection
----@field private lines table<any, tributary.Line>
+---@field private lookups tributary.SingleFlight
+---@field private throttled table<number, tributary.WaitQueue>
 ---@field names table<tributary.core.Container, { database: string, container: string }>
 ---@field read_only boolean?
 ---@field private resend boolean
@@ -25,15 +26,12 @@ local tables = require("tributary.support.tables")
 local Sender = {}
 Sender.__index = Sender
 
--- In a throttled line, background work is passed by calls that start up to this much later.
-local BACKGROUND_HANDICAP_SECONDS = 10
-
 ---@param account tributary.core.Account
 ---@param options tributary.ClientOptions
 ---@return tributary.Sender
 function Sender.new(account, options)
   local origin, skip_verification = account:describe()
-  local log = options.logger or logger.default
+  local log = logger.shield(options.logger or logger.default)
   return setmetatable({
     account = account,
     origin = origin,
@@ -41,7 +39,8 @@ function Sender.new(account, options)
       origin,
       tables.merge({ verify_tls = not skip_verification }, options)
     ),
-    lines = {},
+    lookups = SingleFlight.new(),
+    throttled = {},
     names = setmetatable({}, { __mode = "k" }),
     retry = tables.merge(options.retry),
     read_only = options.read_only,
@@ -62,37 +61,36 @@ function Sender:attempt(exchange, call)
   end
 end
 
----One at a time, so that the first answer serves those behind it.
+---The first answer serves those who wait for it. A lease's upkeep may be one of them.
 ---@private
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
 function Sender:look_up(exchange, call)
-  Line.of(self.lines, "look_up", call):run(call, function()
-    if exchange:advance() == "look_up" and not call:is_cancelled() then
-      self:attempt(exchange, call)
-      exchange:advance()
-    end
+  self.lookups:run(self, call, function()
+    return exchange:advance() == "look_up" and not call:is_cancelled()
+  end, function()
+    self:attempt(exchange, call:as_upkeep())
+    exchange:advance()
   end)
 end
 
----Waits in a throttled line, where the calls that started first go first.
+---Waits for a turn while the account throttles. The calls that started first go first.
 ---@private
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
----@param name number
-function Sender:queue(exchange, call, name)
-  local line, fiber = Line.of(self.lines, name, call), current.fiber
-  local handicap = fiber and fiber.background and BACKGROUND_HANDICAP_SECONDS or 0
-  local place = line:join(call.started + handicap)
-  local alone = line.first == line.last
-  while line:await(place, call) and not call:is_over() do
-    local pause = exchange:take_turn(alone and line.first == line.last)
+---@param key number
+function Sender:queue(exchange, call, key)
+  local queue = WaitQueue.of(self.throttled, key, call)
+  local place = call.upkeep and queue:join_as_upkeep() or queue:join(call.started)
+  local alone = queue.first == queue.last
+  while not queue:await(place, call) and not call:is_over() do
+    local pause = exchange:take_turn(alone and queue.first == queue.last)
     if pause == 0 then
       break
     end
-    line.driver:wait(place.called, math.min(core.now() + pause, call.deadline), call)
+    queue.driver:wait(place.called, math.min(core.now() + pause, call.deadline), call)
   end
-  line:leave(place)
+  queue:leave(place)
 end
 
 ---@private
@@ -169,7 +167,7 @@ function Sender:send(call, request, retry)
   if not exchange then
     return nil, message, failure
   elseif self.read_only and exchange:writes() then
-    return failures.read_only()
+    return failures.pass(failures.read_only())
   end
 
   local shared = request.container and self.session_store

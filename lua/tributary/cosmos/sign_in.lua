@@ -21,20 +21,17 @@ local SMALLEST_DATE = 1e9
 ---A failure that will pass is `unavailable`, and any other but `configuration` is a refusal.
 ---@return tributary.Failure
 local function classify(message, cause)
-  local _, _, failure = failures.adopt("unauthorized", message or "it returned nothing", cause)
+  local failure = failures.adopt("unauthorized", message or "it returned nothing", cause)
   local code = failures.is_transient(failure) and "unavailable"
     or failure.code == "configuration" and failure.code
     or "unauthorized"
   -- A user's provider has only Entra's own words to tell its code by.
   local reason = failure.reason or not cause and tostring(message):match("AADSTS%d+") or nil
   return (
-    select(
-      3,
-      failures.new(
-        code,
-        failures.text(failure),
-        { reason = reason, retry_after = tonumber(failure.retry_after) }
-      )
+    failures.new(
+      code,
+      failures.text(failure),
+      { reason = reason, retry_after = tonumber(failure.retry_after) }
     )
   )
 end
@@ -142,7 +139,7 @@ function sign_in.complete(options, origin, needs_token)
     })
   end
   if failure then
-    return failures.new(
+    return failures.fail(
       "configuration",
       "the connection string has no AccountKey, and " .. failures.text(failure),
       failure
@@ -152,7 +149,7 @@ function sign_in.complete(options, origin, needs_token)
   end
   local url = assert(core.http.parse_url(origin))
   if not url.tls and not url.loopback then
-    return failures.new(
+    return failures.fail(
       "configuration",
       "an Entra ID token is never sent to plain http://, except on loopback"
     )

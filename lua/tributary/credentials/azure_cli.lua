@@ -23,7 +23,7 @@ local function run(call, words)
   end
   child:close()
   if not outputs[1] then
-    return call:ending("while it waited for " .. words[1])
+    return failures.pass(call:ending("while it waited for " .. words[1]))
   end
   return outputs
 end
@@ -33,13 +33,13 @@ end
 return function(given)
   local problem = settings.find_bad_tenant(given.tenant_id)
   if problem then
-    return failures.new("configuration", problem)
+    return failures.fail("configuration", problem)
   end
 
   return function(scope, options)
     -- `az` is itself a shell script on some systems, and would take a leading '-' for an option.
     if not scope:find("^[A-Za-z0-9][A-Za-z0-9._:/-]*$") then
-      return failures.new("configuration", "the scope has characters that no Azure scope has")
+      return failures.fail("configuration", "the scope has characters that no Azure scope has")
     end
     local outputs, message, failure = run(Call.begin(options), {
       given.command or "az",
@@ -63,7 +63,7 @@ return function(given)
       local words = TokenServer.mask(
         outputs[2]:match("ERROR[^\r\n]*") or outputs[2]:match("[^\r\n]+") or "it printed no token"
       )
-      return failures.new(
+      return failures.fail(
         "unauthorized",
         "the Azure CLI gave no token; try `az login`: " .. words,
         { reason = words:match("AADSTS%d+") }

@@ -26,7 +26,7 @@ local function provider(given, proof_option, prove)
       and not url.loopback
       and "authority_host is plain http:// and not loopback"
   if not url or problem then
-    return failures.new("configuration", problem --[[@as string]])
+    return failures.fail("configuration", problem --[[@as string]])
   end
   url.path = ("%s/%s/oauth2/v2.0/token"):format(url.path:gsub("/+$", ""), given.tenant_id)
   local server, client_id = TokenServer.new(url, given), given.client_id
@@ -65,7 +65,7 @@ function entra.workload_identity(given)
       file:close()
     end
     if not assertion then
-      return failures.new(
+      return failures.fail(
         "configuration",
         "the federated token file: " .. (problem or given.token_file .. " holds no token")
       )

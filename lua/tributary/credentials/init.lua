@@ -39,7 +39,7 @@ local descriptions = setmetatable({}, { __mode = "k" })
 local function make(name, given)
   local provider, _, failure = WAYS[name](given)
   if not provider then
-    return failures.new(
+    return failures.fail(
       "configuration",
       name .. ": " .. failures.text(failure --[[@as tributary.Failure]]),
       { reason = "sign_in" }
@@ -76,7 +76,7 @@ local function by_environment(given)
   if not name then
     local problem = named and "AZURE_TOKEN_CREDENTIALS names no way that this library has. "
       or "the environment shows no way to sign in. "
-    return failures.new("configuration", problem .. CHOICES, { reason = "sign_in" })
+    return failures.fail("configuration", problem .. CHOICES, { reason = "sign_in" })
   end
   return make(name, given)
 end

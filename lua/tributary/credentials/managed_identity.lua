@@ -41,7 +41,7 @@ return function(given)
       and not is_the_platforms(address, url)
       and "its address is plain http://, and is neither local nor the platform's own"
   if not url or problem then
-    return failures.new("configuration", problem --[[@as string]])
+    return failures.fail("configuration", problem --[[@as string]])
   end
   local server =
     TokenServer.new(url, tables.merge(given, { proxy = "" }), is_vm and PASSING_ON_A_VM or nil)

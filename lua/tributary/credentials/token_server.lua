@@ -78,7 +78,7 @@ function TokenServer:explain(reply, answer, secret)
   elseif status >= 500 or self.transient[status] then
     code, meaning = "unavailable", status == 429 and "is throttling" or "failed"
   end
-  return failures.new(
+  return failures.fail(
     code,
     ("%s %s (HTTP %d%s)%s"):format(
       self.origin,
@@ -120,7 +120,7 @@ function TokenServer:ask(options, request)
     self.connection:retire() -- the next request is far off
   end
   if not reply then
-    return failures.pass(call:is_cancelled() and select(3, failures.cancelled()) or failure)
+    return failures.pass(call:is_cancelled() and failures.cancelled() or failure)
   end
 
   local answer = core.json.decode(reply.body)

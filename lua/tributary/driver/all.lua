@@ -70,7 +70,7 @@ function all.results(functions, options)
     local value, message, failure = functions[position]()
     results[position] = value
     if value == nil and message ~= nil and not first_failure then
-      first_failure = select(3, failures.adopt("invalid_operation", message, failure))
+      first_failure = failures.adopt("invalid_operation", message, failure)
     end
   end)
   if first_failure then

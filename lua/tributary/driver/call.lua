@@ -17,9 +17,9 @@ local now = core.now
 ---@field spawn fun(self: any, fn: function): any runs `fn`, which raises nothing, as a part of the caller
 ---@field join fun(self: any, spawned: any[]) waits for those, even after a cancel
 ---@field detach fun(self: any, fn: function, background: boolean?) runs `fn`, which raises nothing, apart from the caller
+---@field schedule? fun(self: any, timer: tributary.Timer, due: number?) sets, moves or clears a timer, if anything runs in the background here
 ---@field closed? boolean
 ---@field is_exiting? fun(): boolean
----@field pulse_at_exit? fun(event: tributary.Event)
 ---@field blocks? boolean
 ---@field is_brief? boolean it is a loop that lasts for one call of a script
 ---@field guard? fun(self: any, fn: function, terms: tributary.nginx.Supervision): ... for callers that can be killed
@@ -28,6 +28,7 @@ local now = core.now
 ---@field timeout? number seconds, retries and queueing included; the default is 30
 ---@field cancel? tributary.Cancellation
 ---@field blocking? boolean
+---@field upkeep? boolean it keeps a lease, and so does not wait behind other calls
 
 ---@class tributary.WriteOptions: tributary.CallOptions
 ---@field resend? boolean false: it is never sent again after a lost reply
@@ -39,6 +40,7 @@ local now = core.now
 ---@field cancel tributary.Cancellation?
 ---@field blocking boolean?
 ---@field resend boolean?
+---@field upkeep boolean?
 local Call = {}
 Call.__index = Call
 
@@ -48,10 +50,12 @@ local DEFAULT_TIMEOUT = 30
 ---@param own? table<string, string>
 ---@return table<string, string>
 function Call.options(own)
-  return tables.merge(
-    { timeout = "seconds", cancel = "tributary.cancellation", blocking = "boolean" },
-    own
-  )
+  return tables.merge({
+    timeout = "seconds",
+    cancel = "tributary.cancellation",
+    blocking = "boolean",
+    upkeep = "boolean",
+  }, own)
 end
 
 local COMMON = Call.options()
@@ -69,6 +73,7 @@ function Call.begin(options, kinds, default_timeout)
   local timeout, started = options.timeout or default_timeout or DEFAULT_TIMEOUT, now()
   local call =
     setmetatable({ timeout = timeout, started = started, deadline = started + timeout }, Call)
+  call.upkeep = options.upkeep
   if options.cancel or options.blocking or options.resend ~= nil then -- most calls stay small
     call.cancel, call.blocking, call.resend = options.cancel, options.blocking, options.resend
   end
@@ -102,6 +107,7 @@ end
 function Call:inner_options(own)
   local options = own or {}
   options.timeout, options.cancel, options.blocking = self:remaining(), self.cancel, self.blocking
+  options.upkeep = self.upkeep
   return options
 end
 
@@ -112,6 +118,12 @@ function Call:within(seconds)
   local options = self:inner_options()
   options.timeout = math.min(options.timeout, seconds)
   return (Call.begin(options))
+end
+
+---The same call, in upkeep's lane.
+---@return tributary.Call
+function Call:as_upkeep()
+  return setmetatable(tables.merge(self, { upkeep = true }), Call)
 end
 
 ---@return boolean
@@ -127,7 +139,7 @@ end
 
 ---The failure of a call that is over.
 ---@param where string
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function Call:ending(where)
   if self:is_cancelled() then
     return failures.cancelled()
@@ -162,21 +174,29 @@ end
 
 ---Sleeps, even past the deadline.
 ---@param seconds number
----@return true? slept, string? message, tributary.Failure? failure
+---@return tributary.Failure? failure if it was cancelled
 function Call:sleep(seconds)
   local driver, wake_at = self:driver(), now() + seconds
   while not self:is_cancelled() do
     driver:wait(nil, wake_at, self)
     if now() >= wake_at then
-      return true
+      return nil
     end
   end
   return failures.cancelled()
 end
 
+---Lets others run, and a loop end its step if the budget is spent.
+function Call:give_way()
+  local driver = self:find_driver()
+  if driver and not driver.blocks then
+    driver:wait(nil, 0, self)
+  end
+end
+
 ---@param event tributary.Event
 ---@param where string for the message of a timeout
----@return true? is_set, string? message, tributary.Failure? failure
+---@return tributary.Failure? failure if the call ended first
 function Call:wait(event, where)
   while not event.is_set do
     if self:is_over() then
@@ -184,7 +204,6 @@ function Call:wait(event, where)
     end
     self:driver():wait(event, self.deadline, self)
   end
-  return true
 end
 
 return Call

@@ -8,7 +8,7 @@ local tables = require("tributary.support.tables")
 ---@field scheduler tributary.Scheduler
 ---@field thread thread
 ---@field cancelled boolean
----@field background boolean? it gives way to others, and nobody waits for it to end
+---@field background boolean? it runs in upkeep's lane, and nobody waits for it to end
 ---@field wait tributary.Wait?
 ---@field last_wait tributary.Wait?
 ---@field arguments table? until it has started, if that was put off
@@ -22,6 +22,7 @@ local Fiber = {}
 Fiber.__index = Fiber
 
 local REFUSALS_IN_A_ROW = 16
+local MOST_SPARE = 128
 
 ---@param scheduler tributary.Scheduler
 ---@param fn function
@@ -43,6 +44,9 @@ function Fiber.new_spare(scheduler)
     while true do
       fiber.job()
       fiber.job = nil
+      if #scheduler.spare == MOST_SPARE then
+        return
+      end
       scheduler:forget(fiber)
       table.insert(scheduler.spare, fiber)
       coroutine.yield()

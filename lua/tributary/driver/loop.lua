@@ -39,7 +39,7 @@ function Loop:step(timeout, options)
   if current.fiber then
     failures.raise("invalid_operation", "a loop cannot be driven from inside a task")
   end
-  if timeout ~= math.huge or next(scheduler.fibers) then
+  if timeout ~= math.huge or next(scheduler.fibers) or scheduler.timers[1] then
     scheduler:step(timeout or 0, budget or math.huge)
   end
   return scheduler.unfinished
@@ -56,9 +56,9 @@ function Loop:run(options)
     and self:step(cancel.cancelled and 0 or math.max(deadline - core.now(), 0)) > 0
   do
     if cancel.cancelled then
-      return failures.cancelled()
+      return failures.pass(failures.cancelled())
     elseif core.now() >= deadline then
-      return failures.new(
+      return failures.fail(
         "timeout",
         ("%d of the loop's tasks have not ended"):format(self._scheduler.unfinished)
       )
@@ -121,7 +121,7 @@ return function(options)
   options = check.options(options, { max_in_flight = "positive", logger = "table" })
   return setmetatable({
     _scheduler = Scheduler.new(options.max_in_flight or DEFAULT_MAX_IN_FLIGHT),
-    _logger = options.logger or logger.default,
+    _logger = logger.shield(options.logger or logger.default),
     _uncollected = setmetatable({}, { __mode = "k" }),
   }, Loop)
 end

@@ -2,7 +2,7 @@
 local core = require("tributary.core")
 local current = require("tributary.driver.current")
 local Fiber = require("tributary.driver.fiber")
-local Queue = require("tributary.support.queue")
+local Lanes = require("tributary.driver.lanes")
 local StepBudget = require("tributary.driver.step_budget")
 local tables = require("tributary.support.tables")
 local Timers = require("tributary.driver.timers")
@@ -17,6 +17,7 @@ local DEEPEST_START = 24
 ---for the next.
 ---@class tributary.Wait: tributary.Waiter, tributary.Timed
 ---@field fiber tributary.Fiber
+---@field lane tributary.Lane
 ---@field attempt tributary.core.Attempt|false|nil
 ---@field connection tributary.Connection|false|nil
 ---@field ticket integer|false|nil once its transfer has started
@@ -30,14 +31,9 @@ Wait.__index = Wait
 ---@field connections table<tributary.Connection, true> that it has used
 ---@field is_watched boolean? a host waits on its descriptor
 ---@field timers tributary.Timers
----@field ready tributary.Queue of fibers
----@field ready_background tributary.Queue
+---@field lanes tributary.Lanes
 ---@field spare tributary.Fiber[] for the background's next jobs
 ---@field private step_budget tributary.StepBudget
----@field private free_slots integer
----@field private reserved_slots integer those that the background leaves free
----@field private unsent tributary.Queue of waits
----@field private unsent_background tributary.Queue
 ---@field private flying table<integer, tributary.Wait>
 ---@field private reading table<integer, tributary.Wait> by descriptor
 ---@field private last_ticket integer
@@ -54,21 +50,16 @@ function Scheduler.new(max_in_flight)
     fibers = {},
     unfinished = 0,
     connections = setmetatable({}, { __mode = "k" }),
-    free_slots = max_in_flight,
-    reserved_slots = math.floor(max_in_flight / 4),
+    lanes = Lanes.new(max_in_flight),
     timers = Timers.new(),
-    ready = Queue.new(),
-    ready_background = Queue.new(),
     spare = {},
     step_budget = StepBudget.new({
       Scheduler.resume_fiber,
       Scheduler.serve_socket,
       Scheduler.start_transfer,
       Scheduler.fire_timer,
-      Scheduler.resume_background,
+      Scheduler.resume_upkeep,
     }),
-    unsent = Queue.new(),
-    unsent_background = Queue.new(),
     flying = {},
     reading = {},
     last_ticket = 0,
@@ -122,11 +113,17 @@ function Scheduler:detach(fn, background)
   if background then
     local fiber = self:enrol(table.remove(self.spare) or Fiber.new_spare(self), true)
     fiber.job = fn
-    self.ready_background:push(fiber)
+    self.lanes.upkeep.ready:push(fiber)
     self:ring()
   else
     self:start(self:admit(fn))
   end
+end
+
+function Scheduler:schedule(timer, due)
+  self.lanes:reserve_for_upkeep()
+  self.timers:set(timer, not self.closed and due or nil)
+  self:ring()
 end
 
 function Scheduler:spawn(fn)
@@ -141,10 +138,12 @@ end
 ---Makes `fiber` wait until `due`.
 ---@param fiber tributary.Fiber
 ---@param due number
+---@param call tributary.Call?
 ---@return tributary.Wait
-function Scheduler:park(fiber, due)
+function Scheduler:park(fiber, due, call)
   local wait = fiber.last_wait or setmetatable({ fiber = fiber, due = due, slot = 0 }, Wait)
   wait.due, fiber.wait, fiber.last_wait = due, wait, wait
+  wait.lane = (fiber.background or call and call.upkeep) and self.lanes.upkeep or self.lanes.calls
   self.timers:add(wait)
   self:ring()
   return wait
@@ -152,10 +151,9 @@ end
 
 function Wait:wake()
   if self.slot then
-    local fiber, scheduler = self.fiber, self.fiber.scheduler
-    local queue = fiber.background and scheduler.ready_background or scheduler.ready
+    local scheduler = self.fiber.scheduler
     scheduler.timers:remove(self)
-    queue:push(fiber)
+    self.lane.ready:push(self.fiber)
     scheduler:ring()
   end
 end
@@ -180,11 +178,11 @@ local function suspend(wait, event, cancel)
 end
 
 function Scheduler:wait(event, due, call)
-  suspend(self:park(current.fiber, due), event, call.cancel)
+  suspend(self:park(current.fiber, due, call), event, call.cancel)
 end
 
 function Scheduler:wait_readable(descriptors, call)
-  local wait = self:park(current.fiber, call.deadline)
+  local wait = self:park(current.fiber, call.deadline, call)
   for _, descriptor in ipairs(descriptors) do
     self.reading[descriptor] = wait
     self.multi:watch(descriptor, true)
@@ -215,14 +213,13 @@ function Scheduler:send(attempt, connection, call)
       connection.native:load_trust() -- here, it is part of `spawn` and not of a step
     end
   end
-  local wait = self:park(fiber, call.deadline)
-  local queue = fiber.background and self.unsent_background or self.unsent
+  local wait = self:park(fiber, call.deadline, call)
   wait.attempt, wait.connection = attempt, connection
-  queue:push(wait)
+  wait.lane.unsent:push(wait)
   suspend(wait, nil, call.cancel)
   local ticket = wait.ticket
   if ticket then
-    self.flying[ticket], self.free_slots = nil, self.free_slots + 1
+    self.flying[ticket], wait.lane.in_flight = nil, wait.lane.in_flight - 1
     wait.attempt, wait.connection, wait.ticket = false, false, false
   else
     fiber.last_wait = nil -- that one may still be in the queue
@@ -237,16 +234,6 @@ function Scheduler:wake_finished()
   end
 end
 
----@private
----@return tributary.Queue? queue one whose first can start now
-function Scheduler:startable()
-  if self.free_slots > 0 and not self.unsent:is_empty() then
-    return self.unsent
-  elseif self.free_slots > self.reserved_slots and not self.unsent_background:is_empty() then
-    return self.unsent_background
-  end
-end
-
 ---@param queue tributary.Queue
 local function resume_next(queue)
   local fiber = queue:pop()
@@ -256,17 +243,17 @@ local function resume_next(queue)
   return fiber
 end
 
--- The kinds of piece, for the step_budget.
+-- The kinds of piece, for the step's budget.
 
 ---@private
 function Scheduler:resume_fiber()
-  return resume_next(self.ready)
+  return resume_next(self.lanes.calls.ready)
 end
 
----A kind of its own, so that no task waits behind the background's queue.
+---A kind of its own, so that neither lane waits behind the other.
 ---@private
-function Scheduler:resume_background()
-  return resume_next(self.ready_background)
+function Scheduler:resume_upkeep()
+  return resume_next(self.lanes.upkeep.ready)
 end
 
 ---@private
@@ -283,11 +270,10 @@ end
 
 ---@private
 function Scheduler:start_transfer()
-  local queue = self:startable()
-  local wait = queue and queue:pop()
+  local wait = self.lanes:take_unsent()
   if wait and wait.slot then
     local ticket = self.last_ticket + 1
-    self.last_ticket, self.free_slots = ticket, self.free_slots - 1
+    self.last_ticket, wait.lane.in_flight = ticket, wait.lane.in_flight + 1
     self.flying[ticket], wait.ticket = wait, ticket
     if not self.multi:start(wait.attempt, wait.connection.native, ticket) then
       wait:wake()
@@ -300,10 +286,13 @@ end
 ---Only what was due at the poll, so that a task which keeps sleeping cannot hold the step.
 ---@private
 function Scheduler:fire_timer()
-  local wait = self.timers[1] --[[@as tributary.Wait]]
-  local is_due = wait and wait.due <= self.polled_at
-  if is_due then
-    wait:wake()
+  local timed = self.timers[1] --[[@as tributary.Wait|tributary.Timer]]
+  local is_due = timed and timed.due <= self.polled_at
+  if is_due and timed.run then
+    self.timers:remove(timed)
+    self:detach(timed.run, true)
+  elseif is_due then
+    timed:wake()
   end
   return is_due
 end
@@ -311,7 +300,7 @@ end
 ---When there will be work, apart from what the sockets bring.
 ---@return number
 function Scheduler:due()
-  if not self.ready:is_empty() or not self.ready_background:is_empty() or self:startable() then
+  if self.lanes:has_work() then
     return 0
   end
   return self.timers[1] and self.timers[1].due or NO_LIMIT
@@ -347,12 +336,12 @@ end
 ---Gives up on the fibers that are left.
 function Scheduler:abandon()
   for fiber in pairs(self.fibers) do
-    if fiber.wait and fiber.wait.slot then
-      self.timers:remove(fiber.wait)
-    end
     self:forget(fiber)
   end
-  self.ready, self.ready_background = Queue.new(), Queue.new()
+  while self.timers[1] do
+    self.timers:remove(self.timers[1])
+  end
+  self.lanes = Lanes.new(1)
 end
 
 ---Closes its sockets, and the idle ones of the connections that it has used.

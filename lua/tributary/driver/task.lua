@@ -135,7 +135,7 @@ function Task:wait(options)
   end
   while not fiber.outcome do
     if call:is_over() then
-      return call:ending("while it waited for a task")
+      return failures.pass(call:ending("while it waited for a task"))
     elseif call:driver().blocks then
       self._loop:step(call:remaining())
     else

@@ -1,10 +1,14 @@
--- A binary heap of waits, the one that is due first on top.
+-- A binary heap of what waits for a time, the one that is due first on top.
 
 local floor = math.floor
 
 ---@class tributary.Timed
 ---@field due number
 ---@field slot integer? its place, while it is in the heap
+
+---A job that a driver runs in the background when it is due.
+---@class tributary.Timer: tributary.Timed
+---@field run function it raises nothing
 
 ---@class tributary.Timers
 ---@field [integer] tributary.Timed
@@ -17,6 +21,7 @@ function Timers.new()
 end
 
 ---Moves `wait` up or down from `slot`, to where it belongs.
+---@private
 ---@param wait tributary.Timed
 ---@param slot integer
 function Timers:settle(wait, slot)
@@ -56,6 +61,18 @@ function Timers:remove(wait)
     self:settle(last, wait.slot)
   end
   wait.slot = nil
+end
+
+---Adds it, moves it, or without a time takes it out.
+---@param wait tributary.Timed
+---@param due number?
+function Timers:set(wait, due)
+  if due then
+    wait.due = due
+    self:settle(wait, wait.slot or #self + 1)
+  elseif wait.slot then
+    self:remove(wait)
+  end
 end
 
 return Timers

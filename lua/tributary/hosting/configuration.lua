@@ -31,7 +31,7 @@ end
 ---@param problem string
 ---@return nil, string message, tributary.Failure failure
 local function refuse(setting, problem)
-  return failures.new(
+  return failures.fail(
     "configuration",
     ("'%s' in %s %s"):format(setting.name, setting.origin.name, problem)
   )

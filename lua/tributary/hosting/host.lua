@@ -3,16 +3,17 @@ local Call = require("tributary.driver.call")
 local Catalog = require("tributary.state.catalog")
 local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
-local Line = require("tributary.driver.line")
+local logger = require("tributary.support.logger")
+local Mutex = require("tributary.driver.mutex")
 local Resolver = require("tributary.hosting.resolver")
-local transactions = require("tributary.lease.transactions")
 
 ---@class tributary.Host
 ---@field services tributary.Resolver
 ---@field package _registrations tributary.Registration[]
 ---@field package _started table[] hosted services, in the order that they started
 ---@field package _running boolean
----@field package _lines table<any, tributary.Line>
+---@field package _mutex tributary.Mutex for starting, and for stopping
+---@field package _loss tributary.Failure? of changes, when it was stopped
 ---@field package _catalog tributary.Catalog?
 local Host = { __name = "tributary.host" }
 Host.__index = Host
@@ -48,14 +49,7 @@ end
 local function failure_of(verb, done, message, failure)
   if done == false or (done == nil and message ~= nil) then
     return (
-      select(
-        3,
-        failures.adopt(
-          "invalid_operation",
-          message or ("a hosted service did not " .. verb),
-          failure
-        )
-      )
+      failures.adopt("invalid_operation", message or ("a hosted service did not " .. verb), failure)
     )
   end
 end
@@ -67,7 +61,7 @@ end
 local function start_hosted(host, call, create)
   local hosted, _, unmade = make_hosted(host)
   for _, service in ipairs(hosted or {}) do
-    local failure = call:is_cancelled() and select(3, failures.cancelled())
+    local failure = call:is_cancelled() and failures.cancelled()
       or failure_of("start", service:start(call:inner_options({ create = create })))
     if failure then
       return failure
@@ -88,11 +82,11 @@ local function stop_hosted(host, call)
     if service.stop then
       local returned, done, message, cause = pcall(service.stop, service, call:inner_options())
       failure = returned and failure_of("stop", done, message, cause)
-        or not returned and select(3, failures.adopt("invalid_operation", done))
+        or not returned and failures.adopt("invalid_operation", done)
     end
     if failure then
-      host.services
-        :get("logger")
+      logger
+        .shield(host.services:get("logger"))
         :error("a hosted service failed to stop: " .. failures.text(failure))
     end
     first = first or failure or nil
@@ -107,42 +101,47 @@ end
 ---@return true? started, string? message, tributary.Failure? failure
 function Host:start(options)
   local call, given = Call.begin(options, START_OPTIONS)
-  local other, line = self._lines.start, Line.of(self._lines, "start", call)
-  if other and other ~= line then
-    return failures.new("invalid_operation", "the host is already starting")
+  local starter = self._mutex:held_on("start")
+  if starter and (starter.blocks or starter ~= call:find_driver()) then
+    return failures.fail("invalid_operation", "the host is already starting")
   end
-  return line:run(call, function()
+  return failures.result(self._mutex:run("start", call, function()
     if self._running then
       return true
     end
     stop_hosted(self, call) -- those of a starter that was killed
     local returned, failure = pcall(start_hosted, self, call, given.create ~= false)
     if returned and not failure then
-      self._running = true
+      self._running, self._loss = true, nil
       return true
     end
     stop_hosted(self, Call.begin({ blocking = call.blocking }))
     if not returned then
       error(failure, 0)
     end
-    return failures.pass(failure)
-  end)
+    return nil, failure
+  end))
 end
 
 ---Releases the leases, stops the hosted services, and closes what the graph made: never an instance
----that was supplied. It does all of that even after a failure, and then returns the first.
+---that was supplied. It does all of that even after a failure, and then returns the first. If
+---changes were lost, every later stop says so too.
 ---@param options? tributary.CallOptions
 ---@return true? stopped, string? message, tributary.Failure? failure
 function Host:stop(options)
-  local call, catalog = Call.begin(options), self._catalog
-  local unreleased = catalog and catalog:close(call)
-  local failure = stop_hosted(self, call)
-  self._catalog = nil
-  self.services:close()
-  if unreleased or failure then
-    return failures.pass(unreleased or failure)
+  local call = Call.begin(options)
+  local unready = self._catalog and self._catalog:prepare_to_close(call)
+  if unready then
+    return failures.pass(unready)
   end
-  return true
+  return failures.result(self._mutex:run("stop", call, function()
+    local unreleased = self._catalog and self._catalog:close(call)
+    self._loss = self._loss or unreleased and unreleased.reason == "unsaved" and unreleased or nil
+    local failure = stop_hosted(self, call)
+    self._catalog = nil
+    self.services:close()
+    return true, self._loss or unreleased or failure
+  end))
 end
 
 function Host:__close()
@@ -157,7 +156,7 @@ local function catalog_of(host)
     or Catalog.new(
       services:get("snapshot_type_registry"),
       services:get("snapshot_storage_provider"),
-      services:get("logger")
+      logger.shield(services:get("logger"))
     )
   return host._catalog
 end
@@ -192,7 +191,7 @@ end
 ---@return string? message, tributary.Failure? failure
 function Host:erase(entity_id, options)
   check.argument(entity_id, "string", "entity_id")
-  return catalog_of(self):erase(Call.begin(options), entity_id)
+  return failures.result(catalog_of(self):erase(Call.begin(options), entity_id))
 end
 
 ---Saves all of the leases or none. Change their states, and call it without yielding between.
@@ -201,7 +200,7 @@ end
 ---@return true? saved, string? message, tributary.Failure? failure
 function Host:save_together(leases, options)
   check.list(leases, "tributary.lease", "leases")
-  return transactions.save_together(Call.begin(options), catalog_of(self).keepers, leases)
+  return failures.result(true, catalog_of(self):save_together(Call.begin(options), leases))
 end
 
 ---@param services tributary.Services
@@ -212,6 +211,6 @@ return function(services)
     _registrations = services._registrations,
     _started = {},
     _running = false,
-    _lines = {},
+    _mutex = Mutex.new(),
   }, Host)
 end

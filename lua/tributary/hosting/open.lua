@@ -60,12 +60,12 @@ return function(store, options)
   local connection_string = given.connection_string or os.getenv("TRIBUTARY_CONNECTION_STRING")
   if not path and not database_id then
     -- It is not repeated, since it may be a connection string given by mistake.
-    return failures.new(
+    return failures.fail(
       "argument",
       "a store is cosmos:DATABASE/CONTAINER, sqlite:PATH or sqlite::memory:"
     )
   elseif not path and core.is_blank(connection_string or "") then
-    return failures.new(
+    return failures.fail(
       "configuration",
       "give connection_string, or set TRIBUTARY_CONNECTION_STRING"
     )

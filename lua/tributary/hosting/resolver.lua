@@ -87,16 +87,13 @@ function Resolver:_make(registration)
     error(instance, 0)
   elseif instance == nil then
     failures.throw(
-      select(
-        3,
-        failures.adopt(
-          "invalid_operation",
-          message
-            or ("the factory of %s returned nothing"):format(
-              describe(registration.name, registration.key)
-            ),
-          failure
-        )
+      failures.adopt(
+        "invalid_operation",
+        message
+          or ("the factory of %s returned nothing"):format(
+            describe(registration.name, registration.key)
+          ),
+        failure
       )
     )
   end

@@ -25,11 +25,11 @@ local function attach(host, memory)
   store._rig, store._repository =
     rig, wrap(memory, function(effect, proceed)
       if rig._is_out then
-        return failures.new("unavailable", "the rig is playing an outage", { reason = "connection" })
+        return failures.fail("unavailable", "the rig is playing an outage", { reason = "connection" })
       elseif effect == "writes" and rig._replies_to_lose > 0 then
         rig._replies_to_lose = rig._replies_to_lose - 1
         proceed()
-        return failures.new("outcome_unknown", "the rig has lost the reply", { reason = "unavailable" })
+        return failures.fail("outcome_unknown", "the rig has lost the reply", { reason = "unavailable" })
       end
       return proceed()
     end)

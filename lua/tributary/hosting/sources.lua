@@ -46,19 +46,19 @@ local function read_file(path, optional)
   if not file and optional and number == NO_SUCH_FILE then
     return {}
   elseif not file then
-    return failures.new("configuration", tostring(problem))
+    return failures.fail("configuration", tostring(problem))
   end
   local text, unread = file:read(MAX_FILE_BYTES + 1)
   file:close()
   if not text or #text > MAX_FILE_BYTES then
-    return failures.new(
+    return failures.fail(
       "configuration",
       path .. ": " .. (text and "the file is larger than 4 MiB" or unread or "the file is empty")
     )
   end
   local parsed, _, failure = core.parse_settings(text)
   if not parsed then
-    return failures.new(
+    return failures.fail(
       "configuration",
       path .. ": " .. failures.text(failure --[[@as tributary.Failure]])
     )
@@ -67,7 +67,7 @@ local function read_file(path, optional)
   for _, setting in ipairs(settings) do
     local name = fold(setting.name)
     if (seen[name] or setting.value) ~= setting.value then
-      return failures.new(
+      return failures.fail(
         "configuration",
         ("%s: '%s' is given twice, with different values"):format(path, setting.name)
       )

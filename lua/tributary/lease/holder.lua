@@ -1,323 +1,351 @@
--- One held entity: what is stored, what is not yet, and the writes between the two. Each write says
--- all that is unsaved, so it can be made again on whatever the header has become.
-local Call = require("tributary.driver.call")
-local core = require("tributary.core")
-local etag_retry = require("tributary.driver.etag_retry")
-local failures = require("tributary.support.failure")
-local headers = require("tributary.record.header")
-local Line = require("tributary.driver.line")
-local mail = require("tributary.lease.mail")
-local rules = require("tributary.lease.rules")
-local settling = require("tributary.lease.settling")
+-- A holder's whole life, as the table PHASES at the end. `next` is told what happened, and answers
+-- what to do and what to change. It does no I/O and reads no clock: holder_actions.lua does those.
+local drafts = require("tributary.lease.drafts")
+local entries = require("tributary.record.entries")
+local standing = require("tributary.lease.standing")
 local tables = require("tributary.support.tables")
-local undoer = require("tributary.lease.undo")
-
-local now = core.now
-
----A state, and what goes into the header with it.
----@class tributary.Unsaved
----@field state tributary.Part?
----@field operations string[]
----@field consumed string[] ids of letters
----@field is_stored boolean?
 
 ---@alias tributary.Ending "released"|"handed_over"|"taken"|"deleted"|"aborted"
 
 ---@class tributary.Holder
 ---@field id string
----@field state_type tributary.StateType
----@field entity tributary.Entity
----@field holdings tributary.Holdings
----@field lease tributary.Lease
----@field options tributary.AcquireOptions
----@field view tributary.View the latest that it knows
----@field plan tributary.Plan
----@field operations string[] not yet stored
----@field consumed string[] not yet stored
----@field queue tributary.Transaction[] not yet committed
----@field marked table<string, tributary.Transaction> committed with this as the first, by id
----@field committed string? the id of a transaction whose pending state here is to roll forward
----@field doubt tributary.Write? the write that is under way, or got no verdict
----@field uncertain boolean? whether its last write was applied can no longer be told
----@field leaving tributary.Ending? it is letting go
----@field ended tributary.Ending?
----@field is_changing boolean? a user's function is at work on the state
----@field letters table<string, number|true> when each pending one was first seen; true if put off
----@field appointment tributary.Appointment? with a keeper
----@field has_failed boolean? its keeper's last round did
+---@field phase "holding"|"handing_over"|"releasing"|"ended"
+---@field ending tributary.Ending? once it is not holding
+---@field duration number
+---@field autosave number
+---@field takes_messages boolean
+---
+---@field view tributary.View the latest that it knows of the record
+---@field unanswered tributary.HolderWrite|false|nil the write that is under way, or got no verdict
+---@field overtaken tributary.View[]|false|nil writes that may have landed, which the record no longer tells
+---@field is_outdated boolean? a write on `view` has been refused
+---@field suspect_since number|false|nil reads have shown the record missing, or older than `view`
+---@field lapsed string|false|nil a request whose newcomer has given up
+---@field is_rewound boolean? it ended because the store lost a write
+---
+---@field heard_at number when the last request that the store answered was sent
+---@field stamped_at number
+---@field check_at number
+---@field save_at number
+---@field retry_at number|false|nil
+---@field failing_since number|false|nil
 ---@field has_news boolean? this process has written to its record
----@field unsaved_because tributary.Failure? it let go without its last state
----@field gave_up boolean? its host stopped before it could let go
-local Holder = {}
-Holder.__index = Holder
+---@field must_settle boolean?
+---@field awaited_until number|false|nil by a caller of `release`, who will hear how it ends
+---
+---@field operations string[] applied to the state, and not yet stored
+---@field consumed string[] the same for messages
+---@field offered table<string, "taken"|"put_off"> messages, for as long as they are in the record
+---@field queue tributary.Transaction[] not yet committed
+---@field verdicts table<string, boolean> whether the transactions of its pending entries committed
+---@field marks table<string, tributary.Transaction|true> true once the others are rolled forward
 
-local ENDINGS = {
-  released = "it was released",
-  handed_over = "it was handed over to another process",
-  taken = "another process took the entity",
-  deleted = "the entity was deleted",
-  aborted = "a transaction that it was in could not be completed",
-}
+---@class tributary.HolderEvent
+---@field name string
+---@field view tributary.View? that was read or written
+---@field sent_at number? of that request, or of the call that failed
+---@field wall number?
+---@field deadline number? of a caller
+---@field write tributary.HolderWrite?
+---@field failure tributary.Failure?
 
----@param fields table id, state_type, entity, holdings, options, view and plan
----@return tributary.Holder
-function Holder.new(fields)
-  fields.operations, fields.consumed, fields.queue, fields.marked, fields.letters =
-    {}, {}, {}, {}, {}
-  return setmetatable(fields, Holder)
-end
+local holders = {}
 
----The failure of a call on a lease that has ended, or is ending.
----@return nil, string message, tributary.Failure failure
-function Holder:refusal()
-  local reason = self.ended or self.leaving
-  return failures.new(
-    "conflict",
-    ("the lease on %s has ended: %s"):format(self.entity:name(), ENDINGS[reason]),
-    { reason = reason }
-  )
-end
-
----A save from inside `once` or `on_message` would store a change without its id.
-function Holder:require_idle()
-  if self.is_changing then
-    failures.raise(
-      "invalid_operation",
-      "a lease cannot be saved from inside its own once or on_message"
-    )
-  end
-end
-
----@return boolean
-function Holder:is_in_doubt()
-  return self.uncertain or (self.doubt ~= nil and self.doubt.unanswered > 0)
-end
-
----@param reason tributary.Ending
----@param failure? tributary.Failure why the last state was not saved
-function Holder:finish(reason, failure)
-  if self.ended then
-    return
-  end
-  self.ended = reason
-  self.holdings:forget(self)
-  local on_lost = self.options.on_lost
-  if on_lost and reason ~= "released" then
-    Call.detach(function()
-      local returned, problem = pcall(on_lost, self.lease, reason, failure)
-      if not returned then
-        self.state_type.logger:error("on_lost failed: " .. tostring(problem))
-      end
-    end)
-  end
-end
-
----@param view tributary.View
----@param sent_at number
-function Holder:adopt(view, sent_at)
-  local standing = rules.standing(view.header, self.view.header, self.id)
-  if standing == "held" then
-    self.view = view
-    rules.heard(self.plan, view.header.lease, sent_at, os.time())
-  elseif standing ~= "stale" then
-    self:finish(standing --[[@as tributary.Ending]])
-  end
-end
-
----It needs no turn in the holder's line. What it finds may then be a write of its own, whose answer
----has the last word.
----@param call tributary.Call
----@return tributary.Failure?
-function Holder:refresh(call)
-  local sent_at, known = now(), self.view
-  local view, _, failure = self.entity:read(call, { if_none_match = known.etag })
-  if not failure and not self.doubt then
-    self:adopt(view or known, sent_at)
-  end
-  return failure
-end
-
----Sends the write that is in doubt.
----@private
----@param call tributary.Call
----@return true? landed, string? message, tributary.Failure? failure
-function Holder:push(call)
-  local write = self.doubt --[[@as tributary.Write]]
-  local sent_at = now()
-  local view, _, failure = self.entity:send(call, write)
-  if write.unanswered == 0 and self.doubt == write then
-    self.doubt = nil
-  end
-  if view then
-    self.uncertain = false
-    if write.on_landed then
-      write.on_landed()
-    end
-    self:adopt(view, sent_at)
-    self:adopt(view.later or view, sent_at)
-    return true
-  end
-  ---@cast failure -nil
-  local is_overtaken = failure.reason == "overtaken"
-  self.uncertain = self.uncertain or is_overtaken
-  if is_overtaken or etag_retry.lost_race(failure) then
-    local unread = self:refresh(call)
-    return failures.pass(
-      unread or select(3, failures.new("precondition_failed", "the header has changed"))
-    )
-  end
-  return failures.pass(failure)
-end
-
----The view, with what this process knows to have been settled.
----@return tributary.View
-function Holder:base()
-  local view = self.committed and settling.resolve(self.view, self.committed, true) or self.view
-  for _, mark in ipairs(view.header.marks or {}) do
-    local transaction = self.marked[mark.id]
-    view = transaction and transaction:is_settled() and settling.unmark(view, mark.id) or view
-  end
-  return view
-end
-
----Writes what `fn` makes of the base, after finding out what became of any earlier write.
----@param call tributary.Call
----@param fn fun(base: tributary.View): tributary.View?, function? the view; and from `bind`, what to call once it is stored
----@param look? boolean read first
----@return true? done, string? message, tributary.Failure? failure
-function Holder:commit(call, fn, look)
-  local function attempt()
-    local failure = self.doubt and not self.ended and select(3, self:push(call))
-    if look and not self.ended and not failure then
-      failure, look = self:refresh(call), false
-    end
-    if failure and not etag_retry.lost_race(failure) then
-      return failures.pass(failure)
-    elseif self.ended then
-      return self:refusal()
-    end
-    local view, on_landed = fn(self:base())
-    if not view then
-      return true
-    end
-    self.doubt = self.entity:prepare(self.view, view)
-    self.doubt.on_landed = on_landed
-    return etag_retry.written(self:push(call))
-  end
-  return Line.of(self.state_type.lines, self, call):run(call, function()
-    return etag_retry.run(call, math.huge, attempt)
-  end)
-end
-
----Stores what has been settled, if anything has.
----@param call tributary.Call
----@param look? boolean read first
----@return true? done, string? message, tributary.Failure? failure
-function Holder:flush(call, look)
-  return self:commit(call, function(base)
-    return base ~= self.view and base or nil
-  end, look)
-end
-
----@return tributary.Unsaved? unsaved, string? message, tributary.Failure? failure
-function Holder:capture()
-  local state, _, failure = self.lease.state, nil, nil
-  if state ~= nil then
-    state, _, failure = self.state_type:encode(state)
-  elseif self:base().state then
-    failure =
-      select(3, failures.new("argument", "lease.state is nil: to remove an entity, delete it"))
-  end
-  if failure then
-    return failures.pass(failure)
-  end
-  return {
-    state = state,
-    operations = tables.merge(self.operations),
-    consumed = tables.merge(self.consumed),
-  }
-end
-
----@param base tributary.View
----@param unsaved tributary.Unsaved
----@return boolean
-function Holder:differs(base, unsaved)
-  return unsaved.operations[1] ~= nil
-    or unsaved.consumed[1] ~= nil
-    or (
-      unsaved.state ~= nil
-      and (
-        unsaved.state.bytes ~= (base.state or {}).bytes
-        or (base.header.schema or 1) ~= self.state_type.schema
-      )
-    )
-end
-
----@param base tributary.View
----@param unsaved tributary.Unsaved
----@return string[] operations all that the header is to remember
-function Holder:operations_after(base, unsaved)
-  return headers.remember(
-    base.header.operations,
-    unsaved.operations,
-    self.state_type.operation_ids --[[@as integer]]
-  )
-end
-
----@param base tributary.View
----@param unsaved tributary.Unsaved
----@param changes table more for the header
----@return tributary.View
-function Holder:with_unsaved(base, unsaved, changes)
-  local all = tables.merge(
-    mail.consume(base.header, unsaved.consumed, self.state_type.operation_ids),
-    changes
-  )
-  all.schema, all.operations =
-    unsaved.state and self.state_type.schema, self:operations_after(base, unsaved)
-  return { header = headers.with(base.header, all), state = unsaved.state or base.state }
-end
-
----@param unsaved tributary.Unsaved what is now stored
-function Holder:saved(unsaved)
-  unsaved.is_stored = true
-  self.operations = tables.without(self.operations, unsaved.operations)
-  self.consumed = tables.without(self.consumed, unsaved.consumed)
-end
+local CHECKS_PER_DURATION = 3
+local STAMP_DURATIONS, LAPSED_DURATIONS = 19, 2
+-- How long a replica may lag, before an older record counts as one that went back in time.
+local LAG_DURATIONS, LONGEST_LAG_SECONDS = 1 / 6, 2
+local LONGEST_RETRY_SECONDS = 1
 
 ---@param id string
----@return boolean
-function Holder:remembers(id)
-  return (tables.find(self.operations, id) or tables.find(self:base().header.operations, id)) ~= nil
+---@param view tributary.View
+---@param terms { duration: number, autosave: number, takes_messages: boolean }
+---@param now number
+---@param offset number from 0 to 1, which spreads the leases of a process over each period
+---@return tributary.Holder
+function holders.new(id, view, terms, now, offset)
+  return tables.merge(terms, {
+    id = id,
+    phase = "holding",
+    view = view,
+    heard_at = now,
+    stamped_at = now,
+    check_at = now + terms.duration / CHECKS_PER_DURATION * (1 - offset),
+    save_at = now + terms.autosave * (1 - offset),
+    must_settle = view.header.marks ~= nil or entries.pending_messages(view)[1] ~= nil,
+    operations = {},
+    consumed = {},
+    offered = {},
+    queue = {},
+    verdicts = {},
+    marks = {},
+  })
 end
 
----Lets a user's function change the state. It is undone unless the function agrees, and leaves a
----state that can be stored.
----@param fn function
----@param ... any
----@return boolean returned as pcall's
----@return any ... true; or what it declined or failed with, or raised
-function Holder:try(fn, ...)
-  local lease, state = self.lease, self.lease.state
-  local undo = undoer(state)
-  self.is_changing = true
-  local outcome = tables.pack(pcall(core.without_yield, function(...)
-    local value, message, failure = fn(...)
-    if value == false or (value == nil and message ~= nil) then
-      return etag_retry.decision(value, message, failure)
+---@param holder tributary.Holder
+---@return number seconds between two reads of the record
+function holders.period(holder)
+  return holder.duration / CHECKS_PER_DURATION
+end
+
+---@param holder tributary.Holder
+---@return tributary.Message? message the next to deliver
+function holders.next_message(holder)
+  for _, message in ipairs(holder.takes_messages and holder.view.header.mail or {}) do
+    if
+      not holder.offered[message.id]
+      and (not message.pending or holder.verdicts[message.pending.id])
+    then
+      return message
     end
-    local _, _, refusal = self:capture()
-    if refusal then
-      return failures.pass(refusal)
-    end
-    return true
-  end, ...))
-  self.is_changing = false
-  if outcome[2] ~= true or not outcome[1] then
-    undo()
-    lease.state = state
   end
-  return tables.spread(outcome)
 end
 
-return Holder
+---Whether the record needs a write even if the state does not. Only a write can prove a read stale.
+---@param holder tributary.Holder
+---@param now number
+---@return boolean
+function holders.owes_write(holder, now)
+  local claim = holder.view.header.lease --[[@as tributary.Claim]]
+  return (holder.suspect_since or holder.is_outdated or claim.doubt or claim.request) and true
+    or now - holder.stamped_at >= STAMP_DURATIONS * holder.duration
+    or drafts.base(holder) ~= holder.view
+end
+
+---@param holder tributary.Holder
+---@return number? due when its next round is; nil once it has ended
+function holders.due_at(holder)
+  if holder.phase == "ended" or holder.retry_at then
+    return holder.phase ~= "ended" and holder.retry_at or nil
+  elseif
+    holder.phase ~= "holding"
+    or holder.has_news
+    or holder.must_settle
+    or holders.next_message(holder)
+  then
+    return 0
+  end
+  return math.min(holder.check_at, holder.save_at)
+end
+
+---The next time in a period's own rhythm, so that leases which were spread stay so.
+---@param due number
+---@param period number
+---@param now number
+---@return number
+local function advance(due, period, now)
+  return now < due and due or due + period * (math.floor((now - due) / period) + 1)
+end
+
+---@alias tributary.HolderRule fun(holder: tributary.Holder, event: tributary.HolderEvent, now: number): string?, table?
+
+---@param action string?
+---@param changes table?
+---@return tributary.HolderRule
+local function always(action, changes)
+  return function()
+    return action, changes
+  end
+end
+
+-- A round of upkeep reads, settles, delivers and writes. Each step is left out if it has no work.
+
+---@type tributary.HolderRule
+local function stamp_if_owed(holder, _, now)
+  return holders.owes_write(holder, now) and "stamp" or nil
+end
+
+---@type tributary.HolderRule
+local function write_step(holder, event, now)
+  local has_unsaved = holder.operations[1] or holder.consumed[1] or holder.queue[1]
+  if now >= holder.save_at or has_unsaved or holder.retry_at then
+    return "autosave", { save_at = advance(holder.save_at, holder.autosave, now) }
+  end
+  return stamp_if_owed(holder, event, now)
+end
+
+---@type tributary.HolderRule
+local function deliver_step(holder, event, now)
+  if holders.next_message(holder) and not holder.suspect_since then
+    return "deliver"
+  end
+  return write_step(holder, event, now)
+end
+
+---@type tributary.HolderRule
+local function settle_step(holder, event, now)
+  if holder.must_settle then
+    return "settle", { must_settle = false }
+  end
+  return deliver_step(holder, event, now)
+end
+
+---@type tributary.HolderRule
+local function read_step(holder, event, now)
+  if now >= holder.check_at or holder.has_news or holder.retry_at then
+    local check_at = advance(holder.check_at, holders.period(holder), now)
+    return "read", { check_at = check_at, has_news = false }
+  end
+  return settle_step(holder, event, now)
+end
+
+-- What the store's answers mean.
+
+---@param ending tributary.Ending
+---@param is_rewound boolean?
+---@return string action, table changes
+local function finish(ending, is_rewound)
+  return "finish", { phase = "ended", ending = ending, is_rewound = is_rewound }
+end
+
+---A newcomer waits one duration at most, so an old request that is found after a long silence has
+---lost its newcomer.
+---@type tributary.HolderRule
+local function adopt(holder, event)
+  local view, long =
+    event.view, --[[@as tributary.View]]
+    LAPSED_DURATIONS * holder.duration
+  local claim = view.header.lease --[[@as tributary.Claim]]
+  local has_lapsed = claim.request
+    and event.sent_at - holder.heard_at > long
+    and event.wall - (claim.asked_at or event.wall) > long + 1
+  local changes = {
+    view = view,
+    heard_at = math.max(holder.heard_at, event.sent_at),
+    is_outdated = false,
+    suspect_since = false,
+    must_settle = view.header.marks ~= nil
+      or view.header.mail ~= nil and entries.pending_messages(view)[1] ~= nil,
+  }
+  if has_lapsed then
+    changes.lapsed = claim.request
+  elseif claim.request and claim.request ~= holder.lapsed and holder.phase == "holding" then
+    changes.phase, changes.ending = "handing_over", "handed_over"
+    return "announce", changes
+  end
+  return nil, changes
+end
+
+---A read can be stale, so one that shows the record missing or older only raises a suspicion. The
+---lease ends if a write is then refused too, and reads go on showing the same.
+---@type tributary.HolderRule
+local function review(holder, event, now)
+  local view = event.view --[[@as tributary.View]]
+  local verdict = view == holder.view and "held" or standing.of(holder, view)
+  if verdict == "taken" or verdict == "rewound" then
+    return finish("taken", verdict == "rewound")
+  elseif verdict == "held" and not (holder.is_outdated and view.etag == holder.view.etag) then
+    return adopt(holder, event, now)
+  elseif verdict ~= "held" and not holder.suspect_since then
+    return nil, { suspect_since = now, is_outdated = false }
+  elseif verdict == "missing" and holder.is_outdated then
+    return finish("deleted")
+  elseif
+    verdict == "older"
+    and holder.is_outdated
+    and now - holder.suspect_since
+      >= math.min(LAG_DURATIONS * holder.duration, LONGEST_LAG_SECONDS)
+  then
+    return finish("taken", true)
+  end
+end
+
+---@type tributary.HolderRule
+local function note_landing(holder, event, now)
+  local action, changes
+  if event.view.header.lease then
+    action, changes = adopt(holder, event, now)
+  else
+    action, changes = finish(holder.ending)
+  end
+  return action,
+    tables.merge(
+      changes,
+      { view = event.view, unanswered = false, stamped_at = now, overtaken = false, lapsed = false }
+    )
+end
+
+---@type tributary.HolderRule
+local function note_overtaking(holder, event)
+  local overtaken = tables.merge(holder.overtaken or nil)
+  overtaken[#overtaken + 1] = event.view
+  return nil, { overtaken = overtaken, unanswered = false, is_outdated = true }
+end
+
+---A call that ran out of time while its writes were landing has only been busy.
+---@type tributary.HolderRule
+local function note_failure(holder, event, now)
+  local since = math.max(holder.failing_since or event.sent_at, holder.stamped_at)
+  local pause = math.min(holders.period(holder), holder.autosave, LONGEST_RETRY_SECONDS)
+  local is_waiting = holder.retry_at and holder.retry_at > event.sent_at
+  return now - since >= holder.duration and "report" or nil,
+    { failing_since = since, retry_at = is_waiting and holder.retry_at or now + pause }
+end
+
+local LET_GO = always("let_go")
+
+local UNTIL_ENDED = {
+  seen = review,
+  sending = function(_, event)
+    return nil, { unanswered = event.write }
+  end,
+  landed = note_landing,
+  outraced = always(nil, { unanswered = false, is_outdated = true }),
+  rejected = always(nil, { unanswered = false }),
+  overtaken = note_overtaking,
+  failed = note_failure,
+  succeeded = always(nil, { failing_since = false, retry_at = false }),
+  awaited = function(_, event)
+    return nil, { awaited_until = event.deadline or false }
+  end,
+  abort = always(finish("aborted")),
+  give_up = always(finish("released")),
+}
+
+local LEAVING = tables.merge(UNTIL_ENDED, {
+  release = always("tidy"),
+  tidied = LET_GO,
+  traded = LET_GO,
+  due = LET_GO,
+  poll = LET_GO,
+  save = LET_GO,
+  read = LET_GO,
+  settled = LET_GO,
+  delivered = LET_GO,
+  saved = LET_GO,
+  unstorable = always("let_go_unsaved"),
+})
+
+---For each phase, the rule for each event. One that has no rule there changes nothing.
+---@type table<string, table<string, tributary.HolderRule>>
+local PHASES = {
+  holding = tables.merge(UNTIL_ENDED, {
+    due = read_step,
+    poll = always("read", { has_news = false }),
+    read = settle_step,
+    settled = deliver_step,
+    delivered = write_step,
+    save = always("save"),
+    unstorable = stamp_if_owed,
+    traded = always("tidy"),
+    tidied = stamp_if_owed,
+    news = always(nil, { has_news = true }),
+    leave = always("announce", { phase = "releasing", ending = "released" }),
+  }),
+  handing_over = LEAVING,
+  releasing = LEAVING,
+  ended = {},
+}
+
+---@param holder tributary.Holder
+---@param event tributary.HolderEvent
+---@param now number
+---@return string? action, table? changes to the holder's fields
+function holders.next(holder, event, now)
+  local rule = PHASES[holder.phase][event.name]
+  if rule then
+    return rule(holder, event, now)
+  end
+end
+
+return holders

@@ -2,12 +2,14 @@
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
-local duties = require("tributary.lease.duties")
+local drafts = require("tributary.lease.drafts")
+local endings = require("tributary.lease.endings")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
-local mail = require("tributary.lease.mail")
-local rules = require("tributary.lease.rules")
+local leaving = require("tributary.lease.leaving")
+local mailbox = require("tributary.record.mailbox")
 local tables = require("tributary.support.tables")
-local transactions = require("tributary.lease.transactions")
+local trades = require("tributary.lease.trades")
 
 ---@class tributary.Lease
 ---@field entity_id string
@@ -16,48 +18,80 @@ local transactions = require("tributary.lease.transactions")
 local Lease = { __name = "tributary.lease" }
 Lease.__index = Lease
 
----@param lease tributary.Lease
+---A holder writes one thing at a time, so a call of its own that waited behind a loop's other calls
+---would keep its upkeep waiting too.
 ---@param options tributary.CallOptions?
----@return tributary.Holder, tributary.Call
-local function begin(lease, options)
-  lease._holder:require_idle()
-  return lease._holder, (Call.begin(options))
+---@return tributary.Call
+local function begin(options)
+  local call = Call.begin(options)
+  call.upkeep = true
+  return call
 end
 
----@param failure tributary.Failure?
----@return true? done, string? message, tributary.Failure? failure
-local function result(failure)
-  if failure then
-    return failures.pass(failure)
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return tributary.Failure?
+local function save(holder, call)
+  local asked = holder.captures
+  local failure = holder:drive(call, "save")
+  if holder.stored_capture > asked then
+    return nil
   end
-  return true
+  failure = failure or endings.refusal(holder)
+  return holder:is_in_doubt() and failures.unknown(failure) or failure
 end
 
 ---False once the lease is ending, and while the store has been silent for a duration.
 ---@return boolean
 function Lease:is_held()
   local holder = self._holder
-  return not holder.ended and not holder.leaving and rules.is_in_touch(holder.plan, core.now())
+  return holder.phase == "holding" and core.now() - holder.heard_at < holder.duration
 end
 
+---In a script nothing else looks after the lease, so there it also does a round of upkeep.
 ---@param options? tributary.CallOptions
 ---@return true? saved, string? message, tributary.Failure? failure
 function Lease:save(options)
-  local holder, call = begin(self, options)
-  if holder.ended then
-    return holder:refusal()
+  local holder, call = self._holder, begin(options)
+  local view = holder.view
+  local failure = holder.game:await_idle(call) or save(holder, call)
+  if not failure and not holder.upkeep:is_running() and holder.phase == "holding" then
+    local has_written = holder.view ~= view
+    failure = holder:drive(call, has_written and "read" or "poll")
+    -- The state is saved, and the rest can wait; unless it has only now found the lease gone.
+    failure = not has_written
+        and holder.heard_at < call.started
+        and (failure or endings.refusal(holder))
+      or nil
   end
-  return result((holder.appointment and duties.save or duties.save_unattended)(call, holder))
+  return failures.result(true, failure)
 end
 
----Saves, and lets go. After a passing failure the library keeps trying.
+---Reads the record now, offers refused messages again, and saves what the waiting ones did.
+---@param options? tributary.CallOptions
+---@return true? polled, string? message, tributary.Failure? failure
+function Lease:poll(options)
+  local holder, call = self._holder, begin(options)
+  local failure = holder.game:await_idle(call)
+  if not failure and holder.phase ~= "ended" then
+    holder.entity:require_driver(call)
+    holder:recall_messages()
+    failure = holder:drive(call, "poll")
+  end
+  if holder.phase == "ended" then
+    failure = endings.refusal(holder)
+  elseif not failure and call:is_over() and holder.takes_messages then
+    failure = call:ending("while it delivered messages")
+  end
+  return failures.result(true, failure)
+end
+
+---Saves, and lets go. After a transient failure the library keeps trying.
 ---@param options? tributary.CallOptions
 ---@return true? released, string? message, tributary.Failure? failure
 function Lease:release(options)
-  local holder, call = begin(self, options)
-  holder.leaving = holder.leaving or not holder.ended and "released" or nil
-  holder.holdings:wake(holder, holder.plan.duration / 3) -- in case this caller is killed, or fails
-  return result(duties.release(call, holder, "released"))
+  local holder, call = self._holder, begin(options)
+  return failures.result(true, holder.game:await_idle(call) or leaving.release(holder, call))
 end
 
 ---Calls `fn(state)` unless that id is remembered, and saves. `fn` may not yield. If it returns
@@ -69,26 +103,30 @@ end
 function Lease:once(operation_id, fn, options)
   check.argument(operation_id, "id", "operation_id")
   check.argument(fn, "function", "fn")
-  local holder, call = begin(self, options)
-  local is_repeat = holder:remembers(operation_id)
-  if is_repeat and not tables.find(holder.operations, operation_id) then
-    return true
-  elseif not is_repeat and (holder.ended or holder.leaving) then
-    return holder:refusal()
-  elseif not is_repeat then
-    local outcome = tables.pack(tables.finally(nil, holder:try(fn, self.state)))
-    if outcome[1] ~= true then
-      return tables.spread(outcome)
+  local holder, call = self._holder, begin(options)
+  local failure = holder.game:await_idle(call)
+  if failure then
+    return failures.pass(failure)
+  elseif not tables.find(holder.operations, operation_id) then
+    if
+      not holder.is_rewound and tables.find(drafts.base(holder).header.operations, operation_id)
+    then
+      return true
+    elseif holder.phase ~= "holding" then
+      return failures.pass(endings.refusal(holder))
     end
-    table.insert(holder.operations, operation_id)
+    holder.entity:require_driver(call)
+    local applied, refusal = holder:apply("operations", operation_id, fn, self.state)
+    if not applied then
+      return etag_retry.result(applied, refusal)
+    end
   end
 
-  local failure = duties.save(call, holder)
-  if not failure or not tables.find(holder.operations, operation_id) then
-    return true
-  end
-  holder.holdings:wake(holder)
-  return failures.unknown(failure)
+  failure = save(holder, call)
+  return failures.result(
+    true,
+    failure and tables.find(holder.operations, operation_id) and failures.unknown(failure)
+  )
 end
 
 ---Saves the state and sends the message to an entity of the same type: both or neither. Change the
@@ -98,18 +136,18 @@ end
 ---@param options? tributary.CallOptions
 ---@return true? sent, string? message, tributary.Failure? failure
 function Lease:send(entity_id, message, options)
-  local holder, call = begin(self, options)
-  local target, _, failure = holder.state_type:entity(entity_id)
-  local letter
-  if target then
-    letter, _, failure = mail.letter(message)
+  local holder, call = self._holder, begin(options)
+  holder.game:require_idle()
+  local recipient, failure = holder.owner.state_type:entity(entity_id)
+  local encoded
+  if recipient then
+    encoded, failure = mailbox.message(message)
   end
-  if not letter then
-    return failures.pass(failure)
+  if recipient and encoded then
+    failure = trades.run(call, { holder }, { recipient = recipient, message = encoded })
+    holder.owner:nudge(entity_id)
   end
-  local results = tables.pack(transactions.run(call, { holder }, target, letter))
-  holder.holdings:nudge(entity_id)
-  return tables.spread(results)
+  return failures.result(true, failure)
 end
 
 ---@param holder tributary.Holder

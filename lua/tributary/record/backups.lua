@@ -31,7 +31,7 @@ end
 
 ---@param entity tributary.Entity
 ---@param version integer
----@return tributary.Entity? sibling, string? message, tributary.Failure? failure
+---@return tributary.Entity? sibling, tributary.Failure? failure
 local function sibling(entity, version)
   local stream, _, failure = core.parse_stream_key(entity:name() .. SUFFIX)
   local key
@@ -39,7 +39,7 @@ local function sibling(entity, version)
     key, _, failure = stream:at(version)
   end
   if not key then
-    return failures.pass(failure)
+    return nil, failure
   end
   return (Entity.new(entity.store, key, "application/json"))
 end
@@ -47,11 +47,11 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param version integer
----@return tributary.View|false|nil view, string? message, tributary.Failure? failure
+---@return tributary.View|false|nil view, tributary.Failure? failure
 local function read_sibling(call, entity, version)
-  local found, message, failure = sibling(entity, version)
+  local found, failure = sibling(entity, version)
   if not found then
-    return nil, message, failure
+    return nil, failure
   end
   return found:read(call)
 end
@@ -59,15 +59,15 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@return { view: tributary.View, times: integer[] }? index
----@return string? message, tributary.Failure? failure
+---@return tributary.Failure? failure
 local function read_index(call, entity)
-  local view, _, failure = read_sibling(call, entity, 0)
+  local view, failure = read_sibling(call, entity, 0)
   if not view then
-    return failures.pass(failure)
+    return nil, failure
   end
   local times = core.json.decode(view.state and view.state.bytes or "[]")
   if type(times) ~= "table" or #tables.filter(times, core.is_whole) ~= #times then
-    return failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
+    return nil, failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
   end
   return { view = view, times = tables.merge(times) }
 end
@@ -75,33 +75,34 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@return integer[]? times oldest first
----@return string? message, tributary.Failure? failure
+---@return tributary.Failure? failure
 function Backups.list(call, entity)
-  local index, message, failure = read_index(call, entity)
-  return index and index.times, message, failure
+  local index, failure = read_index(call, entity)
+  return index and index.times, failure
 end
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param time integer
----@return tributary.View? backup, string? message, tributary.Failure? failure
+---@return tributary.View? backup, tributary.Failure? failure
 function Backups.read(call, entity, time)
-  local view, _, failure = read_sibling(call, entity, time)
+  local view, failure = read_sibling(call, entity, time)
   if failure then
-    return failures.pass(failure)
-  elseif not view or not view.header then
-    return failures.new(
-      "not_found",
-      ("%s has no backup from %d"):format(entity:name(), time),
-      { reason = "item" }
-    )
+    return nil, failure
+  elseif not view or not view.header or not view.state then
+    return nil,
+      failures.new(
+        "not_found",
+        ("%s has no backup from %d"):format(entity:name(), time),
+        { reason = "item" }
+      )
   end
   return view
 end
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@return integer? removed, string? message, tributary.Failure? failure
+---@return integer? removed, tributary.Failure? failure
 function Backups:delete(call, entity)
   local index = sibling(entity, 0)
   self.latest[entity:name()] = nil
@@ -131,10 +132,10 @@ end
 ---@private
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param state tributary.Part
+---@param state tributary.Stored
 ---@return tributary.Failure?
 function Backups:add(call, entity, state)
-  local index, _, failure = read_index(call, entity)
+  local index, failure = read_index(call, entity)
   if not index then
     return failure
   end
@@ -145,16 +146,20 @@ function Backups:add(call, entity, state)
 
   local time = math.max(os.time(), (times[#times] or 0) + 1)
   local backup = assert(sibling(entity, time))
-  local write = backup:prepare({}, { header = { schema = self.state_type.schema }, state = state })
-  write.overwrite = true
-  _, _, failure = backup:send(call, write)
+  local write, _
+  write, failure = backup:prepare({}, { header = {}, state = state })
+  if write then
+    write.overwrite = true
+    _, failure = backup:send(call, write)
+  end
   times[#times + 1] = time
   while not failure and #times > self.policy.keep do
-    _, _, failure = assert(sibling(entity, table.remove(times, 1))):delete(call)
+    _, failure = assert(sibling(entity, table.remove(times, 1))):delete(call)
   end
   if not failure then
-    local list = { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN }
-    _, _, failure = assert(sibling(entity, 0)):write(call, index.view, { state = list })
+    local list =
+      { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN, schema = 1 }
+    _, failure = assert(sibling(entity, 0)):write(call, index.view, { state = list })
   end
   if not failure then
     self:remember(entity:name(), time)
@@ -163,7 +168,7 @@ function Backups:add(call, entity, state)
   -- If the entity was deleted meanwhile, its backups must not outlive it.
   local current = entity:read(call)
   if current and not current.state then
-    return (select(3, self:delete(call, entity)))
+    return (select(2, self:delete(call, entity)))
   end
   return failure
 end
@@ -171,11 +176,11 @@ end
 ---Keeps a state that has just been saved, if a backup is due. A failure is only logged.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param state tributary.Part
+---@param state tributary.Stored
 function Backups:keep(call, entity, state)
   if self.policy and self:is_due(self.latest[entity:name()]) then
     local failure = self:add(call, entity, state)
-    if failure then
+    if failure and failure.reason ~= "closed" then -- its host has stopped meanwhile
       self.state_type.logger:warn(
         ("%s was saved, but not backed up: %s"):format(entity:name(), failure.message)
       )

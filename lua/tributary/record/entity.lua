@@ -1,17 +1,26 @@
 -- One stored record, bare or framed, on any provider. Every write is guarded by the etag of a view,
 -- and a frame's write finds out for itself whether it was applied.
+local Backoff = require("tributary.driver.backoff")
 local core = require("tributary.core")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
+local room = require("tributary.record.room")
+
+---A state as it is stored, with all that is needed to open it: current, pending or backed up.
+---@class tributary.Stored
+---@field bytes string
+---@field encoding integer
+---@field schema integer
+---@field compatible integer[]? the schemas whose migrations an earlier program can do without
 
 ---What a record held when it was read or written. A view is never changed.
 ---@class tributary.View
 ---@field etag string? nil if there is no record
 ---@field modified_at integer? if it was read
 ---@field header tributary.Header? nil if it is bare
----@field state tributary.Part?
----@field pending tributary.Part?
+---@field state tributary.Stored?
+---@field pending tributary.Stored?
 ---@field later tributary.View? what was there when a write was read back, if it had been followed
 
 ---One write, which can be sent again until its outcome is known.
@@ -21,13 +30,12 @@ local headers = require("tributary.record.header")
 ---@field if_match string?
 ---@field overwrite boolean?
 ---@field is_version boolean? of a history, which nobody consumes
----@field on_landed function? for whoever keeps it
 ---@field unanswered integer how many times it may have been applied
+---@field refused_at number? when a copy of it was first refused
 
 ---@class tributary.Entity
 ---@field store tributary.Store
 ---@field key tributary.SnapshotKey
----@field may_land boolean? its last `write` got no answer, and could still be applied
 ---@field private content_type string? of a bare payload
 local Entity = {}
 Entity.__index = Entity
@@ -40,6 +48,8 @@ Entity.SUPERSEDED = '"superseded"'
 
 -- How a resend is refused when the record has changed.
 local ECHOES = { conflict = true, precondition_failed = true, not_found = true }
+-- A record that stays older than a refused write for this long has gone back in time.
+local LONGEST_LAG_SECONDS = 1
 
 ---@param store tributary.Store
 ---@param key tributary.SnapshotKey
@@ -56,59 +66,53 @@ end
 
 ---The state of another entity on the same store.
 ---@param name string its stream key
----@return tributary.Entity? entity, string? message, tributary.Failure? failure
+---@return tributary.Entity? entity, tributary.Failure? failure
 function Entity:named(name)
   local stream = core.parse_stream_key(name)
   if not stream then
-    return failures.new("corrupt", ("the header of %s names no stream key"):format(self:name()))
+    return nil,
+      failures.new("corrupt", ("the header of %s names no stream key"):format(self:name()))
   end
   return (Entity.new(self.store, stream:at(0)))
 end
 
 ---A custom provider may not keep content types, and a custom serializer may start with any bytes.
 ---@param envelope tributary.Envelope
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function Entity:view_of(envelope)
   local content_type, data = envelope.data_content_type or "", envelope.data
+  local view = { etag = envelope.etag, modified_at = envelope.modified_at }
   if content_type ~= FRAME_TYPE and not (content_type == "" and core.frame.is_one(data)) then
-    return {
-      etag = envelope.etag,
-      modified_at = envelope.modified_at,
-      state = { bytes = data, encoding = core.frame.PLAIN },
-    }
+    view.state = { bytes = data, encoding = core.frame.PLAIN, schema = 1 }
+    return view
   end
   local frame, _, failure = core.frame.read(data)
   local header = frame and headers.parse(frame.header)
   if not frame or not header or (header.pending ~= nil) ~= (frame.pending ~= nil) then
-    return failures.new(
-      failure and failure.code or "corrupt",
-      ("%s: %s"):format(
-        tostring(self.key),
-        failure and failures.text(failure) or "its header is damaged"
-      ),
-      failure
-    )
+    local damage = failure and failures.text(failure) or "its header is damaged"
+    return nil,
+      failures.new(
+        failure and failure.code or "corrupt",
+        tostring(self.key) .. ": " .. damage,
+        failure
+      )
   end
-  return {
-    etag = envelope.etag,
-    modified_at = envelope.modified_at,
-    header = header,
-    state = frame.state,
-    pending = frame.pending,
-  }
+  view.header, view.state, view.pending =
+    header, headers.describe(frame.state, header), headers.describe(frame.pending, header.pending)
+  return view
 end
 
 ---@param call tributary.Call
 ---@param terms? { session_token?: string, if_none_match?: string }
 ---@return tributary.View|false|nil view false while `if_none_match` is its etag
----@return string? message, tributary.Failure? failure
+---@return tributary.Failure? failure
 function Entity:read(call, terms)
   local known = terms and terms.if_none_match
   local options =
     call:inner_options({ session_token = terms and terms.session_token, if_none_match = known })
-  local envelope, message, failure = failures.outcome(self.store:read(self.key, options))
+  local envelope, failure = failures.outcome(self.store:read(self.key, options))
   if failure then
-    return nil, message, failure
+    return nil, failure
   elseif known and (envelope == false or (envelope and envelope.etag == known)) then
     return false
   elseif not envelope then
@@ -117,19 +121,36 @@ function Entity:read(call, terms)
   return self:view_of(envelope)
 end
 
+---Raises now, while nothing has been done, if this provider would have to wait where `call` cannot.
+---Only the provider knows that, so it is asked for a read.
+---@param call tributary.Call
+function Entity:require_driver(call)
+  if not call:find_driver() then
+    self:read(call)
+  end
+end
+
 ---@param old tributary.View
 ---@param new tributary.View without an etag; without a header, it is stored bare
----@return tributary.Write
+---@return tributary.Write? write, tributary.Failure? failure
 function Entity:prepare(old, new)
-  local header = new.header and headers.count_write(new.header, core.random_id(), old.etag ~= nil)
-  local data = header and core.frame.write(assert(core.json.encode(header)), new.state, new.pending)
-    or new.state.bytes
+  local view = { state = new.state, pending = new.pending }
+  local data = not new.header and new.state.bytes
+  if new.header then
+    local header = headers.for_states(new.header, new.state, new.pending)
+    view.header = headers.count_write(header, core.random_id(), old.etag ~= nil)
+    data = core.frame.write(assert(core.json.encode(view.header)), new.state, new.pending)
+    local failure = room.check(self, old, view, #data)
+    if failure then
+      return nil, failure
+    end
+  end
   return {
-    view = { header = header, state = new.state, pending = new.pending },
+    view = view,
     envelope = {
       key = self.key,
       data = data,
-      data_content_type = header and FRAME_TYPE or self.content_type,
+      data_content_type = new.header and FRAME_TYPE or self.content_type,
       reducer_hash = self.key.stream.reducers_hash,
       data_size_bytes = #data,
     },
@@ -141,7 +162,7 @@ end
 ---@private
 ---@param call tributary.Call
 ---@param write tributary.Write
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function Entity:put(call, write)
   local options = call:inner_options({ if_match = write.if_match, resend = call.resend })
   options.if_absent = not write.if_match and not write.overwrite or nil
@@ -149,10 +170,9 @@ function Entity:put(call, write)
   if options.if_absent and write.view.state and not write.is_version then
     options.resend = false
   end
-  local etag, message, failure =
-    failures.outcome(self.store:write(self.key, write.envelope, options))
+  local etag, failure = failures.outcome(self.store:write(self.key, write.envelope, options))
   if failure then
-    return nil, message, failure
+    return nil, failure
   elseif type(etag) ~= "string" and not write.is_version then
     failures.raise(
       "invalid_operation",
@@ -164,144 +184,134 @@ end
 
 ---@private
 ---@param call tributary.Call
----@param write tributary.Write
----@return tributary.View? view, string? message, tributary.Failure? failure neither, if it cannot tell yet
+---@param write tributary.Write one that has just been refused
+---@return tributary.View? view, tributary.Failure? failure neither, if it cannot tell yet
 function Entity:read_back(call, write)
-  local found = self:read(call)
-  local fate = found
-    and found.etag ~= write.if_match
-    and headers.fate(found.header, write.view.header --[[@as table]])
-  if not found or not fate or fate == "stale" then
+  write.refused_at = write.refused_at or core.now()
+  local may_lag, found, unread =
+    core.now() - write.refused_at < LONGEST_LAG_SECONDS, self:read(call)
+  local fate = unread and unread.code == "corrupt" and "unknown"
+    or found and found.etag == write.if_match and "stale"
+    or found and headers.fate(found.header, write.view.header --[[@as table]])
+  if not fate or (fate == "stale" and may_lag) then
     return nil
-  elseif fate == "applied" and found.header.writes == write.view.header.writes then
+  elseif found and fate == "applied" and found.header.writes == write.view.header.writes then
     return found
   elseif fate == "applied" then
     return headers.with(write.view, { etag = Entity.SUPERSEDED, later = found })
-  elseif not write.if_match then
-    return failures.new("conflict", "it already exists", { reason = "exists" })
+  elseif not write.if_match and fate ~= "stale" then
+    return nil, failures.new("conflict", "it already exists", { reason = "exists" })
   elseif fate == "refused" then
-    return failures.new("precondition_failed", "the etag is stale: another writer came first")
+    return nil, failures.new("precondition_failed", "the etag is stale: another writer came first")
   end
-  return failures.new(
-    "outcome_unknown",
-    "the write may have been applied: its reply was lost, and the record has since been deleted or written many times",
-    { reason = "overtaken" }
-  )
+  return nil,
+    failures.new(
+      "outcome_unknown",
+      "the write may have been applied: its reply was lost, and the record has since been deleted, replaced or written many times",
+      { reason = "overtaken" }
+    )
 end
 
 ---After a lost reply, a frame is sent again until it is answered, and is then read back. Afterwards
 ---`write.unanswered` is 0, unless sending it later could still tell more.
 ---@param call tributary.Call
 ---@param write tributary.Write
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function Entity:send(call, write)
-  for try = 1, math.huge do
+  local view, failure
+  for _ in Backoff.WRITES:attempts(call) do
     write.unanswered = write.unanswered + 1
-    local view, message, failure = self:put(call, write)
+    view, failure = self:put(call, write)
     if not failure or not write.view.header then
       write.unanswered = 0
-      return view, message, failure
+      return view, failure
     elseif failure.code ~= "outcome_unknown" then
       write.unanswered = write.unanswered - 1
       if write.unanswered == 0 then
-        return nil, message, failure
+        return nil, failure
       end
     end
 
-    local answered = etag_retry.lost_race(failure)
+    local was_refused = etag_retry.lost_race(failure)
       or ECHOES[failure.code == "outcome_unknown" and failure.reason]
-    if answered then
-      local found, _, ending = self:read_back(call, write)
-      if found or ending then
+    if was_refused then
+      local found, verdict = self:read_back(call, write)
+      if found or verdict then
         write.unanswered = 0
-        return found, ending and ending.message, ending
+        return found, verdict
       end
     end
-    if
-      call:is_over()
-      or call.resend == false
-      or not (answered or failures.is_transient(failure))
-    then
-      return failures.unknown(failure)
+    if call.resend == false or not (was_refused or failures.is_transient(failure)) then
+      break
     end
-    etag_retry.pause(call, try)
   end
+  return nil, failures.unknown(failure --[[@as tributary.Failure]])
 end
 
 ---@param call tributary.Call
 ---@param old tributary.View
 ---@param new tributary.View
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function Entity:write(call, old, new)
-  local write = self:prepare(old, new)
-  self.may_land = true -- and stays so if the caller is killed
-  local view, message, failure = self:send(call, write)
-  self.may_land = write.unanswered > 0
-  return view, message, failure
+  local write, failure = self:prepare(old, new)
+  if not write then
+    return nil, failure
+  end
+  return self:send(call, write)
 end
 
 ---Reads the record; where there is none, it makes a frame without a state. Unlike a create with a
 ---state, that can be sent any number of times, and it proves that there was no record.
 ---@param call tributary.Call
 ---@param believed_absent? boolean it need not be read first
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function Entity:open(call, believed_absent)
-  return etag_retry.run(call, math.huge, function()
-    local view, message, failure = {}, nil, nil ---@type tributary.View|false|nil, string?, tributary.Failure?
-    if not believed_absent then
-      view, message, failure = self:read(call)
+  return etag_retry.run(call, math.huge, function(attempt)
+    local view, failure = {}, nil ---@type tributary.View|false|nil, tributary.Failure?
+    if attempt > 1 or not believed_absent then
+      view, failure = self:read(call)
     end
-    believed_absent = false
     if not view or view.etag then
-      return view, message, failure
+      return view, failure
     end
-    view, message, failure = self:write(call, view, { header = {} })
-    if failure and failure.code == "outcome_unknown" then
-      return failures.not_applied(failure)
-    end
-    return etag_retry.written(view and (view.later or view), message, failure)
+    view, failure = self:write(call, view, { header = {} })
+    return etag_retry.written(view and (view.later or view), failures.not_applied(failure))
   end)
 end
 
 ---Writes what `fn` makes of the record, again until no other writer comes between. It is also
 ---asked again after a write whose outcome cannot be told, and then gets that failure too.
 ---@param call tributary.Call
----@param fn fun(view: tributary.View, doubt: tributary.Failure?): tributary.View?, string?, tributary.Failure? nil to write nothing
+---@param fn fun(view: tributary.View, unknown: tributary.Failure?): tributary.View?, tributary.Failure? nil to write nothing
 ---@param view? tributary.View to start from
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function Entity:change(call, fn, view)
-  local doubt
-  local changed, _, ending = etag_retry.run(call, math.huge, function()
-    local old, _, failure = view, nil, nil
+  local unknown
+  local changed, ending = etag_retry.run(call, math.huge, function(attempt)
+    -- Behind a loop's other calls, each read of a busy record would be stale before the write left.
+    local own = attempt > 2 and call:as_upkeep() or call
+    local old, new, failure = attempt == 1 and view or nil, nil, nil
     if not old or not old.etag then
-      old, _, failure = self:open(call, old ~= nil)
+      old, failure = self:open(own, old ~= nil)
     end
-    view = nil
-    local new
     if old then
-      new, _, failure = fn(old, doubt)
+      new, failure = fn(old, unknown)
     end
-    if failure then
-      return failures.pass(failure)
-    elseif not old or not new then
-      return old
+    if failure or not old or not new then
+      return not failure and old or nil, failure
     end
-    new, _, failure = self:write(call, old, new --[[@as tributary.View]])
+    new, failure = self:write(own, old, new)
     if failure and failure.reason == "overtaken" then
-      doubt = failure
-      return etag_retry.written(failures.new("precondition_failed", "the record has moved on"))
+      unknown, failure = failure, failures.new("precondition_failed", "the record has moved on")
     end
-    return etag_retry.written(new and (new.later or new), failure and failure.message, failure)
+    return etag_retry.written(new and (new.later or new), failure)
   end)
-  if not changed then
-    return (doubt and failures.unknown or failures.pass)(ending)
-  end
-  return changed
+  return changed, ending and unknown and failures.unknown(ending) or ending
 end
 
 ---@param call tributary.Call
 ---@param etag string?
----@return integer? removed, string? message, tributary.Failure? failure
+---@return integer? removed, tributary.Failure? failure
 function Entity:delete(call, etag)
   return failures.outcome(self.store:delete(self.key, call:inner_options({ if_match = etag })))
 end

@@ -4,14 +4,15 @@ local core = require("tributary.core")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Header
----@field schema? integer
+---@field schema? integer these two are read and written with the state
+---@field compatible? integer[]
 ---@field life? string
 ---@field writes? integer
 ---@field write_ids? string[]
 ---@field operations? string[]
 ---@field lease? tributary.Claim
 ---@field epoch? string
----@field mail? tributary.Letter[]
+---@field mail? tributary.Message[]
 ---@field received? string[]
 ---@field pending? tributary.Pending
 ---@field marks? tributary.Mark[]
@@ -24,7 +25,7 @@ local tables = require("tributary.support.tables")
 ---@field asked_at? integer
 ---@field doubt? string
 
----@class tributary.Letter
+---@class tributary.Message
 ---@field id string
 ---@field body string
 ---@field operation_id? string
@@ -34,7 +35,8 @@ local tables = require("tributary.support.tables")
 ---@field id string the transaction's
 ---@field first string a stream key
 ---@field epoch string
----@field schema? integer these four go with a pending state
+---@field schema? integer these five go with a pending state
+---@field compatible? integer[]
 ---@field operations? string[]
 ---@field consumed? string[]
 ---@field keep? integer
@@ -53,12 +55,14 @@ local PENDING = {
   first = "string",
   epoch = "string",
   ["schema?"] = "count",
+  ["compatible?"] = { "count" },
   ["operations?"] = STRINGS,
   ["consumed?"] = STRINGS,
   ["keep?"] = "count",
 }
 local SHAPE = {
   ["schema?"] = "count",
+  ["compatible?"] = { "count" },
   life = "string",
   writes = "count",
   write_ids = STRINGS,
@@ -126,16 +130,45 @@ function headers.with(header, changes)
   return changed
 end
 
----The latest `count` of `ids`, once those of `more` that it lacks are added.
+---Gives a part of a frame what its header, or the header's pending entry, says about it.
+---@param part table?
+---@param entry tributary.Header|tributary.Pending|nil
+---@return tributary.Stored?
+function headers.describe(part, entry)
+  if part and entry then
+    part.schema, part.compatible = entry.schema or 1, entry.compatible
+  end
+  return part
+end
+
+---The reverse: `header` as it goes with these states.
+---@param header tributary.Header
+---@param state tributary.Stored?
+---@param pending tributary.Stored?
+---@return tributary.Header
+function headers.for_states(header, state, pending)
+  local function entry_for(entry, stored)
+    return stored
+        and headers.with(entry, { schema = stored.schema, compatible = stored.compatible or false })
+      or entry
+  end
+  local described = entry_for(header, state)
+  return pending and headers.with(described, { pending = entry_for(header.pending, pending) })
+    or described
+end
+
+---The latest `count` of `ids`, once those of `more` that it lacks are added. None of `more` is
+---forgotten in the write that adds it, however many they are.
 ---@param ids string[]?
 ---@param more string[]?
 ---@param count number
 ---@return string[]
 function headers.remember(ids, more, count)
-  local all = tables.merge(ids)
+  local all, known = tables.merge(ids), tables.set_of(ids or {})
   for _, id in ipairs(more or {}) do
-    all[#all + 1] = not tables.find(all, id) and id or nil
+    all[#all + 1], known[id] = not known[id] and id or nil, true
   end
+  count = math.max(count, #(more or {}))
   return tables.filter(all, function(_, position)
     return position > #all - count
   end)

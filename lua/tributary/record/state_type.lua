@@ -3,11 +3,8 @@ local check = require("tributary.support.check")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
-
----A serialized state.
----@class tributary.Part
----@field bytes string
----@field encoding integer
+local room = require("tributary.record.room")
+local tables = require("tributary.support.tables")
 
 ---@class tributary.StateType
 ---@field definition tributary.SnapshotType
@@ -16,14 +13,14 @@ local failures = require("tributary.support.failure")
 ---@field framed boolean
 ---@field schema integer
 ---@field operation_ids integer? how many are remembered
----@field lines table<any, tributary.Line>
+---@field watches table<string, tributary.Watch> on leases that look abandoned, by stream key
+---@field private compatible integer[]?
 ---@field private limit integer
 local StateType = {}
 StateType.__index = StateType
 
 local PLAIN, ZSTD = core.frame.PLAIN, core.frame.ZSTD
 local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = core.frame.MAX_STATE_BYTES, 1536 * 1024
-local HAS_DOCUMENT_LIMIT = { ["cosmos-db"] = true, sqlite = true }
 local OPERATION_IDS_WITH_LEASES = 100
 local NEAREST = { numbers = "nearest" }
 
@@ -32,6 +29,11 @@ local NEAREST = { numbers = "nearest" }
 ---@param logger tributary.Logger
 ---@return tributary.StateType
 function StateType.new(definition, store, logger)
+  local compatible = {}
+  for from, migration in ipairs(definition.migrations or {}) do
+    compatible[#compatible + 1] = type(migration) == "table" and migration.compatible and from + 1
+      or nil
+  end
   return setmetatable({
     definition = definition,
     store = store,
@@ -46,8 +48,9 @@ function StateType.new(definition, store, logger)
     operation_ids = definition.operation_ids
       or definition.leases and OPERATION_IDS_WITH_LEASES
       or nil,
-    lines = {},
-    limit = HAS_DOCUMENT_LIMIT[store.format] and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
+    compatible = compatible[1] and compatible or nil,
+    watches = {},
+    limit = room.is_limited(store) and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
   }, StateType)
 end
 
@@ -57,37 +60,31 @@ end
 ---@return tributary.StateType
 function StateType.any(store, framed)
   return setmetatable(
-    { definition = {}, store = store, framed = framed, schema = math.huge },
+    { definition = {}, store = store, framed = framed, schema = math.huge, watches = {} },
     StateType
   )
 end
 
 ---@param entity_id string
----@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
+---@return tributary.StreamKey? stream, tributary.Failure? failure
 function StateType:stream(entity_id)
   check.argument(entity_id, "string", "entity_id")
   local definition = self.definition
-  return core.stream_key(
-    definition.brook_name,
-    definition.name,
-    entity_id,
-    definition.reducers_hash
+  return failures.outcome(
+    core.stream_key(definition.brook_name, definition.name, entity_id, definition.reducers_hash)
   )
 end
 
 ---@param entity_id string
 ---@param version? integer the default is 0, where a type without a history has its state
----@return tributary.Entity? entity, string? message, tributary.Failure? failure
+---@return tributary.Entity? entity, tributary.Failure? failure
 function StateType:entity(entity_id, version)
-  local stream, _, failure = self:stream(entity_id)
+  local stream, failure = self:stream(entity_id)
   local key
   if stream then
-    key, _, failure = stream:at(version or 0)
+    key, failure = failures.outcome(stream:at(version or 0))
   end
-  if not key then
-    return failures.pass(failure)
-  end
-  return (Entity.new(self.store, key, self.definition.data_content_type))
+  return key and Entity.new(self.store, key, self.definition.data_content_type), failure
 end
 
 ---Raises unless the provider has what a custom one may lack.
@@ -109,9 +106,9 @@ end
 ---@param preface string
 ---@param problem any
 ---@param cause any
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 local function serializer_failure(code, preface, problem, cause)
-  local _, _, failure = failures.adopt(code, problem, cause)
+  local failure = failures.adopt(code, problem, cause)
   return failures.new(
     failure.code == "format" and code or failure.code,
     preface .. failures.text(failure)
@@ -121,7 +118,7 @@ end
 ---@param what string
 ---@param bytes string
 ---@param limit integer
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 local function too_large(what, bytes, limit)
   return failures.new(
     "too_large",
@@ -130,13 +127,10 @@ local function too_large(what, bytes, limit)
 end
 
 ---@param state any
----@return tributary.Part? part, string? message, tributary.Failure? failure
-function StateType:encode(state)
-  local definition = self.definition
-  if state == nil then
-    check.misuse("the state is nil")
-  elseif definition.validate then
-    local valid, reason = definition.validate(state)
+---@return tributary.Failure?
+function StateType:validate(state)
+  if self.definition.validate then
+    local valid, reason = self.definition.validate(state)
     if not valid then
       return failures.new(
         "argument",
@@ -144,6 +138,18 @@ function StateType:encode(state)
         { reason = "invalid" }
       )
     end
+  end
+end
+
+---@param state any
+---@return tributary.Stored? stored, tributary.Failure? failure
+function StateType:encode(state)
+  if state == nil then
+    check.misuse("the state is nil")
+  end
+  local definition, invalid = self.definition, self:validate(state)
+  if invalid then
+    return nil, invalid
   end
 
   local limit = definition.compression and MAX_STATE_BYTES or self.limit
@@ -155,76 +161,117 @@ function StateType:encode(state)
   end
   if not returned or type(bytes) ~= "string" then
     problem = not returned and bytes or problem or "the serializer gave no string"
-    return serializer_failure("argument", "the state does not encode: ", problem, cause)
+    return nil, serializer_failure("argument", "the state does not encode: ", problem, cause)
   elseif #bytes > limit then
-    return too_large("the state", bytes, limit)
+    return nil, too_large("the state", bytes, limit)
   end
 
   local packed = definition.compression and assert(core.frame.compress(bytes)) or bytes
-  local part = #packed < #bytes and { bytes = packed, encoding = ZSTD }
-    or { bytes = bytes, encoding = PLAIN }
-  if #part.bytes > self.limit then
-    return too_large("even compressed, the state", part.bytes, self.limit)
+  local stored =
+    { bytes = bytes, encoding = PLAIN, schema = self.schema, compatible = self.compatible }
+  if #packed < #bytes then
+    stored.bytes, stored.encoding = packed, ZSTD
   end
-  return part
+  if #stored.bytes > self.limit then
+    return nil, too_large("even compressed, the state", stored.bytes, self.limit)
+  end
+  return stored
 end
 
----A record that a later program wrote must be left alone.
+---`stored` as it replaces `old`. A later program's migrations have run on it, and must not run again.
+---@param stored tributary.Stored
+---@param old tributary.Stored?
+---@return tributary.Stored
+function StateType.replacing(stored, old)
+  return old
+      and old.schema > stored.schema
+      and tables.merge(stored, { schema = old.schema, compatible = old.compatible })
+    or stored
+end
+
+---A state that a later program wrote must be left alone, unless it needs only compatible migrations.
 ---@param key tributary.SnapshotKey
----@param schema integer?
----@return true? known, string? message, tributary.Failure? failure
-function StateType:knows(key, schema)
-  if (schema or 1) <= self.schema then
-    return true
+---@param stored tributary.Stored?
+---@return tributary.Failure?
+function StateType:check_schema(key, stored)
+  if not stored then
+    return nil
   end
-  return failures.new(
-    "invalid_operation",
-    ("%s has schema %d, and this program's migrations reach %d"):format(
-      tostring(key),
-      schema,
-      self.schema
-    ),
-    { reason = "newer_schema" }
-  )
+  for schema = stored.schema, self.schema + 1, -1 do
+    if not tables.find(stored.compatible, schema) then
+      local text = "%s has schema %d, and this program's migrations reach %d"
+      return failures.new(
+        "invalid_operation",
+        text:format(tostring(key), stored.schema, self.schema),
+        { reason = "newer_schema" }
+      )
+    end
+  end
 end
 
 ---The serializer's bytes.
 ---@param key tributary.SnapshotKey
----@param part tributary.Part
----@return string? bytes, string? message, tributary.Failure? failure
-function StateType.expand(key, part)
-  if part.encoding == PLAIN then
-    return part.bytes
-  elseif part.encoding ~= ZSTD then
-    return failures.new(
-      "invalid_operation",
-      ("the state of %s has encoding %d: upgrade Tributary"):format(tostring(key), part.encoding),
-      { reason = "newer_format" }
-    )
+---@param stored tributary.Stored
+---@return string? bytes, tributary.Failure? failure
+function StateType.expand(key, stored)
+  if stored.encoding == PLAIN then
+    return stored.bytes
+  elseif stored.encoding ~= ZSTD then
+    return nil,
+      failures.new(
+        "invalid_operation",
+        ("the state of %s has encoding %d: upgrade Tributary"):format(
+          tostring(key),
+          stored.encoding
+        ),
+        { reason = "newer_format" }
+      )
   end
-  local bytes, _, failure = core.frame.expand(part.bytes)
-  if failure then
-    return failures.new(
+  local bytes, _, failure = core.frame.expand(stored.bytes)
+  return bytes,
+    failure and failures.new(
       failure.code,
       ("the state of %s: %s"):format(tostring(key), failures.text(failure))
     )
+end
+
+---@private
+---@param key tributary.SnapshotKey
+---@param from integer its schema
+---@param state any
+---@return any state, tributary.Failure? failure
+function StateType:migrate(key, from, state)
+  local migration, is_table = self.definition.migrations[from], type(state) == "table"
+  local migrated, message, failure = (type(migration) == "table" and migration[1] or migration)(
+    state
+  )
+  if migrated == nil and message ~= nil then
+    return nil, failures.adopt("invalid_operation", message, failure)
+  elseif migrated == nil or (migrated == true and is_table) then
+    return state
+  elseif migrated and (type(migrated) == "table" or not is_table) then
+    return migrated
   end
-  return bytes
+  local problem = migrated and ("returned a %s in place of a table"):format(type(migrated))
+    or "refused it: " .. tostring(message or "it returned false")
+  return nil,
+    failures.new(
+      "invalid_operation",
+      ("migration %d of %s %s"):format(from, tostring(key), problem)
+    )
 end
 
 ---@param key tributary.SnapshotKey
----@param part tributary.Part
----@param schema integer?
+---@param stored tributary.Stored
 ---@return any state migrated to the type's schema
----@return string? message, tributary.Failure? failure
-function StateType:decode(key, part, schema)
-  local known, _, failure = self:knows(key, schema)
-  if not known then
-    return failures.pass(failure)
+---@return tributary.Failure? failure
+function StateType:decode(key, stored)
+  local bytes, failure = nil, self:check_schema(key, stored)
+  if not failure then
+    bytes, failure = StateType.expand(key, stored)
   end
-  local bytes, _, damage = StateType.expand(key, part)
   if not bytes then
-    return failures.pass(damage)
+    return nil, failure
   end
   local returned, state, problem, cause
   if self.definition.numbers then
@@ -234,32 +281,33 @@ function StateType:decode(key, part, schema)
   end
   if not returned or state == nil then
     local preface = ("the state of %s does not decode: "):format(tostring(key))
-    return serializer_failure("corrupt", preface, not returned and state or problem, cause)
+    return nil, serializer_failure("corrupt", preface, not returned and state or problem, cause)
   end
 
-  for from = schema or 1, self.schema - 1 do
-    local migrated, message, refusal = self.definition.migrations[from](state)
-    if migrated == nil and message ~= nil then
-      return failures.adopt("invalid_operation", message, refusal)
-    elseif migrated ~= nil then
-      state = migrated
+  for from = stored.schema, self.schema - 1 do
+    state, failure = self:migrate(key, from, state)
+    if failure then
+      return nil, failure
     end
   end
   return state
 end
 
----@param entity_id string
+---The stored state; or, if there is none, a new one of the default, or nil.
+---@param key tributary.SnapshotKey
+---@param stored tributary.Stored?
 ---@param default? function in place of the type's
----@return any state nil if there is no default
----@return string? message, tributary.Failure? failure
-function StateType:default(entity_id, default)
+---@return any state, tributary.Failure? failure
+function StateType:open(key, stored, default)
   default = default or self.definition.default
-  if not default then
+  if stored then
+    return self:decode(key, stored)
+  elseif not default then
     return nil
   end
-  local state, message, failure = default(entity_id)
+  local state, message, failure = default(key.stream.entity_id)
   if state == nil and message ~= nil then
-    return failures.adopt("invalid_operation", message, failure)
+    return nil, failures.adopt("invalid_operation", message, failure)
   end
   return state
 end

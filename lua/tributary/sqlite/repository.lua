@@ -1,4 +1,5 @@
 -- Snapshots in a SQLite file. Every call runs at once, and yields only to wait for another writer's lock.
+local Backoff = require("tributary.driver.backoff")
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
@@ -14,7 +15,7 @@ local ngx = package.loaded.ngx
 local Repository = { format = "sqlite" }
 Repository.__index = Repository
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.02
+local BACKOFF = Backoff.new(0.001, 0.025)
 
 ---@param path string
 ---@return tributary.SqliteRepository
@@ -31,8 +32,11 @@ end
 ---@param ... any
 ---@return any, any, tributary.Failure?
 function Repository:run(call, method, ...)
-  local can_wait, pause = call:find_driver() ~= nil, FIRST_PAUSE
-  while self.database and not call:is_cancelled() do
+  local can_wait, locked = call:find_driver() ~= nil, nil
+  for _ in BACKOFF:attempts(call) do
+    if not self.database or call:is_cancelled() then
+      break
+    end
     local database = self.database --[[@as tributary.core.Database]]
     local result, message, failure =
       database[method](database, can_wait and 0 or call:remaining(), ...)
@@ -42,16 +46,15 @@ function Repository:run(call, method, ...)
     end
     if not failure then
       return result
-    elseif failure.reason ~= "locked" or not can_wait or call:remaining() == 0 then
+    elseif failure.reason ~= "locked" or not can_wait then
       return nil, message, failure
     end
-    call:sleep(math.min(pause, call:remaining()))
-    pause = math.min(pause * 2, LONGEST_PAUSE)
+    locked = failure
   end
   if self.database then
-    return failures.cancelled()
+    return failures.pass(call:is_cancelled() and failures.cancelled() or locked)
   end
-  return failures.new(
+  return failures.fail(
     "invalid_operation",
     "the store is closed, since its host was stopped",
     { reason = "closed" }
@@ -164,7 +167,7 @@ local function entries_of(run, stream, terms)
   local entries = {}
   for _, row in ipairs(run) do
     if not stream or not row.version then
-      local _, message, failure = failures.new(
+      local _, message, failure = failures.fail(
         "corrupt",
         ("a stored snapshot has the stream '%s', %s"):format(
           run.stream:sub(1, 160),

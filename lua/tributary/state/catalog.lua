@@ -1,23 +1,23 @@
 -- The typed state of one host on its store. Callers of one type share its queues and leases.
 local all = require("tributary.driver.all")
-local duties = require("tributary.lease.duties")
+local Call = require("tributary.driver.call")
 local failures = require("tributary.support.failure")
-local Keepers = require("tributary.lease.keepers")
-local StateType = require("tributary.record.state_type")
 local new_snapshots = require("tributary.state.snapshots")
 local new_states = require("tributary.state.states")
+local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
+local trades = require("tributary.lease.trades")
 
 ---@class tributary.Catalog
 ---@field store tributary.Store
----@field keepers tributary.Keepers
 ---@field private registry tributary.TypeRegistry
 ---@field private logger tributary.Logger
+---@field private is_closed boolean?
 ---@field private opened table<string, any>
 local Catalog = {}
 Catalog.__index = Catalog
 
-local RELEASES_AT_ONCE = 128
+local RELEASES_AT_ONCE = 512
 
 ---@param registry tributary.TypeRegistry
 ---@param store tributary.Store
@@ -28,7 +28,6 @@ function Catalog.new(registry, store, logger)
     registry = registry,
     store = store,
     logger = logger,
-    keepers = Keepers.new(logger),
     opened = {},
   }, Catalog)
 end
@@ -39,8 +38,10 @@ function Catalog:open(definition)
   local name = definition.name
   if not self.opened[name] then
     local state_type = StateType.new(definition, self.store, self.logger)
-    self.opened[name] = definition.history and new_snapshots(state_type)
-      or new_states(state_type, self.keepers)
+    self.opened[name] = definition.history and new_snapshots(state_type) or new_states(state_type)
+    if self.is_closed and not definition.history then
+      self.opened[name]._leases:close(Call.begin())
+    end
   end
   return self.opened[name]
 end
@@ -49,7 +50,7 @@ end
 ---@private
 ---@param call tributary.Call
 ---@param own tributary.StreamKey
----@return tributary.StreamKey[]? streams, string? message, tributary.Failure? failure
+---@return tributary.StreamKey[]? streams, tributary.Failure? failure
 function Catalog:streams_like(call, own)
   if not self.store.streams then
     return { own }
@@ -59,70 +60,106 @@ function Catalog:streams_like(call, own)
     snapshot_storage_name = own.snapshot_storage_name,
     entity_id = own.entity_id,
   }
-  return self.store:streams(filter, call:renew():inner_options()):all()
+  return failures.outcome(self.store:streams(filter, call:renew():inner_options()):all())
 end
 
 ---@private
 ---@param call tributary.Call
 ---@param name string
 ---@param entity_id string
----@return integer? removed, string? message, tributary.Failure? failure
+---@return integer? removed, tributary.Failure? failure
 function Catalog:erase_from(call, name, entity_id)
   local definition = self.registry:get(name) --[[@as tributary.SnapshotType]]
   local typed, history = self:open(definition), definition.history
-  local own, _, failure = typed:stream(entity_id)
+  local own, failure = typed._type:stream(entity_id)
   local removed, streams = 0, nil
   if own and not history then
-    removed, _, failure = typed:delete(entity_id, call:renew():inner_options())
+    removed, failure = failures.outcome(typed:delete(entity_id, call:renew():inner_options()))
   end
   if not failure then
-    streams, _, failure = self:streams_like(call, own)
+    streams, failure = self:streams_like(call, own)
   end
   for _, stream in ipairs(streams or {}) do
     -- A state that is there again was made after the delete.
     if not failure and (history or stream ~= own) then
       local count
-      count, _, failure =
-        failures.outcome(self.store:delete_all(stream, call:renew():inner_options()))
+      count, failure = failures.outcome(self.store:delete_all(stream, call:renew():inner_options()))
       removed = removed + (tonumber(count) or 0)
     end
   end
   if failure then
-    return failures.pass(failure)
+    return nil, failure
   end
   return removed
 end
 
 ---@param call tributary.Call
 ---@param entity_id string
----@return integer? removed, string? message, tributary.Failure? failure
+---@return integer? removed, tributary.Failure? failure
 function Catalog:erase(call, entity_id)
   local removed = 0
   for _, name in ipairs(self.registry:names()) do
-    local count, _, failure = self:erase_from(call, name, entity_id)
+    local count, failure = self:erase_from(call, name, entity_id)
     if failure then
       failure.removed = removed
-      return failures.pass(failure)
+      return nil, failure
     end
     removed = removed + count
   end
   return removed
 end
 
----Releases every lease, side by side, and lets no more be acquired.
----@param call tributary.Call
----@return tributary.Failure? failure the first
-function Catalog:close(call)
-  local holders, first = {}, nil
+---@private
+---@return tributary.HeldLeases[]
+function Catalog:held_leases()
+  local found = {}
   for _, name in ipairs(tables.sorted_keys(self.opened)) do
-    local holdings = self.opened[name]._holdings
-    for _, holder in ipairs(holdings and holdings:close() or {}) do
-      holders[#holders + 1] = holder
+    found[#found + 1] = self.opened[name]._leases
+  end
+  return found
+end
+
+---@param call tributary.Call
+---@param leases tributary.Lease[]
+---@return tributary.Failure?
+function Catalog:save_together(call, leases)
+  return trades.save_together(call:as_upkeep(), function(holder)
+    local own = self.opened[holder.owner.state_type.definition.name]
+    return own and own._leases == holder.owner
+  end, leases)
+end
+
+---Raises where the leases could not be released, and waits for a callback that has spawned the caller.
+---@param call tributary.Call
+---@return tributary.Failure?
+function Catalog:prepare_to_close(call)
+  for _, leases in ipairs(self:held_leases()) do
+    for _, holder in ipairs(leases:all()) do
+      local failure = holder.game:await_idle(call)
+      if failure then
+        return failure
+      end
+      holder.entity:require_driver(call)
     end
   end
-  all.each(#holders, RELEASES_AT_ONCE, function(position)
-    local failure = duties.release_finally(call, holders[position])
-    first = first or failure
+end
+
+---Releases every lease, side by side, and lets no more be acquired.
+---@param call tributary.Call
+---@return tributary.Failure? failure the first that lost changes, or else the first
+function Catalog:close(call)
+  local jobs, first = {}, nil
+  self.is_closed = true
+  for _, leases in ipairs(self:held_leases()) do
+    for _, job in ipairs(leases:close(call:as_upkeep())) do
+      jobs[#jobs + 1] = job
+    end
+  end
+  all.each(#jobs, RELEASES_AT_ONCE, function(position)
+    local failure = jobs[position]()
+    if failure and not (first and (first.reason == "unsaved" or failure.reason ~= "unsaved")) then
+      first = failure
+    end
   end)
   return first
 end

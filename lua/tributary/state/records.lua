@@ -1,11 +1,12 @@
 -- Reading and writing an entity that this process does not hold.
-local claims = require("tributary.lease.claims")
+local acquire = require("tributary.lease.acquire")
 local core = require("tributary.core")
-local etag_retry = require("tributary.driver.etag_retry")
 local Entity = require("tributary.record.entity")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
-local settling = require("tributary.lease.settling")
+local recovery = require("tributary.record.recovery")
+local StateType = require("tributary.record.state_type")
 
 local records = {}
 
@@ -19,7 +20,8 @@ local views = setmetatable({}, { __mode = "k" })
 function records.remember(record, view)
   local header = view.header
   local is_claimed = header and (header.lease or header.pending or header.marks or header.mail)
-  views[record] = not is_claimed and { etag = view.etag, header = header } or nil
+  local schema = view.state and { schema = view.state.schema, compatible = view.state.compatible }
+  views[record] = not is_claimed and { etag = view.etag, header = header, state = schema } or nil
   return record
 end
 
@@ -28,22 +30,22 @@ end
 ---@param entity tributary.Entity
 ---@param view tributary.View
 ---@return tributary.View? view one that may be written over
----@return string? message, tributary.Failure? failure
+---@return tributary.Failure? failure
 function records.clear(call, state_type, entity, view)
   while view.header do
     local header = view.header --[[@as tributary.Header]]
     local newer
-    local _, _, failure = state_type:knows(entity.key, header.schema)
+    local failure = state_type:check_schema(entity.key, view.state)
     -- Either step may read again, and find a lease or a schema that was not there before.
     if not failure and header.lease then
-      newer, _, failure = claims.clear(call, entity, view)
+      newer, failure = acquire.clear(call, state_type, entity, view)
     elseif not failure and header.pending then
-      newer, _, failure = settling.settle(call, entity, view, true)
+      newer, failure = recovery.settle_state(call, entity, view)
     elseif not failure then
       break
     end
     if not newer then
-      return failures.pass(failure)
+      return nil, failure
     end
     view = newer
   end
@@ -54,11 +56,11 @@ end
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param session_token string?
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function records.read_to_change(call, state_type, entity, session_token)
-  local view, _, failure = entity:read(call, { session_token = session_token })
+  local view, failure = entity:read(call, { session_token = session_token })
   if not view then
-    return failures.pass(failure)
+    return nil, failure
   end
   return records.clear(call, state_type, entity, view)
 end
@@ -67,48 +69,52 @@ end
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param old tributary.View one that has been cleared
----@param state tributary.Part
+---@param state tributary.Stored
 ---@param operations string[]? the ids to remember
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function records.write(call, state_type, entity, old, state, operations)
   if state_type.framed and not old.etag then
-    local opened, _, failure = entity:open(call, true)
+    local opened, failure = entity:open(call, true)
     if not opened then
-      return failures.pass(failure)
+      return nil, failure
     elseif opened.state or opened.header.lease or opened.header.pending then
-      return failures.new("conflict", "it already exists", { reason = "exists" })
+      return nil, failures.new("conflict", "it already exists", { reason = "exists" })
     end
     old = opened
   end
   local header = (state_type.framed or old.header)
-    and headers.with(old.header, { schema = state_type.schema, operations = operations })
-  return entity:write(call, old, { header = header or nil, state = state })
+    and headers.with(old.header, { operations = operations })
+  return entity:write(
+    call,
+    old,
+    { header = header or nil, state = StateType.replacing(state, old.state) }
+  )
 end
 
 ---A record without an etag can still meet a frame that has no state yet.
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
----@param state tributary.Part
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@param state tributary.Stored
+---@return tributary.View? view, tributary.Failure? failure
 function records.create(call, state_type, entity, state)
   local old = {}
   return etag_retry.run(call, math.huge, function()
-    local view, message, failure = records.write(call, state_type, entity, old, state)
+    local view, failure = records.write(call, state_type, entity, old, state)
     if not etag_retry.lost_race(failure) then
-      return view, message, failure
+      return view, failure
     end
-    local found, _, refusal = records.read_to_change(call, state_type, entity)
+    local found, refusal = records.read_to_change(call, state_type, entity)
     if refusal and refusal.reason == "leased" then
-      return failures.pass(refusal)
+      return nil, refusal
     elseif not found or found.state or not found.etag then
       if failure and failure.code == "conflict" then
-        return failures.pass(failure)
+        return nil, failure
       end
-      return failures.new("conflict", "it already exists", { reason = "exists" })
+      return nil, failures.new("conflict", "it already exists", { reason = "exists" })
     end
     old = found
-    return etag_retry.written(nil, message, failure)
+    return etag_retry.written(nil, failure)
   end)
 end
 
@@ -116,81 +122,83 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param etag string
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 local function find(call, entity, etag)
-  local view, _, failure = entity:read(call)
+  local view, failure = entity:read(call)
   if view and view.etag ~= etag and etag ~= "*" and etag ~= Entity.SUPERSEDED then
     entity:write(call, { etag = Entity.SUPERSEDED }, { header = {} })
-    view, _, failure = entity:read(call)
+    view, failure = entity:read(call)
   end
   if not view then
-    return failures.pass(failure)
+    return nil, failure
   elseif view.etag == etag or (etag == "*" and view.etag) then
     return view.header and view or { etag = etag }
   end
-  return failures.new(
-    "precondition_failed",
-    "the etag is stale: the snapshot has changed or was deleted"
-  )
+  return nil,
+    failures.new(
+      "precondition_failed",
+      "the etag is stale: the snapshot has changed or was deleted"
+    )
 end
 
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
----@param state tributary.Part
+---@param state tributary.Stored
 ---@param record tributary.Record
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function records.replace(call, state_type, entity, state, record)
-  local old, _, failure = views[record], nil, nil ---@type tributary.View?, any, tributary.Failure?
+  local old, failure = views[record], nil ---@type tributary.View?, tributary.Failure?
   if not old or old.etag ~= record.etag then
-    old, _, failure = find(call, entity, record.etag)
+    old, failure = find(call, entity, record.etag)
   end
   local view
   if old then
-    view, _, failure = records.clear(call, state_type, entity, old)
+    view, failure = records.clear(call, state_type, entity, old)
   end
   if old and view and old.header and (view.state or {}).bytes ~= (old.state or {}).bytes then
-    return failures.new("precondition_failed", "the etag is stale: a transaction changed the state")
+    return nil,
+      failures.new("precondition_failed", "the etag is stale: a transaction changed the state")
   elseif view then
-    view, _, failure = records.write(call, state_type, entity, view, state)
+    view, failure = records.write(call, state_type, entity, view, state)
   end
 
   if state_type.definition.leases and etag_retry.lost_race(failure) then
     local found = entity:read(call)
     if found and found.header and found.header.lease then
-      return claims.refuse(entity)
+      return nil, acquire.refusal(entity)
     end
   end
-  return view, failure and failure.message, failure
+  return view, failure
 end
 
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
----@return integer? removed, string? message, tributary.Failure? failure
+---@return integer? removed, tributary.Failure? failure
 function records.delete(call, state_type, entity)
   local removed = 0
   return etag_retry.run(call, math.huge, function()
-    local view, _, failure = entity:read(call)
+    local view, failure = entity:read(call)
     if failure and (failure.code == "corrupt" or failure.reason == "newer_format") then
       return entity:delete(call)
     elseif view and not view.etag and not state_type.framed then
       return entity:delete(call) -- a replica may only be behind
     elseif view and not view.etag then
-      view, _, failure = entity:open(call, true)
+      view, failure = entity:open(call, true)
     end
     if view then
-      view, _, failure = settling.settle(call, entity, view)
+      view, failure = recovery.settle_all(call, entity, view)
     end
     if not view then
-      return failures.pass(failure)
+      return nil, failure
     end
-    local count, message, refusal = entity:delete(call, view.etag)
+    local count, refusal = entity:delete(call, view.etag)
     removed = view.state and count ~= 0 and 1 or removed
     if refusal and refusal.code == "outcome_unknown" and refusal.reason == "not_found" then
       return removed
     end
-    return etag_retry.written(count and removed, message, refusal)
+    return etag_retry.written(count and removed, refusal)
   end)
 end
 
@@ -198,21 +206,21 @@ end
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param backup tributary.View
----@return tributary.View? view, string? message, tributary.Failure? failure
+---@return tributary.View? view, tributary.Failure? failure
 function records.restore(call, state_type, entity, backup)
   return etag_retry.run(call, math.huge, function()
-    local old, _, failure = (state_type.framed and entity.open or entity.read)(entity, call)
+    local old, failure = (state_type.framed and entity.open or entity.read)(entity, call)
     if old then
-      _, _, failure = state_type:knows(entity.key, old.header and old.header.schema)
+      failure = state_type:check_schema(entity.key, old.state)
     end
     if old and not failure then
-      old, _, failure = settling.settle(call, entity, old)
+      old, failure = recovery.settle_all(call, entity, old)
     end
     if not old or failure then
-      return failures.pass(failure)
+      return nil, failure
     end
     local header = (state_type.framed or old.header or backup.state.encoding ~= core.frame.PLAIN)
-      and headers.with(old.header, { schema = backup.header.schema, lease = false, epoch = false })
+      and headers.with(old.header, { lease = false, epoch = false })
     return etag_retry.written(
       entity:write(call, old, { header = header or nil, state = backup.state })
     )

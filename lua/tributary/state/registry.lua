@@ -17,7 +17,7 @@ local tables = require("tributary.support.tables")
 ---@field data_content_type? string the default is "application/json"
 ---@field default? fun(entity_id: string): any, string?
 ---@field validate? fun(state: any): boolean, string?
----@field migrations? (fun(state: any): any)[]
+---@field migrations? (function|{ [1]: function, compatible?: boolean })[]
 ---@field operation_ids? integer these three are for a type without a history
 ---@field backups? boolean|{ every?: number, keep?: integer }
 ---@field compression? "zstd"
@@ -62,14 +62,29 @@ local function new()
   return setmetatable({ _types = {} }, Registry)
 end
 
+---@param migrations table
+---@return table copy
+local function checked_migrations(migrations)
+  local copy, functions = tables.merge(migrations), tables.merge(migrations)
+  for position, migration in ipairs(migrations) do
+    if type(migration) == "table" then
+      copy[position], functions[position] = tables.merge(migration), migration[1] or migration
+      local options = tables.merge(migration)
+      options[1] = nil
+      check.options(options, { compatible = "boolean" })
+    end
+  end
+  check.list(functions, "function", "migrations")
+  return copy
+end
+
 ---@param definition tributary.SnapshotType
 function Registry:_add(definition)
   check.argument(definition, "table", "the snapshot type")
   local kept = tables.merge(DEFAULTS, check.options(definition, FIELDS))
   check.argument(kept.name, "string", "name")
   kept.brook_name = kept.brook_name or (kept.name:gsub("%.V%d+$", ""))
-  check.list(kept.migrations or {}, "function", "migrations")
-  kept.migrations = kept.migrations and tables.merge(kept.migrations)
+  kept.migrations = kept.migrations and checked_migrations(kept.migrations)
   for name, fields in pairs(SWITCHES) do
     if type(kept[name]) ~= "boolean" then
       kept[name] = kept[name] and tables.merge(check.options(kept[name], fields))
@@ -112,7 +127,7 @@ function Registry:names()
   return tables.sorted_keys(self._types)
 end
 
----Raises unless the type is registered, and is of that state_type.
+---Raises unless the type is registered, and is of that kind.
 ---@param name string
 ---@param history boolean
 ---@return tributary.SnapshotType

@@ -4,6 +4,7 @@ local check = require("tributary.support.check")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local load_many = require("tributary.state.many")
+local StateType = require("tributary.record.state_type")
 
 ---@class tributary.Snapshot
 ---@field state any
@@ -16,6 +17,11 @@ local load_many = require("tributary.state.many")
 local Snapshots = { __name = "tributary.snapshots" }
 Snapshots.__index = Snapshots
 
+-- A version is written without reading the one before, so a state that a later program had migrated
+-- keeps that schema through the table that it was loaded into.
+---@type table<table, tributary.Stored>
+local newer_schemas = setmetatable({}, { __mode = "k" })
+
 local SAVE_OPTIONS = Call.options({ overwrite = "boolean", resend = "boolean" })
 local LOAD_OPTIONS =
   Call.options({ at_most = "number", newer_than = "number", session_token = "string" })
@@ -23,7 +29,7 @@ local LOAD_OPTIONS =
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function Snapshots:stream(entity_id)
-  return self._type:stream(entity_id)
+  return failures.result(self._type:stream(entity_id))
 end
 
 ---A version that exists is a `conflict`, unless `overwrite` is set.
@@ -38,18 +44,19 @@ function Snapshots:save(entity_id, version, state, options)
   if not given.overwrite then
     state_type:require_feature("supports_conditions")
   end
-  local entity, _, failure = state_type:entity(entity_id, version)
-  local part, view
+  local entity, failure = state_type:entity(entity_id, version)
+  local stored, write, view
   if entity then
-    part, _, failure = state_type:encode(state)
+    stored, failure = state_type:encode(state)
   end
-  if entity and part then
-    local write = entity:prepare(
-      {},
-      { header = state_type.framed and { schema = state_type.schema } or nil, state = part }
-    )
+  if entity and stored then
+    stored = StateType.replacing(stored, newer_schemas[state])
+    local header = (state_type.framed or stored.schema > 1) and {} or nil
+    write, failure = entity:prepare({}, { header = header, state = stored })
+  end
+  if entity and write then
     write.overwrite, write.is_version = given.overwrite, true
-    view, _, failure = entity:send(call, write)
+    view, failure = entity:send(call, write)
   end
   if not view then
     return failures.pass(failure)
@@ -66,21 +73,21 @@ function Snapshots:load(entity_id, options)
   local state_type = self._type
   local newer_than = check.options(options, LOAD_OPTIONS).newer_than
   state_type:require_feature("latest")
-  local stream, _, failure = state_type:stream(entity_id)
+  local stream, failure = state_type:stream(entity_id)
   local envelope, view, state
   if stream then
-    envelope, _, failure = failures.outcome(state_type.store:latest(stream, options))
+    envelope, failure = failures.outcome(state_type.store:latest(stream, options))
   end
   if newer_than and not failure and (not envelope or envelope.key.version <= newer_than) then
     return false
   elseif envelope then
-    view, _, failure = Entity.new(state_type.store, envelope.key):view_of(envelope)
+    view, failure = Entity.new(state_type.store, envelope.key):view_of(envelope)
   end
-  if view and view.state then
-    state, _, failure =
-      state_type:decode(envelope.key, view.state, view.header and view.header.schema)
-  elseif not failure then
-    state, _, failure = state_type:default(entity_id)
+  if stream and not failure then
+    state, failure = state_type:open(envelope and envelope.key or stream:at(0), view and view.state)
+  end
+  if type(state) == "table" and view and view.state and view.state.schema > state_type.schema then
+    newer_schemas[state] = { schema = view.state.schema, compatible = view.state.compatible }
   end
   if failure then
     return failures.pass(failure)

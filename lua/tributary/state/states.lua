@@ -4,12 +4,14 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
-local Holdings = require("tributary.lease.holdings")
-local Line = require("tributary.driver.line")
-local mail = require("tributary.lease.mail")
+local HeldLeases = require("tributary.lease.held_leases")
 local load_many = require("tributary.state.many")
+local mailbox = require("tributary.record.mailbox")
+local Mutex = require("tributary.driver.mutex")
+local Outbox = require("tributary.record.outbox")
 local records = require("tributary.state.records")
-local settling = require("tributary.lease.settling")
+local recovery = require("tributary.record.recovery")
+local SingleFlight = require("tributary.driver.single_flight")
 local tables = require("tributary.support.tables")
 local update = require("tributary.state.updates")
 
@@ -22,7 +24,11 @@ local update = require("tributary.state.updates")
 ---@class tributary.States
 ---@field _type tributary.StateType
 ---@field _backups tributary.Backups
----@field _holdings tributary.Holdings
+---@field _leases tributary.HeldLeases
+---@field _outbox tributary.Outbox
+---@field _saving tributary.Mutex by record
+---@field _updating tributary.SingleFlight
+---@field _gathering table<string, tributary.Round>
 local States = { __name = "tributary.states" }
 States.__index = States
 
@@ -36,7 +42,7 @@ local SEND_OPTIONS = Call.options({ operation_id = "id" })
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function States:stream(entity_id)
-  return self._type:stream(entity_id)
+  return failures.result(self._type:stream(entity_id))
 end
 
 ---The stored record; or, only when there truly is none, a new one of the default, or nil.
@@ -46,25 +52,21 @@ end
 ---@return string? message, tributary.Failure? failure
 function States:load(entity_id, options)
   local state_type, call, given = self._type, Call.begin(options, LOAD_OPTIONS)
-  local entity, message, failure = state_type:entity(entity_id)
+  local entity, failure = state_type:entity(entity_id)
   local view, state
   if entity then
-    view, message, failure = settling.read_committed(call, entity, given)
+    view, failure = recovery.read_committed(call, entity, given)
   end
   if view == false then
     return false
   elseif not entity or not view then
-    return nil, message, failure
-  elseif view.state then
-    state, message, failure =
-      state_type:decode(entity.key, view.state, view.header and view.header.schema)
-  elseif given.default or state_type.definition.default then
-    state, message, failure = state_type:default(entity_id, given.default)
-  else
+    return failures.pass(failure)
+  elseif not (view.state or given.default or state_type.definition.default) then
     return nil
   end
+  state, failure = state_type:open(entity.key, view.state, given.default)
   if failure then
-    return nil, message, failure
+    return failures.pass(failure)
   end
   return records.remember(
     { entity_id = entity_id, state = state, etag = view.etag, modified_at = view.modified_at },
@@ -94,17 +96,17 @@ function States:save(record, options)
   check.optional(record.etag, "string", "record.etag")
   local state_type, call = self._type, Call.begin(options, SAVE_OPTIONS)
   state_type:require_feature("supports_conditions")
-  local entity, _, failure = state_type:entity(record.entity_id)
+  local entity, failure = state_type:entity(record.entity_id)
   local state
   if entity then
-    state, _, failure = state_type:encode(record.state)
+    state, failure = state_type:encode(record.state)
   end
   if not entity or not state then
     return failures.pass(failure)
   end
 
-  return Line.of(state_type.lines, record, call):run(call, function()
-    local view, message, refusal = (record.etag and records.replace or records.create)(
+  return failures.result(self._saving:run(record, call, function()
+    local view, refusal = (record.etag and records.replace or records.create)(
       call,
       state_type,
       entity,
@@ -112,13 +114,13 @@ function States:save(record, options)
       record
     )
     if not view then
-      return nil, message, refusal
+      return nil, refusal
     end
     record.etag, record.modified_at = view.etag, nil
     records.remember(record, view)
-    self._backups:keep(call, entity, state)
+    self._backups:keep(call, entity, view.state)
     return record
-  end)
+  end))
 end
 
 ---Loads, calls `fn(state)`, and saves its result. A lost race starts all three again.
@@ -133,11 +135,11 @@ function States:update(entity_id, fn, options)
   if given.operation_id and not state_type.operation_ids then
     check.misuse("operation_id needs the type option operation_ids")
   end
-  local entity, message, failure = state_type:entity(entity_id)
+  local entity, failure = state_type:entity(entity_id)
   if not entity then
-    return nil, message, failure
+    return failures.pass(failure)
   end
-  return update({
+  return etag_retry.result(update({
     state_type = state_type,
     backups = self._backups,
     entity = entity,
@@ -145,7 +147,9 @@ function States:update(entity_id, fn, options)
     call = call,
     fn = fn,
     options = given,
-  })
+    flights = self._updating,
+    gathering = self._gathering,
+  }))
 end
 
 ---Removes the state and its backups, and ends its lease.
@@ -154,18 +158,18 @@ end
 ---@return integer? removed 1 if there was a state, else 0
 ---@return string? message, tributary.Failure? failure
 function States:delete(entity_id, options)
-  local call, entity, message, failure = Call.begin(options), self._type:entity(entity_id)
+  local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
   local removed
   if entity then
-    removed, message, failure = records.delete(call, self._type, entity)
+    removed, failure = records.delete(call, self._type, entity)
   end
   if not entity or failure then
-    return nil, message, failure
+    return failures.pass(failure)
   end
-  self._holdings:review(call, entity_id)
-  failure = select(3, self._backups:delete(call:renew(), entity))
+  self._leases:review(call, entity_id)
+  failure = select(2, self._backups:delete(call:renew(), entity))
   if failure then
-    return failures.unknown(failure)
+    return failures.pass(failures.unknown(failure))
   end
   return removed
 end
@@ -175,11 +179,11 @@ end
 ---@return integer[]? times in Unix seconds, oldest first
 ---@return string? message, tributary.Failure? failure
 function States:backups(entity_id, options)
-  local call, entity, message, failure = Call.begin(options), self._type:entity(entity_id)
+  local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
   if not entity then
-    return nil, message, failure
+    return failures.pass(failure)
   end
-  return Backups.list(call, entity)
+  return failures.result(Backups.list(call, entity))
 end
 
 ---Makes a backup the current state, and ends the entity's lease. Mail and ids stay as they are.
@@ -191,21 +195,21 @@ function States:restore(entity_id, time, options)
   check.argument(time, "number", "time")
   local state_type, call = self._type, Call.begin(options)
   state_type:require_feature("supports_conditions")
-  local entity, _, failure = state_type:entity(entity_id)
+  local entity, failure = state_type:entity(entity_id)
   local backup, state, view
   if entity then
-    backup, _, failure = Backups.read(call, entity, time)
+    backup, failure = Backups.read(call, entity, time)
   end
   if entity and backup then
-    state, _, failure = state_type:decode(entity.key, backup.state, backup.header.schema)
+    state, failure = state_type:decode(entity.key, backup.state)
   end
   if entity and backup and not failure then
-    view, _, failure = records.restore(call, state_type, entity, backup)
+    view, failure = records.restore(call, state_type, entity, backup)
   end
   if not view then
     return failures.pass(failure)
   end
-  self._holdings:review(call, entity_id)
+  self._leases:review(call, entity_id)
   return records.remember({ entity_id = entity_id, state = state, etag = view.etag }, view)
 end
 
@@ -214,14 +218,14 @@ end
 ---@param options? tributary.AcquireOptions
 ---@return tributary.Lease? lease, string? message, tributary.Failure? failure
 function States:acquire(entity_id, options)
-  return self._holdings:acquire(entity_id, options)
+  return failures.result(self._leases:acquire(entity_id, options))
 end
 
 ---@param entity_id string
 ---@return tributary.Lease? lease this process's, if it has one
 function States:held(entity_id)
   check.argument(entity_id, "string", "entity_id")
-  return self._holdings:lease_of(entity_id)
+  return self._leases:lease_of(entity_id)
 end
 
 ---Leaves a message for whoever holds the entity, now or next.
@@ -231,35 +235,30 @@ end
 ---@return true? sent, string? message, tributary.Failure? failure
 function States:send(entity_id, message, options)
   local call, given = Call.begin(options, SEND_OPTIONS)
-  self._holdings:require_leases()
-  local entity, _, failure = self._type:entity(entity_id)
-  local letter
+  self._leases:require_leases()
+  local entity, failure = self._type:entity(entity_id)
+  local encoded
   if entity then
-    letter, _, failure = mail.letter(message, given.operation_id)
+    encoded, failure = mailbox.message(message, given.operation_id)
   end
-  if entity and letter then
-    _, _, failure = Line.of(self._type.lines, "|" .. entity_id, call):run(call, function()
-      return mail.post(call, entity, letter)
-    end)
-    self._holdings:nudge(entity_id)
+  if entity and encoded then
+    failure = self._outbox:send(call, entity, encoded)
+    self._leases:nudge(entity_id)
   end
-  if failure then
-    return failures.pass(failure)
-  end
-  return true
+  return failures.result(true, failure)
 end
 
 ---@param state_type tributary.StateType
----@param keepers tributary.Keepers the host's
 ---@return tributary.States
-return function(state_type, keepers)
+return function(state_type)
   local backups = Backups.new(state_type)
-  return setmetatable(
-    {
-      _type = state_type,
-      _backups = backups,
-      _holdings = Holdings.new(state_type, backups, keepers),
-    },
-    States
-  )
+  return setmetatable({
+    _type = state_type,
+    _backups = backups,
+    _leases = HeldLeases.new(state_type, backups),
+    _outbox = Outbox.new(),
+    _saving = Mutex.new(),
+    _updating = SingleFlight.new(),
+    _gathering = setmetatable({}, { __mode = "v" }),
+  }, States)
 end

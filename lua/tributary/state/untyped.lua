@@ -4,9 +4,9 @@ local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
-local StateType = require("tributary.record.state_type")
 local records = require("tributary.state.records")
-local settling = require("tributary.lease.settling")
+local recovery = require("tributary.record.recovery")
+local StateType = require("tributary.record.state_type")
 
 local untyped = {}
 
@@ -16,12 +16,11 @@ local untyped = {}
 ---@param options tributary.CallOptions
 ---@return string? bytes, string? message, tributary.Failure? failure
 function untyped.state(store, key, options)
-  local view, message, failure =
-    settling.read_committed(Call.begin(options), Entity.new(store, key), {})
+  local view, failure = recovery.read_committed(Call.begin(options), Entity.new(store, key), {})
   if not view or not view.state then
-    return nil, message, failure
+    return failures.result(nil, failure)
   end
-  return StateType.expand(key, view.state)
+  return failures.result(StateType.expand(key, view.state))
 end
 
 ---@param store tributary.Store
@@ -29,8 +28,8 @@ end
 ---@return tributary.Header? header empty for a bare payload
 ---@return string? message, tributary.Failure? failure
 function untyped.header(store, envelope)
-  local view, message, failure = Entity.new(store, envelope.key):view_of(envelope)
-  return view and (view.header or {}), message, failure
+  local view, failure = Entity.new(store, envelope.key):view_of(envelope)
+  return failures.result(view and (view.header or {}), failure)
 end
 
 ---@param store tributary.Store
@@ -38,7 +37,7 @@ end
 ---@param options tributary.CallOptions
 ---@return integer[]? times, string? message, tributary.Failure? failure
 function untyped.backups(store, stream, options)
-  return Backups.list(Call.begin(options), Entity.new(store, stream:at(0)))
+  return failures.result(Backups.list(Call.begin(options), Entity.new(store, stream:at(0))))
 end
 
 ---@param store tributary.Store
@@ -48,17 +47,17 @@ end
 ---@return tributary.View? view, string? message, tributary.Failure? failure
 function untyped.restore(store, stream, time, options)
   local call, key = Call.begin(options), stream:at(0)
-  local backup, _, failure = Backups.read(call, Entity.new(store, key), time)
+  local backup, failure = Backups.read(call, Entity.new(store, key), time)
   local current
   if backup then
-    current, _, failure = store:read(key, call:inner_options())
+    current, failure = failures.outcome(store:read(key, call:inner_options()))
   end
   if not backup or failure then
     return failures.pass(failure)
   end
   local entity = Entity.new(store, key, current and current.data_content_type or "application/json")
-  local is_plain = (backup.header.schema or 1) == 1 and backup.state.encoding == core.frame.PLAIN
-  return records.restore(call, StateType.any(store, not is_plain), entity, backup)
+  local is_plain = backup.state.schema == 1 and backup.state.encoding == core.frame.PLAIN
+  return failures.result(records.restore(call, StateType.any(store, not is_plain), entity, backup))
 end
 
 ---Removes a stream. If it is a state, its trades are settled first.
@@ -68,11 +67,11 @@ end
 ---@return integer? removed, string? message, tributary.Failure? failure
 function untyped.erase(store, stream, options)
   local call = Call.begin({ timeout = options.timeout })
-  local states, _, failure =
+  local states, failure =
     records.delete(call, StateType.any(store, false), Entity.new(store, stream:at(0)))
   local versions
   if states then
-    versions, _, failure = store:delete_all(stream, options)
+    versions, failure = failures.outcome(store:delete_all(stream, options))
   end
   if not versions then
     return failures.pass(failure)

@@ -1,24 +1,24 @@
 -- Updates of one entity in one process, in rounds that share a read and a write.
 --
--- Callers line up twice in a round: to read, and to write. The first in line does it for all. In
--- between, each runs its own function on its own copy of the round's latest state. It is in no line
+-- Callers queue twice in a round: to read, and to write. The first in the queue does it for all. In
+-- between, each runs its own function on its own copy of the round's latest state. It is in no queue
 -- then, so a function that yields holds nobody up, and at worst loses a race.
-local etag_retry = require("tributary.driver.etag_retry")
 local Entity = require("tributary.record.entity")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
-local Line = require("tributary.driver.line")
 local records = require("tributary.state.records")
+local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Draft
----@field state tributary.Part?
----@field schema integer?
+---@field state tributary.Stored?
 ---@field operations string[]?
 
 ---@class tributary.Round
 ---@field rank integer
 ---@field session_token string?
+---@field driver tributary.Driver?
 ---@field view tributary.View? once it has been read
 ---@field base tributary.Draft?
 ---@field tip tributary.Draft? the base with every change so far
@@ -29,6 +29,8 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Update
 ---@field state_type tributary.StateType
 ---@field backups tributary.Backups
+---@field flights tributary.SingleFlight by entity id
+---@field gathering table<string, tributary.Round> by entity id: the round whose read has not begun
 ---@field entity tributary.Entity
 ---@field entity_id string
 ---@field call tributary.Call
@@ -40,42 +42,34 @@ local REDO = {}
 local rounds = 0
 
 ---@param update tributary.Update
----@return tributary.Line
-local function line_of(update)
-  return Line.of(update.alone and {} or update.state_type.lines, update.entity_id, update.call)
+---@return any key that of its queue and its round
+local function key_of(update)
+  return update.alone and update or update.entity_id
 end
 
 ---Joins a round whose read has not begun, so that no caller sees a state from before its call.
 ---@param update tributary.Update
----@return tributary.Round? round, string? message, tributary.Failure? failure
+---@return tributary.Round? round, tributary.Failure? failure
 local function read(update)
-  local line, token = line_of(update), update.options.session_token
-  local round = line.gathering
-  if not round or round.session_token ~= token then
+  local key, gathering, token = key_of(update), update.gathering, update.options.session_token
+  local round, driver = gathering[key], update.call:find_driver()
+  if not round or round.session_token ~= token or round.driver ~= driver then
     rounds = rounds + 1
-    round = { rank = 2 * rounds, session_token = token }
-    line.gathering = round
+    round = { rank = 2 * rounds, session_token = token, driver = driver }
+    gathering[key] = round
   end
-  local function is_needed()
+  local failure = update.flights:run(key, update.call, function()
     return not round.view and not round.failure
-  end
-  local function act()
-    line.gathering = line.gathering ~= round and line.gathering or nil
-    local view, _, failure =
+  end, function()
+    gathering[key] = gathering[key] ~= round and gathering[key] or nil
+    local view, failure =
       records.read_to_change(update.call, update.state_type, update.entity, token)
-    local header = view and view.header or {}
     round.view, round.failure = view, not update.call:is_over() and failure or nil
-    round.base = view
-      and { state = view.state, schema = header.schema, operations = header.operations }
+    round.base = view and { state = view.state, operations = (view.header or {}).operations }
     round.tip = round.base
     return failure
-  end
-  local failure = line:turn(update.call, round.rank, is_needed, act)
-    or not round.view and round.failure
-  if failure then
-    return failures.pass(failure)
-  end
-  return round
+  end, round.rank) or not round.view and round.failure
+  return not failure and round or nil, failure or nil
 end
 
 ---The caller with the most time left writes, so that one short timeout does not end it for all.
@@ -84,58 +78,51 @@ end
 ---@return tributary.Failure? failure that is this caller's alone
 local function write(update, round)
   local call, state_type = update.call, update.state_type
-  return line_of(update):turn(call, round.rank + 1 + 1 / (2 + call:remaining()), function()
+  return update.flights:run(key_of(update), call, function()
     return not round.closed
   end, function()
     local tip = round.tip --[[@as tributary.Draft]]
     round.closed = true
-    round.failure =
-      select(3, failures.new("outcome_unknown", "the write that it shared got no verdict"))
-    local stored, _, failure =
+    round.failure = failures.new("outcome_unknown", "the write that it shared got no verdict")
+    local stored, failure =
       records.write(call, state_type, update.entity, round.view, tip.state, tip.operations)
     round.stored, round.failure = stored, failure
     if round.stored then
-      update.backups:keep(call, update.entity, tip.state)
+      update.backups:keep(call, update.entity, round.stored.state)
     elseif call:is_over() and round.failure.code ~= "outcome_unknown" then
       local own = round.failure
       round.failure = nil
       return own
     end
-  end)
+  end, round.rank + 1 + 1 / (2 + call:remaining()))
 end
 
 ---@param update tributary.Update
 ---@param draft tributary.Draft
 ---@return { state: any, draft: tributary.Draft }|false|nil change
----@return string? message, tributary.Failure? failure
+---@return any refusal a failure, or the words with which it declined
 local function decide(update, draft)
   local state_type, id = update.state_type, update.options.operation_id
-  local state, message, failure
-  if draft.state then
-    state, message, failure = state_type:decode(update.entity.key, draft.state, draft.schema)
-  else
-    state, message, failure = state_type:default(update.entity_id, update.options.default)
-  end
+  local state, failure = state_type:open(update.entity.key, draft.state, update.options.default)
   if failure then
-    return nil, message, failure
+    return nil, failure
   elseif id and tables.find(draft.operations, id) then
     return { state = state, draft = draft }
   end
 
-  state, message, failure = etag_retry.decision(update.fn(state))
+  state, failure = etag_retry.decision(state, update.fn(state))
   if not state then
-    return state, message, failure
+    return state, failure
   end
-  local part, _, refusal = state_type:encode(state)
-  if not part then
-    return failures.pass(refusal)
+  local stored, refusal = state_type:encode(state)
+  if not stored then
+    return nil, refusal
   end
   local operations = id and headers.remember(draft.operations, { id }, state_type.operation_ids)
   return {
     state = state,
     draft = {
-      state = part,
-      schema = state_type.schema,
+      state = StateType.replacing(stored, draft.state),
       operations = operations or draft.operations,
     },
   }
@@ -156,21 +143,20 @@ local function record_of(update, state, view, is_stored)
 end
 
 ---@param update tributary.Update
----@return any ... a result, a lost race for etag_retry.run, or REDO for a round that was called off
+---@return any result, any refusal a record, a lost race for etag_retry.run, or REDO for a round that was called off
 local function attempt(update)
-  local round, _, unread = read(update)
+  local round, unread = read(update)
   if not round then
-    return failures.pass(unread)
+    return nil, unread
   elseif round.closed then
     return REDO
   end
 
   local draft = round.tip --[[@as tributary.Draft]]
-  local outcome = tables.pack(decide(update, draft))
-  local change = outcome[1]
+  local change, refusal = decide(update, draft)
   local is_new = change and change.draft ~= draft
   if is_new and (round.closed or round.tip ~= draft) then
-    return etag_retry.written(failures.new("precondition_failed", "another update came first"))
+    return etag_retry.written(nil, failures.new("precondition_failed", "another update came first"))
   elseif is_new then
     round.tip = change.draft
   end
@@ -180,7 +166,7 @@ local function attempt(update)
     local own = write(update, round)
     if own and not (round.stored or round.failure) then
       round.closed = round.closed or is_new -- the others must not store this change
-      return failures.pass(own)
+      return nil, own
     elseif not round.stored then
       local failure = round.failure
       if failure and is_new and failure.code == "too_large" and not update.alone then
@@ -189,11 +175,11 @@ local function attempt(update)
       elseif not failure or (not is_new and not etag_retry.lost_race(failure)) then
         return REDO
       end
-      return etag_retry.written(failures.pass(failure))
+      return etag_retry.written(nil, failure)
     end
   end
   if not change then
-    return tables.spread(outcome)
+    return change, refusal
   end
   local view = change.draft == round.base and round.view or round.stored --[[@as tributary.View]]
   return record_of(
@@ -205,15 +191,15 @@ local function attempt(update)
 end
 
 ---@param update tributary.Update
----@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
+---@return tributary.Record|false|nil record, any refusal
 return function(update)
   return etag_retry.run(update.call, update.options.max_attempts, function()
     while true do
-      local results = tables.pack(attempt(update))
-      if results[1] ~= REDO then
-        return tables.spread(results)
+      local result, refusal = attempt(update)
+      if result ~= REDO then
+        return result, refusal
       elseif update.call:is_over() then
-        return update.call:ending("behind other updates")
+        return nil, update.call:ending("behind other updates")
       end
     end
   end)

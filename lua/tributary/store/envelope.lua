@@ -31,7 +31,7 @@ return function(fields)
   check.argument(fields.data, "string", "data")
   local size = fields.data_size_bytes or #fields.data
   if size < 0 or not core.is_whole(size) then
-    return failures.new("argument", "data_size_bytes is a whole number, 0 or more")
+    return failures.fail("argument", "data_size_bytes is a whole number, 0 or more")
   end
   return {
     data = fields.data,

@@ -7,7 +7,7 @@ local wrap = require("tributary.store.wrapper")
 return function(repository)
   return wrap(repository, function(effect, proceed)
     if effect == "writes" then
-      return failures.read_only()
+      return failures.pass(failures.read_only())
     end
     return proceed()
   end)

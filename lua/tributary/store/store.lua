@@ -52,7 +52,7 @@ function Store:read(key, options)
   check.argument(key, KEY, "key")
   local call, given = Call.begin(options, KEY_OPTIONS)
   if is_unusable(given.if_none_match) then
-    return failures.new("argument", "if_none_match" .. UNUSABLE)
+    return failures.fail("argument", "if_none_match" .. UNUSABLE)
   end
   return self._repository:read(call, key, given)
 end
@@ -95,7 +95,7 @@ function Store:write(key, envelope, options)
   if not checked then
     return nil, message, failure
   elseif is_unusable(given.if_match) then
-    return failures.new("argument", "if_match" .. UNUSABLE)
+    return failures.fail("argument", "if_match" .. UNUSABLE)
   end
   return self._repository:write(
     call,
@@ -112,7 +112,7 @@ function Store:delete(key, options)
   check.argument(key, KEY, "key")
   local call, given = Call.begin(options, DELETE_OPTIONS)
   if is_unusable(given.if_match) then
-    return failures.new("argument", "if_match" .. UNUSABLE)
+    return failures.fail("argument", "if_match" .. UNUSABLE)
   end
   return self._repository:delete(call, key, { if_match = given.if_match })
 end
@@ -177,14 +177,14 @@ function Store:prune(stream, moduli, options)
   local call, given = Call.begin(options, PRUNE_OPTIONS)
   local keep_last, kept_moduli = given.keep_last or 1, tables.merge(moduli)
   if keep_last < 1 or not core.is_whole(keep_last) then
-    return failures.new(
+    return failures.fail(
       "argument",
       "keep_last is a whole number, 1 or more: delete_all removes everything"
     )
   end
   for _, modulus in ipairs(moduli) do
     if not core.is_whole(modulus) then
-      return failures.new("argument", ("the modulus %s is not a whole number"):format(modulus))
+      return failures.fail("argument", ("the modulus %s is not a whole number"):format(modulus))
     end
   end
   return remove(self._repository, call, stream, given, function(listing)

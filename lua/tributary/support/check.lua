@@ -61,6 +61,9 @@ function check.argument(value, kind, name)
   if type(value) ~= kind and not is(value, kind) then
     local given = type(value) == "number" and DESCRIPTIONS[kind] and tostring(value)
       or check.kind_of(value)
+    if kind == "id" and type(value) == "string" then
+      given = core.is_utf8(value) and ("one of %d bytes"):format(#value) or "other bytes"
+    end
     check.misuse("%s must be a %s, not %s", name, DESCRIPTIONS[kind] or kind, given)
   end
 end

@@ -1,4 +1,5 @@
--- Failures made in Lua. The core makes the same tables.
+-- Failures made in Lua. The core makes the same tables. A private function returns `value, failure`,
+-- and `pass`, `fail` and `result` make the `nil, message, failure` of a public one.
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local logger = require("tributary.support.logger")
@@ -38,7 +39,7 @@ end
 ---@param code string
 ---@param text string
 ---@param details? table fields to carry over, such as another failure's; a reason goes with its code
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function failures.new(code, text, details)
   local failure = setmetatable({}, core.Failure)
   for name, value in pairs(details or {}) do
@@ -49,7 +50,7 @@ function failures.new(code, text, details)
   end
   failure.code = code
   failure.message = code .. ": " .. core.printable(text)
-  return nil, failure.message, failure
+  return failure
 end
 
 ---@param value any
@@ -65,7 +66,7 @@ function failures.text(failure)
   return failure.message:sub(#failure.code + 3)
 end
 
----The same as `new`, for a user's provider or callback.
+---The same as `fail`, for a user's provider or callback.
 ---@param code string
 ---@param text string
 ---@param details? table
@@ -76,7 +77,7 @@ function failures.make(code, text, details)
   end
   check.argument(text, "string", "the message")
   check.optional(details, "table", "details")
-  return failures.new(code, text, details)
+  return failures.fail(code, text, details)
 end
 
 ---@param failure tributary.Failure?
@@ -86,12 +87,32 @@ function failures.pass(failure)
   return nil, failure.message, failure
 end
 
----Passes on the failure that a user's function returned, which may be a plain table with one of our
+---@param code string
+---@param text string
+---@param details? table
+---@return nil, string message, tributary.Failure failure
+function failures.fail(code, text, details)
+  return failures.pass(failures.new(code, text, details))
+end
+
+---The failure if there is one, and else the value.
+---@generic T
+---@param value T
+---@param failure tributary.Failure?
+---@return T value, string? message, tributary.Failure? failure
+function failures.result(value, failure)
+  if failure then
+    return failures.pass(failure)
+  end
+  return value
+end
+
+---The failure that a user's function returned, which may be a plain table with one of our
 ---codes; or else makes one of its message.
 ---@param code string
 ---@param message any
 ---@param failure any
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function failures.adopt(code, message, failure)
   if type(message) == "table" and type(failure) ~= "table" then
     failure = message
@@ -100,7 +121,7 @@ function failures.adopt(code, message, failure)
       or failure.code
   end
   if failures.is(failure) then
-    return failures.pass(failure)
+    return failure
   end
   local own = type(failure) == "table" and CODES[failure.code] and failure or nil
   code, message = own and own.code or code, tostring(message or own and own.message)
@@ -108,33 +129,33 @@ function failures.adopt(code, message, failure)
 end
 
 ---A custom provider may fail with a message alone. That must never be taken for "absent".
----@return any value, string? message, tributary.Failure? failure
+---@return any value, tributary.Failure? failure
 function failures.outcome(value, message, failure)
   if not value and (message ~= nil or failure ~= nil) then
-    return failures.adopt("unavailable", message, failure)
+    return nil, failures.adopt("unavailable", message, failure)
   end
   return value
 end
 
 ---For a failure that came after something may have been changed.
 ---@param cause tributary.Failure
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function failures.unknown(cause)
   if cause.code == "outcome_unknown" then
-    return failures.pass(cause)
+    return cause
   end
-  local _, message, failure = failures.new(
+  local failure = failures.new(
     "outcome_unknown",
     "the change may have been applied; it ended as " .. cause.message,
     cause
   )
   failure.reason = cause.code
-  return nil, message, failure
+  return failure
 end
 
 ---For a failure of bookkeeping, which leaves the caller's own change undone however it ended.
 ---@param cause tributary.Failure?
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure?
 function failures.not_applied(cause)
   if cause and cause.code == "outcome_unknown" then
     local code = (cause.reason == "cancelled" or cause.reason == "timeout") and cause.reason
@@ -145,7 +166,7 @@ function failures.not_applied(cause)
       cause
     )
   end
-  return failures.pass(cause)
+  return cause
 end
 
 ---Whether the same call may well succeed later.
@@ -159,7 +180,7 @@ function failures.is_transient(failure)
     or code == "unavailable"
 end
 
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function failures.read_only()
   return failures.new("forbidden", "it was opened with read_only", { reason = "read_only" })
 end
@@ -177,10 +198,10 @@ end
 ---@param text string
 ---@param details? table
 function failures.raise(code, text, details)
-  failures.throw((select(3, failures.new(code, text, details))))
+  failures.throw(failures.new(code, text, details))
 end
 
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function failures.cancelled()
   return failures.new("cancelled", "the call was cancelled")
 end

@@ -30,6 +30,19 @@ function logger.new(write, lowest)
   return made
 end
 
+---A logger that cannot raise, so that a broken one costs only its line.
+---@param inner tributary.Logger
+---@return tributary.Logger
+function logger.shield(inner)
+  local shield = {}
+  for level in pairs(RANKS) do
+    shield[level] = function(_, message)
+      pcall(inner[level], inner, message)
+    end
+  end
+  return shield
+end
+
 logger.default = logger.new(function(level, message)
   local ngx, warn = package.loaded.ngx, rawget(_G, "warn")
   if ngx then

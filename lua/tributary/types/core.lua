@@ -112,7 +112,6 @@
 ---@field json tributary.Json
 ---@field now fun(): number monotonic seconds
 ---@field sleep fun(seconds: number)
----@field backoff fun(retry: integer): number
 ---@field is_yieldable fun(): boolean
 ---@field is_blank fun(text: string): boolean
 ---@field is_utf8 fun(text: string): boolean

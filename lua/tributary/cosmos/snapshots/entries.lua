@@ -24,9 +24,9 @@ local function entry_of(row, stream)
   stream = stream or core.parse_stream_key(text(row.snapshotPartitionKey) or "")
   if not version then
     ---@cast failure -nil
-    return failures.new(failure.code, ("in '%s', %s"):format(owner, failures.text(failure)))
+    return failures.fail(failure.code, ("in '%s', %s"):format(owner, failures.text(failure)))
   elseif not stream then
-    return failures.new(
+    return failures.fail(
       "corrupt",
       ("a stored snapshot has the partition key '%s', which is not a stream key"):format(owner)
     )

@@ -55,7 +55,7 @@ function Repository:read(call, key, terms)
   if not document then
     return document, message, failure
   elseif document.version ~= key.version then
-    return failures.new("corrupt", "the reply for " .. tostring(key) .. " holds another version")
+    return failures.fail("corrupt", "the reply for " .. tostring(key) .. " holds another version")
   end
   return self.mappers.document_to_envelope(document, key)
 end
@@ -123,7 +123,7 @@ function Repository:write(call, key, envelope, terms)
     end
   end
   if failure and failure.code == "not_found" and failure.reason == "item" then
-    return failures.new(
+    return failures.fail(
       "precondition_failed",
       "the etag is stale: the snapshot was deleted",
       failure

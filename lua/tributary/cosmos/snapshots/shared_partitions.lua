@@ -62,18 +62,18 @@ end
 ---@return any, string?, tributary.Failure?
 function SharedPartitions:change(call, key, if_match, change)
   local callers_etag = if_match ~= "*" and if_match or nil
-  return etag_retry.run(call, math.huge, function()
-    local owner, message, failure =
-      self.operations:send(call, { kind = "read_snapshot_owner", key = key })
-    if failure then
-      return nil, message, failure
+  return failures.result(etag_retry.run(call, math.huge, function()
+    local owner, _, unread = self.operations:send(call, { kind = "read_snapshot_owner", key = key })
+    if unread then
+      return nil, unread
     end
     owner = owner or {}
+    local result, _, failure = change(owner, callers_etag or owner.etag)
     if callers_etag or owner.foreign or (if_match and not owner.etag) then
-      return change(owner, callers_etag or owner.etag)
+      return result, failure
     end
-    return etag_retry.written(change(owner, owner.etag))
-  end)
+    return etag_retry.written(result, failure)
+  end))
 end
 
 ---@param call tributary.Call
@@ -83,12 +83,12 @@ end
 function SharedPartitions:write(call, document, if_match)
   return self:change(call, document.key, if_match, function(owner, etag)
     if owner.foreign then
-      return failures.new(
+      return failures.fail(
         "conflict",
         "another stream, whose key starts with the same 100 bytes, holds this version: the container has hash version 1"
       )
     elseif if_match and not owner.etag then
-      return failures.new("not_found", "the item does not exist", { reason = "item" })
+      return failures.fail("not_found", "the item does not exist", { reason = "item" })
     end
     return self.operations:write(
       call,

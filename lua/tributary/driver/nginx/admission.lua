@@ -1,8 +1,8 @@
 -- Keeps a burst of calls from all being sent before the first 429 is heard. A request counts for
 -- only a second, so slow ones, and those whose caller was killed, hold nobody up for longer.
 local core = require("tributary.core")
-local Line = require("tributary.driver.line")
 local threads = require("tributary.driver.nginx.threads")
+local WaitQueue = require("tributary.driver.wait_queue")
 
 local now = core.now
 
@@ -11,13 +11,13 @@ local MOST_AT_ONCE, COUNTED_SECONDS = 128, 1
 ---@class tributary.nginx.Admission
 ---@field private count integer
 ---@field private since table<any, number>
----@field private lines table<any, tributary.Line>
+---@field private queues table<any, tributary.WaitQueue>
 local Admission = {}
 Admission.__index = Admission
 
 ---@return tributary.nginx.Admission
 function Admission.new()
-  return setmetatable({ count = 0, since = {}, lines = {} }, Admission)
+  return setmetatable({ count = 0, since = {}, queues = {} }, Admission)
 end
 
 ---@private
@@ -37,17 +37,17 @@ end
 ---@param call tributary.Call
 ---@return boolean admitted false if the call ended first
 function Admission:enter(attempt, call)
-  if self.count >= MOST_AT_ONCE or self.lines[1] then
-    local line = Line.of(self.lines, 1, call)
-    local place = line:join()
-    while line:await(place, call) and not call:is_over() do
+  if self.count >= MOST_AT_ONCE or self.queues[1] then
+    local queue = WaitQueue.of(self.queues, 1, call)
+    local place = call.upkeep and queue:join_as_upkeep() or queue:join()
+    while not queue:await(place, call) and not call:is_over() do
       local due = self:room_at()
       if not due then
         break
       end
       threads.wait(place.called, math.min(due, call.deadline), call.cancel)
     end
-    line:leave(place)
+    queue:leave(place)
     if call:is_over() then
       return false
     end
@@ -61,8 +61,8 @@ function Admission:leave(attempt)
   if self.since[attempt] then
     self.since[attempt], self.count = nil, self.count - 1
   end
-  if self.lines[1] then
-    self.lines[1].first.called:pulse()
+  if self.queues[1] then
+    self.queues[1].first.called:pulse()
   end
 end
 

@@ -4,6 +4,8 @@ local core = require("tributary.core")
 local cosockets = require("tributary.driver.nginx.cosockets")
 local kill_watch = require("tributary.driver.nginx.kill_watch")
 local threads = require("tributary.driver.nginx.threads")
+local TimerPump = require("tributary.driver.timer_pump")
+local watchdog = require("tributary.driver.nginx.watchdog")
 
 local ngx = package.loaded.ngx
 
@@ -20,6 +22,11 @@ local COSOCKET_PHASES = {
   ssl_session_fetch = true,
   timer = true,
 }
+
+local pump = TimerPump.new(
+  watchdog,
+  { spawn = ngx.thread.spawn, wait = threads.wait, is_exiting = ngx.worker.exiting }
+)
 
 ---@type tributary.Driver
 local driver = {
@@ -44,12 +51,12 @@ local driver = {
     threads.join(children)
   end,
   detach = function(_, fn)
-    if not ngx.timer.at(0, fn) then
-      ngx.thread.spawn(fn)
-    end
+    watchdog:detach(fn)
+  end,
+  schedule = function(_, timer, due)
+    pump:schedule(timer, due)
   end,
   is_exiting = ngx.worker.exiting,
-  pulse_at_exit = kill_watch.pulse_at_exit,
   guard = function(_, fn, terms)
     return threads.supervise(fn, terms)
   end,

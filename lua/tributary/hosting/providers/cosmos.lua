@@ -1,10 +1,11 @@
 -- What add_cosmos_snapshot_storage_provider stages. Nothing here runs a factory or does I/O.
 local check = require("tributary.support.check")
-local new_client = require("tributary.cosmos.client")
 local core = require("tributary.core")
 local diagnostics = require("tributary.hosting.diagnostics")
 local failures = require("tributary.support.failure")
+local logger = require("tributary.support.logger")
 local mappers = require("tributary.cosmos.snapshots.mappers")
+local new_client = require("tributary.cosmos.client")
 local Operations = require("tributary.cosmos.snapshots.operations")
 local options = require("tributary.hosting.providers.cosmos_options")
 local providers = require("tributary.hosting.providers.common")
@@ -50,8 +51,8 @@ local function add_options(services, values, ignored)
   services:add_singleton(OPTIONS, function(resolver)
     local final = final_options(resolver)
     for _, name in ipairs(ignored) do
-      resolver
-        :get("logger")
+      logger
+        .shield(resolver:get("logger"))
         :warn(("the configuration key '%s' is not a snapshot option, and was ignored"):format(name))
     end
     return final
@@ -129,7 +130,7 @@ local function add_storage(services)
     return Repository.new(
       resolver:get("snapshot_container_operations"),
       used,
-      resolver:get("logger")
+      logger.shield(resolver:get("logger"))
     )
   end)
 end

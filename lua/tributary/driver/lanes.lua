@@ -1,0 +1,73 @@
+-- A loop's work, in two lanes: its tasks' calls, and the upkeep of leases. Each has queues of its own,
+-- and when both have requests to send they share the slots evenly, so neither can starve the other.
+local Queue = require("tributary.support.queue")
+
+---@class tributary.Lane
+---@field ready tributary.Queue of fibers
+---@field unsent tributary.Queue of waits
+---@field in_flight integer
+---@field most integer in flight
+
+---@class tributary.Lanes
+---@field calls tributary.Lane
+---@field upkeep tributary.Lane
+---@field private slots integer
+---@field private last tributary.Lane? the one that started a request last
+local Lanes = {}
+Lanes.__index = Lanes
+
+-- What a lane leaves free, so that the other need not wait for a slow request to end.
+local RESERVED_SHARE = 1 / 8
+
+---@param most integer
+---@return tributary.Lane
+local function new_lane(most)
+  return { ready = Queue.new(), unsent = Queue.new(), in_flight = 0, most = most }
+end
+
+---@param slots integer
+---@return tributary.Lanes
+function Lanes.new(slots)
+  local upkeep = new_lane(slots - math.floor(slots * RESERVED_SHARE))
+  return setmetatable({ slots = slots, calls = new_lane(slots), upkeep = upkeep }, Lanes)
+end
+
+---Until a loop has leases, its calls may use every slot.
+function Lanes:reserve_for_upkeep()
+  self.calls.most = self.upkeep.most
+end
+
+---@param lane tributary.Lane
+---@return boolean
+local function wants_slot(lane)
+  return lane.in_flight < lane.most and not lane.unsent:is_empty()
+end
+
+---@private
+---@return tributary.Lane? lane the one that gets the next slot, if there is one
+function Lanes:next_to_send()
+  local calls, upkeep = self.calls, self.upkeep
+  if calls.in_flight + upkeep.in_flight >= self.slots then
+    return nil
+  elseif not wants_slot(upkeep) then
+    return wants_slot(calls) and calls or nil
+  end
+  local lead = upkeep.in_flight - calls.in_flight
+  return wants_slot(calls) and (lead > 0 or lead == 0 and self.last == upkeep) and calls or upkeep
+end
+
+---@return tributary.Wait? wait the next whose request can start now
+function Lanes:take_unsent()
+  local lane = self:next_to_send()
+  self.last = lane or self.last
+  return lane and lane.unsent:pop()
+end
+
+---@return boolean
+function Lanes:has_work()
+  return not self.calls.ready:is_empty()
+    or not self.upkeep.ready:is_empty()
+    or self:next_to_send() ~= nil
+end
+
+return Lanes

@@ -1,0 +1,70 @@
+-- Starts jobs on a host that can drop a timer which it has accepted, as nginx does when it is short
+-- of connections or has too many timers running. A repeating timer is renewed even when one of its
+-- turns is dropped, so one of those starts whatever was missed.
+local bind = require("tributary.support.bind")
+local core = require("tributary.core")
+
+local now = core.now
+
+---@class tributary.HostTimers
+---@field at fun(delay: number, fn: function): any false or nil if it is refused
+---@field every fun(period: number, fn: function): any the same
+---@field spawn fun(fn: function) runs `fn` beside its caller
+
+---@class tributary.Watchdog
+---@field private host tributary.HostTimers
+---@field private unstarted table<function, number> since when
+---@field private patrols function[]
+---@field private is_ticking any
+local Watchdog = {}
+Watchdog.__index = Watchdog
+
+local PERIOD = 0.25
+
+---@param host tributary.HostTimers
+---@return tributary.Watchdog
+function Watchdog.new(host)
+  return setmetatable({ host = host, unstarted = {}, patrols = {} }, Watchdog)
+end
+
+---@package
+---@param job function
+function Watchdog:start(job)
+  if self.unstarted[job] then
+    self.unstarted[job] = nil
+    job()
+  end
+end
+
+---@package
+function Watchdog:tick()
+  for _, patrol in ipairs(self.patrols) do
+    patrol()
+  end
+  local missed = {}
+  for job, since in pairs(self.unstarted) do
+    missed[#missed + 1] = now() - since >= PERIOD / 2 and job or nil
+  end
+  for _, job in ipairs(missed) do
+    self.host.spawn(bind(Watchdog.start, self, job))
+  end
+end
+
+---Runs `fn` once, soon, apart from the caller.
+---@param fn function it raises nothing
+function Watchdog:detach(fn)
+  local job = bind(fn) -- a key of its own, since one function may be detached twice
+  local start = bind(Watchdog.start, self, job)
+  self.unstarted[job] = now()
+  self.is_ticking = self.is_ticking or self.host.every(PERIOD, bind(Watchdog.tick, self))
+  if not self.host.at(0, start) and not self.is_ticking then
+    self.host.spawn(start)
+  end
+end
+
+---@param patrol function called a few times a second, and when the host begins to exit; it does not yield
+function Watchdog:add_patrol(patrol)
+  table.insert(self.patrols, patrol)
+end
+
+return Watchdog

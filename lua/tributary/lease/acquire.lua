@@ -1,0 +1,151 @@
+-- Taking an entity from its holder, or from nobody. It performs the moves of newcomer.lua.
+local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
+local headers = require("tributary.record.header")
+local newcomer = require("tributary.lease.newcomer")
+
+local acquire = {}
+
+local now, revise, with = core.now, Entity.revise, headers.with
+
+---A holder's or a newcomer's id, and the record that may name it.
+---@class tributary.Bid: tributary.Watch
+---@field entity tributary.Entity
+---@field duration number? of the lease that it wants; without one, it only clears the old lease
+---@field has_written boolean? or has tried to
+---@field refusal tributary.Failure? it has been called off, and must write no more
+
+---@param entity tributary.Entity
+---@return tributary.Failure
+function acquire.refusal(entity)
+  return failures.new(
+    "conflict",
+    entity:name() .. " is held under a lease: acquire it, or send it a message",
+    { reason = "leased" }
+  )
+end
+
+---@param bid tributary.Bid
+---@param move string
+---@param view tributary.View
+---@return tributary.View? view, tributary.Failure? failure
+local function draft(bid, move, view)
+  local claim = view.header and view.header.lease
+  if move == "take" and bid.duration then
+    local own = { holder = bid.id, duration = bid.duration, stamp = os.time() }
+    return revise(view, { lease = own, epoch = core.random_id() })
+  elseif move == "take" and claim then
+    return revise(view, { lease = false, epoch = false })
+  elseif move == "ask" and claim then
+    local asked_at = bid.asks == "request" and os.time() or nil
+    local question = claim[bid.asks] and {} or { [bid.asks] = bid.id, asked_at = asked_at }
+    return revise(view, { lease = with(claim, question) })
+  elseif move == "lost" and bid.duration then
+    local text = "another newcomer acquired " .. bid.entity:name() .. " first"
+    return nil, failures.new("conflict", text, { reason = "leased" })
+  elseif move == "lost" then
+    return nil, acquire.refusal(bid.entity)
+  end
+end
+
+---Reads again after a pause. While this process cannot reach the store, the holder may not either,
+---so that time does not count as its silence.
+---@param call tributary.Call
+---@param bid tributary.Bid
+---@param view tributary.View
+---@return tributary.View? view, tributary.Failure? failure
+local function wait(call, bid, view)
+  local claim, silence, started =
+    view.header.lease, --[[@as tributary.Claim]]
+    bid.silence, --[[@as tributary.Silence]]
+    now()
+  call:sleep(math.min(newcomer.pause(silence, claim, started, os.time()), call:remaining()))
+  if call:is_over() then
+    return nil, call:ending("while it waited for the holder of " .. bid.entity:name())
+  end
+  local newer, failure = bid.entity:read(call, { if_none_match = view.etag })
+  if failure and not failures.is_transient(failure) then
+    return nil, failure
+  elseif failure then
+    silence.since = silence.since + now() - started
+  end
+  return newer or view
+end
+
+---Makes the bid's id the holder, or for a bid without a duration, nobody.
+---@param call tributary.Call
+---@param state_type tributary.StateType
+---@param bid tributary.Bid
+---@param view tributary.View
+---@return tributary.View? view, tributary.Failure? failure
+function acquire.take(call, state_type, bid, view)
+  local entity, move, seen = bid.entity, nil, view
+  local function decide(found)
+    local refusal = bid.refusal
+      or state_type:check_schema(entity.key, found.state)
+      or state_type:check_schema(entity.key, found.pending)
+    if refusal then
+      return nil, refusal
+    end
+    seen, move, bid.silence = found, newcomer.next(bid, found, now(), os.time())
+    bid.has_written = bid.has_written or move == "take" or move == "ask"
+    return draft(bid, move, found)
+  end
+
+  local current, failure = view, nil ---@type tributary.View?, tributary.Failure?
+  while current do
+    current, failure = entity:change(call, decide, current)
+    local claim = current and current.header and current.header.lease
+    if current and (claim and claim.holder) == (bid.duration and bid.id) then
+      return current
+    elseif current and move == "ask" then
+      bid.holder, bid.asked_in = seen.header.lease.holder, seen.header.writes + 1
+    elseif current and move == "wait" and not bid.duration and not call:find_driver() then
+      return nil, call:ending("where it could not wait")
+    elseif current and move == "wait" then
+      current, failure = wait(call, bid, current)
+    end
+  end
+  return nil, failures.not_applied(failure)
+end
+
+---A view without a lease, or `conflict`. Our clock may be the one that is wrong, so a lease that
+---looks abandoned is only cleared if its holder leaves a doubt unanswered.
+---@param call tributary.Call
+---@param state_type tributary.StateType
+---@param entity tributary.Entity
+---@param view tributary.View
+---@return tributary.View? view, tributary.Failure? failure
+function acquire.clear(call, state_type, entity, view)
+  local watches, name = state_type.watches, entity:name()
+  local bid = watches[name] or { id = core.random_id(), asks = "doubt", entity = entity }
+  local cleared, failure = acquire.take(call, state_type, bid --[[@as tributary.Bid]], view)
+  -- The watch is kept, so that short calls add up to one long wait.
+  watches[name] = failure and failure.code == "timeout" and bid.silence and bid or nil
+  return cleared, watches[name] and acquire.refusal(entity) or failure
+end
+
+---Takes back the bid's lease or request. If there is none it writes all the same, since a new etag
+---keeps one that is still on its way from landing.
+---@param call tributary.Call
+---@param bid tributary.Bid
+---@return tributary.Failure?
+function acquire.withdraw(call, bid)
+  local view, failure = bid.entity:read(call)
+  if not view or not view.etag then
+    return failure
+  end
+  local _, unwritten = bid.entity:change(call, function(found)
+    local claim = found.header and found.header.lease
+    if claim and claim.holder == bid.id then
+      return revise(found, { lease = false, epoch = false })
+    elseif claim and claim.request == bid.id then
+      return revise(found, { lease = with(claim, { request = false, asked_at = false }) })
+    end
+    return with(found, { etag = false })
+  end, view)
+  return unwritten
+end
+
+return acquire

@@ -1,0 +1,57 @@
+-- What the game is told when a lease ends.
+local drafts = require("tributary.lease.drafts")
+local failures = require("tributary.support.failure")
+
+local endings = {}
+
+local WORDS = {
+  released = "it was released",
+  handed_over = "it was handed over to another process",
+  taken = "another process took the entity",
+  deleted = "the entity was deleted",
+  aborted = "a transaction that it was in could not be completed",
+}
+
+---@param holder tributary.Holder
+---@return string
+local function words(holder)
+  return holder.is_rewound and "its record went back in time" or WORDS[holder.ending]
+end
+
+---The failure of a call on a lease that has ended, or is ending.
+---@param holder tributary.Holder
+---@return tributary.Failure
+function endings.refusal(holder)
+  local text = ("the lease on %s has ended: %s"):format(holder.entity:name(), words(holder))
+  return failures.new("conflict", text, { reason = holder.ending })
+end
+
+---@param holder tributary.Holder
+---@return boolean
+function endings.has_unsaved(holder)
+  local state, unstorable = holder.game:encode()
+  local in_memory = { state = state, operations = holder.operations, consumed = holder.consumed }
+  return unstorable ~= nil
+    or (not state and holder.cause ~= nil and holder.view.state ~= nil)
+    or drafts.differs(drafts.base(holder), in_memory --[[@as tributary.Capture]])
+end
+
+---@param holder tributary.Holder one that has ended
+---@return tributary.Failure? failure if the state in memory is not what was stored
+function endings.loss(holder)
+  if not (holder.is_rewound or holder.ending == "aborted" or endings.has_unsaved(holder)) then
+    return nil
+  end
+  local cause, was_let_go = holder.cause, holder.view.header.lease == nil
+  local why = cause and failures.text(cause)
+    or was_let_go and "the state was changed after its last save: stop changing it in before_save"
+    or words(holder)
+  local text = "the lease on %s has ended with changes unsaved, and the last saved state stands: %s"
+  return failures.new(
+    cause and cause.code or "conflict",
+    text:format(holder.entity:name(), why),
+    { reason = "unsaved" }
+  )
+end
+
+return endings

@@ -1,0 +1,146 @@
+-- The game's side of a lease: its state in memory, and its callbacks, any of which may raise.
+local bind = require("tributary.support.bind")
+local Call = require("tributary.driver.call")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
+local undoer = require("tributary.support.undo")
+
+---@class tributary.Game
+---@field lease tributary.Lease
+---@field callbacks tributary.AcquireOptions
+---@field busy_in thread|true|nil while a callback is at work on the state, which is then half changed
+---@field private state_type tributary.StateType
+---@field private name string
+local Game = {}
+Game.__index = Game
+
+---@param lease tributary.Lease
+---@param callbacks tributary.AcquireOptions
+---@param state_type tributary.StateType
+---@param name string the entity's, for the log
+---@return tributary.Game
+function Game.new(lease, callbacks, state_type, name)
+  return setmetatable(
+    { lease = lease, callbacks = callbacks, state_type = state_type, name = name },
+    Game
+  )
+end
+
+---@param level "warn"|"error"
+---@param text string
+function Game:log(level, text)
+  local logger = self.state_type.logger
+  logger[level](logger, self.name .. ": " .. text)
+end
+
+---@return tributary.Stored? stored nil if the state is
+---@return tributary.Failure? failure
+function Game:encode()
+  if self.lease.state == nil then
+    return nil
+  end
+  local returned, stored, failure = pcall(self.state_type.encode, self.state_type, self.lease.state)
+  if not returned then
+    return nil,
+      failures.new("argument", "validate raised: " .. tostring(stored), { reason = "invalid" })
+  end
+  return stored, failure
+end
+
+---A save from inside `once` or `on_message` would store a change without its id.
+function Game:require_idle()
+  if self.busy_in then
+    failures.raise(
+      "invalid_operation",
+      "a lease cannot be saved from inside its own once, on_message or before_save"
+    )
+  end
+end
+
+---The same, but a task that such a callback has spawned waits for it to return.
+---@param call tributary.Call
+---@return tributary.Failure?
+function Game:await_idle(call)
+  while self.busy_in do
+    local driver = call:find_driver()
+    if not driver or driver.blocks or self.busy_in == coroutine.running() then
+      self:require_idle()
+    elseif call:is_over() then
+      return call:ending("while a callback was changing the state")
+    end
+    call:sleep(0)
+  end
+end
+
+---@private
+---@param fn function it may not yield
+---@param ... any
+---@return table outcome what pcall returns, packed
+function Game:run_alone(fn, ...)
+  self.busy_in = coroutine.running() or true
+  local outcome = tables.pack(pcall(core.without_yield, fn, ...))
+  self.busy_in = nil
+  return outcome
+end
+
+---@param reason "autosave"|"save"|"handover"|"release"
+function Game:before_save(reason)
+  local outcome = self.callbacks.before_save
+    and self:run_alone(self.callbacks.before_save, self.lease, reason)
+  if outcome and not outcome[1] then
+    self:log(
+      "error",
+      "before_save failed, so the state is saved as it is: " .. tostring(outcome[2])
+    )
+  end
+end
+
+---Lets `fn(...)` change the state. That is undone unless it agrees, and `check` then finds nothing.
+---What it raises is raised again.
+---@param check fun(): tributary.Failure?
+---@param fn function
+---@param ... any
+---@return boolean? agreed false if it declined
+---@return any refusal a failure, or its words for declining
+function Game:try(check, fn, ...)
+  local lease, state = self.lease, self.lease.state
+  local undo = undoer(state)
+  local outcome = self:run_alone(function(...)
+    local value, message, failure = fn(...)
+    if value == false then
+      return false, message
+    end
+    failure = value == nil
+        and message ~= nil
+        and failures.adopt("invalid_operation", message, failure)
+      or check()
+    return not failure or nil, failure
+  end, ...)
+  if not outcome[1] or not outcome[2] then
+    undo()
+    lease.state = state
+  end
+  return tables.finally(nil, tables.unpack(outcome, 1, 3))
+end
+
+---@package
+---@param name "on_lost"|"on_save_failed"
+---@param arguments fun(): ...
+function Game:call_back(name, arguments)
+  local returned, problem = pcall(self.callbacks[name], self.lease, arguments())
+  if not returned then
+    self:log("error", name .. " failed: " .. tostring(problem))
+  end
+end
+
+---Calls back apart from the caller, so that the callback may yield.
+---@param name "on_lost"|"on_save_failed"
+---@param arguments fun(): ... from `bind`; gives those after the lease, at the last moment
+function Game:notify(name, arguments)
+  if self.callbacks[name] then
+    Call.detach(bind(Game.call_back, self, name, arguments))
+  end
+end
+
+return Game

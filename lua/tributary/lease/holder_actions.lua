@@ -1,0 +1,380 @@
+-- Performs what holder.lua answers, and alone changes a holder. Any caller may drive one, and may give
+-- up or be killed at any yield: whoever comes next goes on from there.
+local bind = require("tributary.support.bind")
+local core = require("tributary.core")
+local drafts = require("tributary.lease.drafts")
+local endings = require("tributary.lease.endings")
+local entries = require("tributary.record.entries")
+local failures = require("tributary.support.failure")
+local holders = require("tributary.lease.holder")
+local recovery = require("tributary.record.recovery")
+local room = require("tributary.record.room")
+local saving = require("tributary.lease.saving")
+local tables = require("tributary.support.tables")
+local writes = require("tributary.lease.writes")
+
+local now = core.now
+
+---@class tributary.Holder
+---@field entity tributary.Entity
+---@field game tributary.Game
+---@field owner tributary.HeldLeases
+---@field upkeep tributary.Upkeep
+---@field captures integer how many there have been
+---@field stored_capture integer the number of the latest that is stored
+---@field pending_since table<string, number> when it first saw each undecided message
+---@field is_announced boolean? `before_save` has been told that it is leaving
+---@field is_reported boolean? `on_save_failed` has been called since the last save
+---@field has_warned boolean? of an unreadable record
+---@field cause tributary.Failure? why it could not store its last state
+---@field loss tributary.Failure? once it has ended, if changes were lost
+local Holder = {}
+Holder.__index = Holder
+
+local TIDYING_SECONDS = 2
+local LARGE_STATE_BYTES = 512 * 1024
+local REASONS = { handing_over = "handover", releasing = "release" }
+
+---@param fields tributary.Holder from `holders.new`, with its entity, game, owner and upkeep
+---@return tributary.Holder
+function Holder.new(fields)
+  fields.captures, fields.stored_capture, fields.pending_since = 0, 0, {}
+  return setmetatable(fields, Holder)
+end
+
+---@return tributary.Capture? capture, tributary.Failure? failure
+function Holder:capture()
+  local state, failure = self.game:encode()
+  if not state and not failure and drafts.base(self).state then
+    failure = failures.new("argument", "lease.state is nil: to remove an entity, delete it")
+  end
+  self.captures = self.captures + 1
+  return not failure and {
+    number = self.captures,
+    state = state,
+    operations = tables.merge(self.operations),
+    consumed = tables.merge(self.consumed),
+    keep = self.owner.state_type.operation_ids,
+  } or nil,
+    failure
+end
+
+---Whether a write may have landed that it has not heard of.
+---@return boolean
+function Holder:is_in_doubt()
+  return (self.overtaken or self.unanswered and self.unanswered.unanswered > 0) and true or false
+end
+
+---@param capture tributary.Capture
+function Holder:note_stored(capture)
+  self.stored_capture, self.is_reported = math.max(self.stored_capture, capture.number), false
+  self.operations = tables.without(self.operations, capture.operations)
+  self.consumed = tables.without(self.consumed, capture.consumed)
+end
+
+---Drops what it knows about entries and messages that its record no longer has.
+function Holder:forget_settled()
+  local header, present = self.view.header, { [entries.pending_id(self.view) or false] = true }
+  for _, mark in ipairs(header.marks or {}) do
+    present[mark.id] = true
+  end
+  for _, message in ipairs(header.mail or {}) do
+    present[message.id], present[message.pending and message.pending.id or false] = true, true
+  end
+  for _, known in ipairs({ self.verdicts, self.marks, self.offered, self.pending_since }) do
+    for id in pairs(known) do
+      if not present[id] then
+        known[id] = nil
+      end
+    end
+  end
+end
+
+---Lets a user's function change the state, unless the result could not be stored.
+---@param list "operations"|"consumed" where its id goes
+---@param id string
+---@param fn function
+---@param ... any
+---@return boolean? applied, any refusal as from `Game:try`
+function Holder:apply(list, id, fn, ...)
+  local applied, refusal = self.game:try(function()
+    local capture, failure = self:capture()
+    if capture and capture.state and #capture.state.bytes > LARGE_STATE_BYTES then
+      table.insert(capture[list], id)
+      return room.check(self.entity, self.view, drafts.saved(drafts.base(self), capture))
+    end
+    return failure
+  end, fn, ...)
+  if applied then
+    table.insert(self[list], id)
+  end
+  return applied, refusal
+end
+
+---Tells the game once that it is leaving, so that the state stops changing.
+function Holder:announce()
+  if not self.is_announced and not self.game.busy_in then
+    self.is_announced = true
+    self.game:before_save(REASONS[self.phase])
+  end
+end
+
+---@param holder tributary.Holder one that has ended
+---@return tributary.Ending, tributary.Failure?
+local function review_loss(holder)
+  if not holder.loss then
+    holder.loss = endings.loss(holder)
+    if holder.loss then
+      holder.owner.state_type.logger:error(holder.loss.message)
+    end
+  end
+  return holder.ending, holder.loss
+end
+
+-- The actions that need no I/O, which `tell` performs itself.
+---@type table<string, fun(holder: tributary.Holder, event: tributary.HolderEvent)>
+local AT_ONCE = {}
+
+AT_ONCE.announce = Holder.announce
+
+function AT_ONCE.report(holder, event)
+  if not holder.is_reported and holder.upkeep:is_running() and endings.has_unsaved(holder) then
+    holder.is_reported = true
+    holder.game:notify("on_save_failed", bind(tables.spread, tables.pack(event.failure)))
+  end
+end
+
+function AT_ONCE.finish(holder, event)
+  holder.cause = event.failure or holder.cause
+  holder.upkeep:hasten(nil)
+  holder.owner:forget(holder)
+  local ending, loss = review_loss(holder)
+  if ending ~= "released" or (loss and now() >= (holder.awaited_until or 0)) then
+    holder.game:notify("on_lost", bind(review_loss, holder)) -- again: the game may play on until then
+  end
+end
+
+---@param holder tributary.Holder
+---@param event tributary.HolderEvent
+---@return string? action
+local function advance(holder, event)
+  local action, changes = holders.next(holder, event, now())
+  if changes then
+    for field, value in pairs(changes) do
+      holder[field] = value
+    end
+  end
+  return action
+end
+
+---@param event tributary.HolderEvent
+---@return string? action one that is left for the caller to perform
+function Holder:tell(event)
+  local action = advance(self, event)
+  if AT_ONCE[action] then
+    AT_ONCE[action](self, event)
+    return nil
+  end
+  return action
+end
+
+---All have ended before the first `on_lost` runs, since that could otherwise save one of the others.
+---@param group tributary.Holder[]
+---@param failure tributary.Failure
+function Holder.abort_all(group, failure)
+  local event = { name = "abort", failure = failure }
+  for _, holder in
+    ipairs(tables.filter(group, function(holder)
+      return advance(holder, event)
+    end))
+  do
+    AT_ONCE.finish(holder, event)
+  end
+end
+
+---Has its upkeep come by when there is work.
+function Holder:wake()
+  self.upkeep:hasten(holders.due_at(self))
+end
+
+---A pending message is delivered as soon as its mark is seen. Its sender is fenced only after a
+---duration, since it is probably alive and about to commit. What fails is tried at the next check.
+---@param holder tributary.Holder
+---@param call tributary.Call
+local function settle(holder, call)
+  local view, problem = holder.view, nil
+  for _, mark in ipairs(view.header.marks or {}) do
+    local own = holder.marks[mark.id]
+    if own and own ~= true then
+      problem = own:roll_forward(call) or problem
+    elseif not own then
+      local failure = recovery.roll_others_forward(call, holder.entity, mark)
+      holder.marks[mark.id], problem = not failure or nil, failure or problem
+    end
+  end
+  for _, pending in ipairs(entries.pending_messages(view)) do
+    local since, failure = holder.pending_since[pending.id] or now(), nil
+    if holder.verdicts[pending.id] == nil then
+      local committed
+      committed, failure =
+        recovery.decide(call, holder.entity, pending, now() - since >= holder.duration)
+      if committed ~= nil then
+        holder.verdicts[pending.id] = committed
+      end
+    end
+    holder.pending_since[pending.id], problem = since, failure or problem
+  end
+  if problem and recovery.is_unreadable(problem) and not holder.has_warned then
+    holder.has_warned = true
+    holder.game:log(
+      "warn",
+      "a transaction waits for a record that cannot be read: " .. problem.message
+    )
+  end
+end
+
+---@param holder tributary.Holder
+---@param message tributary.Message
+local function offer(holder, message)
+  local game, value, problem = holder.game, core.json.decode(message.body)
+  local returned, taken = true, nil
+  if value ~= nil then
+    returned, taken, problem = pcall(
+      holder.apply,
+      holder,
+      "consumed",
+      message.id,
+      game.callbacks.on_message,
+      game.lease,
+      value
+    )
+  end
+  holder.offered[message.id] = returned and taken and "taken" or "put_off"
+  if value == nil then
+    game:log("error", "a message is passed over, since it is not JSON: " .. tostring(problem))
+  elseif not returned or taken == nil then
+    game:log(
+      "error",
+      "a message waits for the next acquire or poll, since on_message failed: "
+        .. tostring(returned and problem or taken)
+    )
+  end
+end
+
+-- The actions that do I/O. Each gives the event that follows it. `seconds` limits a chore.
+---@type table<string, fun(holder: tributary.Holder, call: tributary.Call, seconds: number): string?, tributary.Failure?>
+local ACTIONS = {}
+
+local function nothing() end
+
+function ACTIONS.read(holder, call)
+  local failure = not holder.unanswered and writes.read(holder, call) or nil
+  if not failure and holder.unanswered then -- the answer to that write says as much
+    failure = writes.write(holder, call, nothing)
+  end
+  return not failure and "read" or nil, failure
+end
+
+function ACTIONS.settle(holder, call, seconds)
+  settle(holder, call:within(seconds))
+  return "settled"
+end
+
+function ACTIONS.tidy(holder, call)
+  local failure = saving.drain(holder, call)
+  if not failure and holder.view.header.marks then -- what is left, the next holder does
+    settle(holder, call:within(math.min(call:remaining() / 2, TIDYING_SECONDS)))
+  end
+  return not failure and "tidied" or nil, failure
+end
+
+function ACTIONS.deliver(holder, call, seconds)
+  local stop_at, message = now() + seconds, holders.next_message(holder)
+  while message and holder.phase == "holding" and not holder.game.busy_in do
+    offer(holder, message)
+    call:give_way()
+    message = now() < stop_at and not call:is_over() and holders.next_message(holder) or nil
+  end
+  return "delivered"
+end
+
+function ACTIONS.stamp(holder, call)
+  local failure = writes.write(holder, call, function(base)
+    return holder.phase == "holding" and holders.owes_write(holder, now()) and tables.merge(base)
+      or nil
+  end)
+  return not failure and "saved" or nil, failure
+end
+
+function ACTIONS.save(holder, call)
+  return saving.save(holder, call, "save")
+end
+
+function ACTIONS.autosave(holder, call)
+  local event, failure = saving.save(holder, call, "autosave")
+  if event == "unstorable" and holder.phase == "holding" then
+    AT_ONCE.report(holder, { name = event, failure = failure })
+  end
+  return event, failure
+end
+
+ACTIONS.let_go = ACTIONS.save
+
+function ACTIONS.let_go_unsaved(holder, call)
+  return saving.save(holder, call, nil, true)
+end
+
+---Tells the holder of an event, and performs actions until it asks for no more.
+---@param call tributary.Call
+---@param name string the event's
+---@param seconds? number how long settling or delivering may keep it from the rest
+---@return tributary.Failure? failure of the store, or the reason why the state cannot be stored
+function Holder:drive(call, name, seconds)
+  local action, failure, unstorable = self:tell({ name = name }), nil, nil
+  while action do
+    local event
+    event, failure = ACTIONS[action](self, call, seconds or math.huge)
+    if event == "unstorable" then
+      unstorable, failure = failure, nil
+      self.cause = self.phase ~= "holding" and failures.new("argument", failures.text(unstorable))
+        or nil
+    end
+    action = event and self:tell({ name = event })
+  end
+  self:tell({
+    name = failure and "failed" or "succeeded",
+    failure = failure,
+    sent_at = call.started,
+  })
+  self:wake()
+  return failure or unstorable
+end
+
+---@param transaction tributary.Transaction
+function Holder:enqueue(transaction)
+  table.insert(self.queue, transaction)
+end
+
+---@param transaction tributary.Transaction
+function Holder:dequeue(transaction)
+  self.queue = tables.without(self.queue, { transaction })
+end
+
+---@param id string
+---@param mark tributary.Transaction|true|nil if this is the first: until it is rolled forward, and then
+function Holder:note_commit(id, mark)
+  if mark then
+    self.marks[id] = mark
+  else
+    self.verdicts[id] = true
+  end
+end
+
+---Has messages that were refused offered again.
+function Holder:recall_messages()
+  for id, outcome in pairs(self.offered) do
+    self.offered[id] = outcome == "taken" and outcome or nil
+  end
+end
+
+return Holder

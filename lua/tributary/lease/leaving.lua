@@ -1,0 +1,68 @@
+-- The ways in which a caller has a holder save once more, and let go.
+local Backoff = require("tributary.driver.backoff")
+local endings = require("tributary.lease.endings")
+local failures = require("tributary.support.failure")
+
+local leaving = {}
+
+local ON_ITS_OWN_TERMS = { released = true, handed_over = true }
+
+---@param holder tributary.Holder
+---@param failure tributary.Failure?
+---@return tributary.Failure?
+local function outcome(holder, failure)
+  if holder.phase ~= "ended" then
+    return failure and holder:is_in_doubt() and failures.unknown(failure) or failure
+  elseif ON_ITS_OWN_TERMS[holder.ending] then
+    return holder.loss
+  end
+  local refusal = endings.refusal(holder)
+  return holder:is_in_doubt() and failures.unknown(refusal) or refusal
+end
+
+---After a failure the holder is still leaving, and its upkeep goes on trying.
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return tributary.Failure?
+function leaving.release(holder, call)
+  if holder.phase == "holding" then
+    holder.entity:require_driver(call)
+  end
+  holder:tell({ name = "leave" })
+  holder:tell({ name = "awaited", deadline = call.deadline })
+  local failure = holder:drive(call, "release")
+  holder:tell({ name = "awaited" })
+  return outcome(holder, failure)
+end
+
+---For a host that is stopping. It tries until the call is over, and then the holder ends whatever
+---the store says.
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return tributary.Failure?
+function leaving.release_finally(holder, call)
+  local failure
+  holder:tell({ name = "leave" })
+  for _ in Backoff.WRITES:attempts(call) do
+    local returned, problem = pcall(holder.drive, holder, call, "release")
+    failure = outcome(
+      holder,
+      returned and problem or not returned and failures.adopt("invalid_operation", problem) or nil
+    )
+    if
+      holder.phase == "ended"
+      or not failure
+      or failure.code == "invalid_operation"
+      or not call:find_driver()
+    then
+      break
+    end
+  end
+  if holder.phase ~= "ended" and call:is_cancelled() then
+    failure = outcome(holder, failures.cancelled())
+  end
+  holder:tell({ name = "give_up", failure = failure })
+  return holder.loss or failure
+end
+
+return leaving

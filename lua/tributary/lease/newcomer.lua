@@ -1,0 +1,86 @@
+-- What one who wants a held entity does next, with no I/O and no clock of its own. `now` is this
+-- process's monotonic time. `wall` may be wrong by any amount, so it only ever shortens a wait.
+local newcomer = {}
+
+local ABANDONED_DURATIONS = 60
+
+---A newcomer, and what it has seen so far. It puts a question into the lease. A `request` asks the
+---holder to let go. A `doubt` only asks whether it is alive, and a live one strikes that out.
+---@class tributary.Watch
+---@field id string
+---@field asks "request"|"doubt"
+---@field holder string? the one that it has asked, by a write: a read alone may be stale
+---@field asked_in integer? the number of that write
+---@field silence tributary.Silence?
+
+---Since when the record has shown this question, and no write by its holder.
+---@class tributary.Silence
+---@field since number
+---@field question string
+---@field stamp integer
+---@field bytes string?
+
+---@param claim tributary.Claim
+---@param wall number
+---@return boolean
+local function looks_abandoned(claim, wall)
+  return wall - claim.stamp > ABANDONED_DURATIONS * claim.duration
+end
+
+---How long a holder may be silent. Half a duration has one of its checks in it.
+---@param claim tributary.Claim
+---@param wall number
+---@return number
+local function patience(claim, wall)
+  return looks_abandoned(claim, wall) and claim.duration / 2 or claim.duration
+end
+
+---@param watch tributary.Watch
+---@param view tributary.View
+---@param now number
+---@param wall number
+---@return "take"|"ask"|"wait"|"won"|"lost" move
+---@return tributary.Silence? silence for the watch
+function newcomer.next(watch, view, now, wall)
+  local claim = view.header and view.header.lease
+  if not claim then
+    return "take"
+  elseif claim.holder == watch.id then
+    return "won"
+  end
+  local question, is_asked = claim[watch.asks], claim.holder == watch.holder
+  local is_news = watch.asked_in and view.header.writes > watch.asked_in
+  if is_news and not is_asked then
+    return "lost"
+  elseif
+    watch.asks == "doubt" and (not looks_abandoned(claim, wall) or is_news and not question)
+  then
+    return "lost"
+  elseif not question or not is_asked then
+    return "ask"
+  end
+
+  -- A holder that writes has seen the question, and is finishing its transactions.
+  local silence, bytes = watch.silence, view.state and view.state.bytes
+  if
+    not silence
+    or silence.question ~= question
+    or silence.stamp ~= claim.stamp
+    or silence.bytes ~= bytes
+  then
+    silence = { since = now, question = question, stamp = claim.stamp, bytes = bytes }
+  end
+  return now - silence.since >= patience(claim, wall) and "take" or "wait", silence
+end
+
+---@param silence tributary.Silence
+---@param claim tributary.Claim
+---@param now number
+---@param wall number
+---@return number seconds until it reads again
+function newcomer.pause(silence, claim, now, wall)
+  local left = silence.since + patience(claim, wall) - now
+  return math.max(math.min(claim.duration / 30, 0.5, left), 0.001)
+end
+
+return newcomer

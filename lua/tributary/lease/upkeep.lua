@@ -1,0 +1,92 @@
+-- The background work of one lease: a timer on the driver that acquired it, and a round each time
+-- that is due. Nothing runs in the background of a plain script.
+local bind = require("tributary.support.bind")
+local Call = require("tributary.driver.call")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local holders = require("tributary.lease.holder")
+local leaving = require("tributary.lease.leaving")
+
+local now = core.now
+
+---@class tributary.Upkeep: tributary.Timer
+---@field private holder tributary.Holder
+---@field private driver tributary.Driver?
+---@field private is_in_round boolean?
+local Upkeep = {}
+Upkeep.__index = Upkeep
+
+local SHORTEST_TIMEOUT = 3
+local SECONDS_BETWEEN_WARNINGS = 60
+
+---@param holder tributary.Holder
+---@param driver tributary.Driver?
+---@return tributary.Upkeep
+function Upkeep.new(holder, driver)
+  local self = setmetatable({ holder = holder, due = 0 }, Upkeep)
+  self.driver = driver and driver.schedule and not driver.is_brief and driver or nil
+  self.run = bind(Upkeep.round, self)
+  return self
+end
+
+---@return boolean
+function Upkeep:is_running()
+  return self.driver ~= nil and not self.driver.closed
+end
+
+---Brings the next round forward to that time.
+---@param due number? nil if there is to be none
+function Upkeep:hasten(due)
+  if
+    self.driver
+    and not (due and (self.is_in_round or self.slot and self.due <= math.max(due, now())))
+  then
+    self.driver:schedule(self, due and math.max(due, now()))
+  end
+end
+
+---@param holder tributary.Holder
+local function warn_if_late(holder)
+  local owner, lateness = holder.owner, now() - holder.check_at
+  local is_late = not holder.retry_at and lateness > holder.duration - holders.period(holder)
+  if is_late and now() >= owner.quiet_until then
+    owner.quiet_until = now() + SECONDS_BETWEEN_WARNINGS
+    local text =
+      "leases are checked %.1f s late: give `step` more time, or the leases a longer duration"
+    owner.state_type.logger:warn(text:format(lateness))
+  end
+end
+
+---@param holder tributary.Holder
+---@param call tributary.Call
+local function tend(holder, call)
+  local was_failing, was_reported = holder.retry_at, holder.is_reported
+  warn_if_late(holder)
+  local returned, failure = pcall(holder.drive, holder, call, "due", holders.period(holder))
+  if not returned then
+    failure = failures.adopt("invalid_operation", failure)
+    holder:tell({ name = "failed", failure = failure, sent_at = call.started })
+  end
+  local is_news = holder.retry_at and not was_failing or holder.is_reported and not was_reported
+  if failure and is_news and holder.phase ~= "ended" and not call:is_cancelled() then
+    holder.game:log("warn", "its upkeep failed, and will be tried again: " .. failure.message)
+  end
+end
+
+---@package
+function Upkeep:round()
+  local holder, driver = self.holder, self.driver --[[@as tributary.Driver]]
+  local call = Call.begin({ timeout = math.max(holder.duration, SHORTEST_TIMEOUT), upkeep = true })
+  if driver.is_exiting and driver.is_exiting() then
+    leaving.release_finally(holder, call)
+  elseif not driver.closed and holder.phase ~= "ended" then
+    self.is_in_round = true
+    driver:schedule(self, call.deadline + 1) -- in case the host kills this round
+    pcall(tend, holder, call)
+    self.is_in_round = false
+    driver:schedule(self, nil)
+    self:hasten(holders.due_at(holder))
+  end
+end
+
+return Upkeep

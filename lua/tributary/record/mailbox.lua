@@ -1,0 +1,109 @@
+-- Sending messages, which wait in the header of their recipient's record.
+local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
+local failures = require("tributary.support.failure")
+local room = require("tributary.record.room")
+local tables = require("tributary.support.tables")
+
+local mailbox = { MOST_MESSAGES = 1000 }
+
+local MAX_MESSAGE_BYTES, MAX_MAILBOX_BYTES = 16 * 1024, 256 * 1024
+-- Messages leave this much of the record for the state and its ids to grow into.
+local ROOM_FOR_A_SAVE = 32 * 1024
+local FLOOD, GAP_EVERY, URGENT_GAP_EVERY, LONGEST_GAP = 8, 32, 8, 0.25
+
+---@param value any
+---@param operation_id string?
+---@return tributary.Message? message, tributary.Failure? failure
+function mailbox.message(value, operation_id)
+  local body, _, failure = core.encode_limited(value, MAX_MESSAGE_BYTES)
+  if failure and failure.code ~= "too_large" then
+    return nil,
+      failures.new(failure.code, "the message does not encode: " .. failures.text(failure))
+  elseif not body or #body > MAX_MESSAGE_BYTES then
+    return nil,
+      failures.new("too_large", "a message is at most 16 KiB of JSON", { reason = "message" })
+  end
+  return { id = core.random_id(), body = body, operation_id = operation_id }
+end
+
+---A holder's write is refused if a message lands between its read and that write, so a steady stream
+---could keep it from ever saving. All senders therefore pause before the same writes of the record.
+---@param call tributary.Call
+---@param header tributary.Header
+local function leave_gap(call, header)
+  local claim = header.lease
+  local is_flooded = claim and #(header.mail or {}) >= FLOOD and call:find_driver()
+  if
+    claim
+    and is_flooded
+    and header.writes % (claim.request and URGENT_GAP_EVERY or GAP_EVERY) == 0
+  then
+    call:sleep(math.min(claim.duration / 8, LONGEST_GAP, call:remaining() / 2))
+  end
+end
+
+---@param entity tributary.Entity
+---@param view tributary.View
+---@param messages tributary.Message[]
+---@param unknown tributary.Failure? of an earlier write with these messages
+---@return tributary.Message[] mail with those that are new, and fit
+---@return table<tributary.Message, tributary.Failure> refusals
+local function admit(entity, view, messages, unknown)
+  local header, refusals = view.header or {}, {}
+  local mail, operations, ids, bytes =
+    tables.merge(header.mail), tables.set_of(header.received or {}), {}, 0
+  local function count(message)
+    ids[message.id], bytes = true, bytes + #message.body
+    operations[message.operation_id or message] = true
+  end
+  for _, message in ipairs(mail) do
+    count(message)
+  end
+
+  local spare = room.spare(entity, view) - ROOM_FOR_A_SAVE
+  for _, message in ipairs(messages) do
+    local is_new = not ids[message.id] and not operations[message.operation_id or message]
+    local size = #assert(core.json.encode(message)) + 1
+    if is_new and unknown and not message.pending then
+      refusals[message] = unknown -- it may have been delivered, and its id forgotten
+    elseif
+      is_new
+      and (
+        #mail >= mailbox.MOST_MESSAGES
+        or bytes + #message.body > MAX_MAILBOX_BYTES
+        or size > spare
+      )
+    then
+      local text =
+        "the mailbox of %s is full: it holds 1,000 messages, 256 KiB, or what its state leaves of 1.5 MB"
+      refusals[message] =
+        failures.new("too_large", text:format(entity:name()), { reason = "mailbox" })
+    elseif is_new then
+      mail[#mail + 1], spare = message, spare - size
+      count(message)
+    end
+  end
+  return mail, refusals
+end
+
+---Adds the messages in one write.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param messages tributary.Message[]
+---@return { view: tributary.View, refusals: table<tributary.Message, tributary.Failure> }? posted
+---@return tributary.Failure? failure that all of them share
+function mailbox.post(call, entity, messages)
+  local refusals
+  local view, failure = entity:change(call, function(found, unknown)
+    local mail
+    mail, refusals = admit(entity, found, messages, unknown)
+    if #mail > #(found.header and found.header.mail or {}) then
+      leave_gap(call, found.header or {})
+      return Entity.revise(found, { mail = mail })
+    end
+  end)
+  return view and { view = view, refusals = refusals }, failure
+end
+
+return mailbox

@@ -1,0 +1,122 @@
+-- Each switches off one safeguard of the loaded library, to show that the simulation notices.
+local safeguards = {}
+
+-- `replacement` gets the original function, and then its arguments.
+local function replace(module_name, field, replacement)
+  local module = require("tributary." .. module_name)
+  local original = assert(module[field], module_name .. " has no " .. field)
+  module[field] = function(...)
+    return replacement(original, ...)
+  end
+end
+
+-- A transaction is rolled back without a write that keeps it from committing.
+function safeguards.fence()
+  replace("record.recovery", "decide", function(decide, call, entity, pending, may_fence)
+    local committed, failure = decide(call, entity, pending, false)
+    if committed == nil and may_fence and not failure then
+      return false
+    end
+    return committed, failure
+  end)
+end
+
+-- That write leaves the epoch as it is.
+function safeguards.epoch()
+  replace("record.header", "with", function(with, header, changes)
+    return with(header, changes.epoch and changes.lease == nil and {} or changes)
+  end)
+end
+
+-- A save leaves out the ids of what it stores.
+function safeguards.ids()
+  replace("lease.drafts", "saved", function(saved, base, ...)
+    local draft = saved(base, ...)
+    draft.header.operations = base.header.operations
+    return draft
+  end)
+end
+
+function safeguards.write_ids()
+  replace("record.header", "fate", function()
+    return "refused"
+  end)
+end
+
+-- A lease stands after a refused gift, though a later transaction has its state without that gift.
+function safeguards.refusal()
+  replace("lease.transaction_actions", "part_with_caller", function(part, transaction)
+    transaction:tell("heard")
+    return part(transaction)
+  end)
+end
+
+-- A state is saved before the sender of a refused gift has put that back.
+function safeguards.caller()
+  replace("lease.transaction_actions", "advance", function(advance, transaction, call)
+    transaction:tell("heard")
+    return require("tributary.lease.transaction").is_decided(transaction.phase) and nil
+      or advance(transaction, call)
+  end)
+end
+
+function safeguards.autosave()
+  replace("lease.holder", "new", function(new, ...)
+    local holder = new(...)
+    holder.save_at = math.huge
+    return holder
+  end)
+end
+
+-- The game is not told of a loss.
+function safeguards.telling()
+  replace("lease.endings", "loss", function() end)
+end
+
+-- A holder ignores newcomers.
+function safeguards.handover()
+  replace("lease.holder", "next", function(next_step, ...)
+    local action, changes = next_step(...)
+    if changes and changes.phase == "handing_over" then
+      changes.phase, changes.ending, action = nil, nil, nil
+    end
+    return action, changes
+  end)
+  replace("lease.holder", "owes_write", function(owes_write, holder, now)
+    return not holder.view.header.lease.request and owes_write(holder, now)
+  end)
+end
+
+-- Upkeep waits behind a loop's other calls.
+function safeguards.lanes()
+  replace("driver.lanes", "new", function(new, ...)
+    local lanes = new(...)
+    lanes.upkeep.unsent = lanes.calls.unsent
+    return lanes
+  end)
+end
+
+-- Nothing starts a job whose timer was dropped.
+function safeguards.watchdog()
+  replace("driver.watchdog", "tick", function() end)
+end
+
+-- A record that went back in time is taken for a stale read, for ever.
+function safeguards.rewinding()
+  replace("lease.holder", "next", function(next_step, ...)
+    local action, changes = next_step(...)
+    if not (changes and changes.is_rewound) then
+      return action, changes
+    end
+  end)
+end
+
+-- A lease that is handed over ends without a word to the game.
+function safeguards.ending()
+  replace("lease.game", "notify", function(notify, game, name, arguments)
+    local reason, failure = arguments()
+    return (reason ~= "handed_over" or failure) and notify(game, name, arguments)
+  end)
+end
+
+return safeguards
