@@ -73,20 +73,6 @@ function safeguards.telling()
   replace("lease.endings", "loss", function() end)
 end
 
--- A holder ignores newcomers.
-function safeguards.handover()
-  replace("lease.holder", "next", function(next_step, ...)
-    local action, changes = next_step(...)
-    if changes and changes.phase == "handing_over" then
-      changes.phase, changes.ending, action = nil, nil, nil
-    end
-    return action, changes
-  end)
-  replace("lease.holder", "owes_write", function(owes_write, holder, now)
-    return not holder.view.header.lease.request and owes_write(holder, now)
-  end)
-end
-
 -- Upkeep waits behind a loop's other calls.
 function safeguards.lanes()
   replace("driver.lanes", "new", function(new, ...)

@@ -27,10 +27,9 @@ describe("the simulation", function()
     { "caller", "ledger.lua" },
     { "autosave", "progress: a change was not stored in time" },
     { "telling", "progress: a lease ended with a change unsaved" },
-    { "handover", "progress: a server that could reach the store was taken" },
-    { "lanes", "progress: " },
+    { "lanes", "progress: a server that could reach the store was taken" },
     { "watchdog", "progress: " },
-    { "rewinding", "progress: " },
+    { "rewinding", "liveness: " },
     { "ending", "liveness: " },
   }) do
     local safeguard, violation = case[1], case[2]

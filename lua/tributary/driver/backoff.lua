@@ -32,7 +32,7 @@ end
 ---For `for attempt in backoff:attempts(call)`: one attempt at once, and then one after each pause
 ---until the call is over.
 ---@param call tributary.Call
----@return fun(call: tributary.Call, done: integer): integer?, tributary.Call, integer
+---@return function iterator, tributary.Call call, integer done
 function Backoff:attempts(call)
   return self.advance, call, 0
 end

@@ -56,10 +56,9 @@ end
 ---@param view tributary.View
 ---@return tributary.View? view, tributary.Failure? failure
 local function wait(call, bid, view)
-  local claim, silence, started =
-    view.header.lease, --[[@as tributary.Claim]]
-    bid.silence, --[[@as tributary.Silence]]
-    now()
+  local claim = view.header.lease --[[@as tributary.Claim]]
+  local silence = bid.silence --[[@as tributary.Silence]]
+  local started = now()
   call:sleep(math.min(newcomer.pause(silence, claim, started, os.time()), call:remaining()))
   if call:is_over() then
     return nil, call:ending("while it waited for the holder of " .. bid.entity:name())

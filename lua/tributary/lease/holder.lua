@@ -202,9 +202,8 @@ end
 ---lost its newcomer.
 ---@type tributary.HolderRule
 local function adopt(holder, event)
-  local view, long =
-    event.view, --[[@as tributary.View]]
-    LAPSED_DURATIONS * holder.duration
+  local view = event.view --[[@as tributary.View]]
+  local long = LAPSED_DURATIONS * holder.duration
   local claim = view.header.lease --[[@as tributary.Claim]]
   local has_lapsed = claim.request
     and event.sent_at - holder.heard_at > long
@@ -275,7 +274,7 @@ end
 ---A call that ran out of time while its writes were landing has only been busy.
 ---@type tributary.HolderRule
 local function note_failure(holder, event, now)
-  local since = math.max(holder.failing_since or event.sent_at, holder.stamped_at)
+  local since = math.max(holder.failing_since or event.sent_at or now, holder.stamped_at)
   local pause = math.min(holders.period(holder), holder.autosave, LONGEST_RETRY_SECONDS)
   local is_waiting = holder.retry_at and holder.retry_at > event.sent_at
   return now - since >= holder.duration and "report" or nil,

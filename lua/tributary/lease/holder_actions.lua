@@ -74,7 +74,8 @@ end
 
 ---Drops what it knows about entries and messages that its record no longer has.
 function Holder:forget_settled()
-  local header, present = self.view.header, { [entries.pending_id(self.view) or false] = true }
+  local header = self.view.header --[[@as tributary.Header]]
+  local present = { [entries.pending_id(self.view) or false] = true }
   for _, mark in ipairs(header.marks or {}) do
     present[mark.id] = true
   end
@@ -334,10 +335,10 @@ function Holder:drive(call, name, seconds)
   while action do
     local event
     event, failure = ACTIONS[action](self, call, seconds or math.huge)
-    if event == "unstorable" then
-      unstorable, failure = failure, nil
-      self.cause = self.phase ~= "holding" and failures.new("argument", failures.text(unstorable))
+    if event == "unstorable" and failure then
+      self.cause = self.phase ~= "holding" and failures.new("argument", failures.text(failure))
         or nil
+      unstorable, failure = failure, nil
     end
     action = event and self:tell({ name = event })
   end

@@ -65,51 +65,53 @@ function Transaction.new(holders, captures, gift, caller)
 end
 
 -- What is done on the way from one phase to the next. None of it does I/O.
----@type table<string, fun(self: tributary.Transaction, cause: tributary.Failure?, from: string)>
+---@type table<string, fun(transaction: tributary.Transaction, cause: tributary.Failure?, from: string)>
 local ACTIONS = {}
 
-function ACTIONS.begin_attempt(self)
-  local first = self.holders[1]
+function ACTIONS.begin_attempt(transaction)
+  local first = transaction.holders[1]
   local entry =
     { id = core.random_id(), first = first.entity:name(), epoch = first.view.header.epoch }
-  local message = self.gift
-    and tables.merge(self.gift.message, { id = core.random_id(), pending = entry })
-  self.attempt = { entry = entry, message = message }
+  local message = transaction.gift
+    and tables.merge(transaction.gift.message, { id = core.random_id(), pending = entry })
+  transaction.attempt = { entry = entry, message = message }
 end
 
----@param self tributary.Transaction
-local function leave_queues(self)
-  for _, holder in ipairs(self.holders) do
-    holder:dequeue(self)
+---@param transaction tributary.Transaction
+local function leave_queues(transaction)
+  for _, holder in ipairs(transaction.holders) do
+    holder:dequeue(transaction)
   end
-  self.decided:set()
+  transaction.decided:set()
 end
 
 ACTIONS.keep_leases = leave_queues
 
-function ACTIONS.note_commit(self)
-  leave_queues(self)
-  for position, holder in ipairs(self.holders) do
-    holder:note_stored(self.captures[holder])
-    holder:note_commit(self.attempt.entry.id, position == 1 and self or nil)
+function ACTIONS.note_commit(transaction)
+  leave_queues(transaction)
+  for position, holder in ipairs(transaction.holders) do
+    holder:note_stored(transaction.captures[holder])
+    holder:note_commit(transaction.attempt.entry.id, position == 1 and transaction or nil)
   end
 end
 
-function ACTIONS.free_mark(self)
-  self.holders[1]:note_commit(self.attempt.entry.id, true)
+function ACTIONS.free_mark(transaction)
+  transaction.holders[1]:note_commit(transaction.attempt.entry.id, true)
 end
 
 -- Each state in memory has its half of the change, so none may ever be saved.
-function ACTIONS.end_leases(self, cause, from)
+function ACTIONS.end_leases(transaction, cause, from)
   ---@cast cause -nil
-  self.failure = from == "committing" and self.holders[1]:is_in_doubt() and failures.unknown(cause)
+  transaction.failure = from == "committing"
+      and transaction.holders[1]:is_in_doubt()
+      and failures.unknown(cause)
     or failures.new(
       cause.code,
       "nothing was saved, and the leases have ended: " .. failures.text(cause),
       { reason = cause.reason == "mailbox" and "mailbox" or "aborted" }
     )
-  leave_queues(self)
-  Holder.abort_all(self.holders, self.failure)
+  leave_queues(transaction)
+  Holder.abort_all(transaction.holders, transaction.failure)
 end
 
 ---@param event string
@@ -136,51 +138,51 @@ function Transaction:find_loss()
 end
 
 -- The work of each phase. It gives the event that came of it, if any did.
----@type table<string, fun(self: tributary.Transaction, call: tributary.Call, is_current: fun(): boolean): string?, tributary.Failure?>
+---@type table<string, fun(transaction: tributary.Transaction, call: tributary.Call, is_current: fun(): boolean): string?, tributary.Failure?>
 local STEPS = {}
 
-function STEPS.queued(self)
-  local loss = self:find_loss()
+function STEPS.queued(transaction)
+  local loss = transaction:find_loss()
   return not loss and "turn" or nil, loss
 end
 
-function STEPS.preparing(self, call, is_current)
-  local attempt, failure = self.attempt, self:find_loss()
+function STEPS.preparing(transaction, call, is_current)
+  local attempt, failure = transaction.attempt, transaction:find_loss()
   if not failure and attempt.message and not attempt.posted then
     local posted
-    posted, failure = mailbox.post(call, self.gift.recipient, { attempt.message })
+    posted, failure = mailbox.post(call, transaction.gift.recipient, { attempt.message })
     failure = failure or posted and posted.refusals[attempt.message]
     attempt.posted = not failure and posted and posted.view or nil
   end
-  all.each(failure and 0 or #self.holders - 1, nil, function(number)
-    local holder = self.holders[number + 1]
+  all.each(failure and 0 or #transaction.holders - 1, nil, function(number)
+    local holder = transaction.holders[number + 1]
     local unwritten = writes.write(holder, call, function(base)
       local is_needed = is_current() and entries.pending_id(base) ~= attempt.entry.id
-      return is_needed and drafts.prepared(base, self.captures[holder], attempt.entry) or nil
+      return is_needed and drafts.prepared(base, transaction.captures[holder], attempt.entry) or nil
     end)
     failure = failure or unwritten
   end)
-  if failure and failure.reason == "mailbox" and self.caller then
+  if failure and failure.reason == "mailbox" and transaction.caller then
     return "mailbox_full", failure
   end
   return not failure and "prepared" or nil, failure
 end
 
----@param self tributary.Transaction
+---@param transaction tributary.Transaction
 ---@param base tributary.View
 ---@return tributary.Mark[]
-local function marks_with_own(self, base)
+local function marks_with_own(transaction, base)
   local marks, others =
-    tables.merge(base.header.marks), { self.gift and self.gift.recipient:name() }
-  for position = 2, #self.holders do
-    others[#others + 1] = self.holders[position].entity:name()
+    tables.merge(base.header.marks), { transaction.gift and transaction.gift.recipient:name() }
+  for position = 2, #transaction.holders do
+    others[#others + 1] = transaction.holders[position].entity:name()
   end
-  marks[#marks + 1] = others[1] and { id = self.attempt.entry.id, others = others }
+  marks[#marks + 1] = others[1] and { id = transaction.attempt.entry.id, others = others }
   return marks
 end
 
-function STEPS.committing(self, call, is_current)
-  local first, entry = self.holders[1], self.attempt.entry
+function STEPS.committing(transaction, call, is_current)
+  local first, entry = transaction.holders[1], transaction.attempt.entry
   for _, earlier in pairs(first.marks) do
     if earlier ~= true and earlier:is_rolled_forward() then
       earlier:tell("rolled_forward") -- so that this write drops its mark
@@ -192,11 +194,12 @@ function STEPS.committing(self, call, is_current)
     event = entries.is_marked(base, entry.id) and "marked"
       or base.header.epoch ~= entry.epoch and "fenced"
       or nil
-    if event or not is_current() or self:find_loss() then
-      return nil, not event and self:find_loss() or nil
+    if event or not is_current() or transaction:find_loss() then
+      return nil, not event and transaction:find_loss() or nil
     end
-    local draft = drafts.saved(base, self.captures[first], { marks = marks_with_own(self, base) }) --[[@as tributary.HolderDraft]]
-    draft.on_landed = bind(Transaction.tell, self, "marked")
+    local draft =
+      drafts.saved(base, transaction.captures[first], { marks = marks_with_own(transaction, base) }) --[[@as tributary.HolderDraft]]
+    draft.on_landed = bind(Transaction.tell, transaction, "marked")
     return draft
   end)
   if event == "fenced" and first.overtaken then -- it may have committed, and its mark been dropped
@@ -206,12 +209,12 @@ function STEPS.committing(self, call, is_current)
   return event, failure
 end
 
-function STEPS.refused(self, call)
-  local failure = call:within(CALLER_SECONDS):wait(self.decided, "behind a refused message")
+function STEPS.refused(transaction, call)
+  local failure = call:within(CALLER_SECONDS):wait(transaction.decided, "behind a refused message")
   if failure and call:is_over() then
     return nil, failure
   end
-  return "impossible", self.failure
+  return "impossible", transaction.failure
 end
 
 ---@private

@@ -14,7 +14,7 @@ local now = core.now
 ---@field on_landed function?
 ---@field has_landed boolean?
 
----@alias tributary.Drafter fun(base: tributary.View): tributary.HolderDraft?, tributary.Failure? nil to write nothing
+---@alias tributary.Drafter fun(base: tributary.View): tributary.HolderDraft|tributary.View|nil, tributary.Failure? nil to write nothing
 
 local writes = {}
 
@@ -41,9 +41,8 @@ end
 ---@param call tributary.Call
 ---@return tributary.Failure?
 local function send(holder, call)
-  local write, sent_at =
-    holder.unanswered, --[[@as tributary.HolderWrite]]
-    now()
+  local write = holder.unanswered --[[@as tributary.HolderWrite]]
+  local sent_at = now()
   local view, failure = holder.entity:send(call, write)
   if holder.unanswered ~= write then
     return nil -- a caller on another driver has had the answer

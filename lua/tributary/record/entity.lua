@@ -300,7 +300,7 @@ function Entity:change(call, fn, view)
     if failure or not old or not new then
       return not failure and old or nil, failure
     end
-    new, failure = self:write(own, old, new)
+    new, failure = self:write(own, old, new --[[@as tributary.View]])
     if failure and failure.reason == "overtaken" then
       unknown, failure = failure, failures.new("precondition_failed", "the record has moved on")
     end

@@ -121,9 +121,8 @@ end
 function recovery.settle_state(call, entity, view)
   local current, failure = view, nil ---@type tributary.View?, tributary.Failure?
   while current and entries.pending_id(current) do
-    local pending, committed =
-      current.header.pending, --[[@as tributary.Pending]]
-      nil
+    local pending = current.header.pending --[[@as tributary.Pending]]
+    local committed
     committed, failure = recovery.decide(call, entity, pending, true)
     if failure then
       break

@@ -5,6 +5,7 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local load_many = require("tributary.state.many")
 local StateType = require("tributary.record.state_type")
+local tables = require("tributary.support.tables")
 
 ---@class tributary.Snapshot
 ---@field state any
@@ -87,7 +88,7 @@ function Snapshots:load(entity_id, options)
     state, failure = state_type:open(envelope and envelope.key or stream:at(0), view and view.state)
   end
   if type(state) == "table" and view and view.state and view.state.schema > state_type.schema then
-    newer_schemas[state] = { schema = view.state.schema, compatible = view.state.compatible }
+    newer_schemas[state] = tables.merge(view.state, { bytes = "" })
   end
   if failure then
     return failures.pass(failure)

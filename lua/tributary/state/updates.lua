@@ -157,7 +157,7 @@ local function attempt(update)
   local is_new = change and change.draft ~= draft
   if is_new and (round.closed or round.tip ~= draft) then
     return etag_retry.written(nil, failures.new("precondition_failed", "another update came first"))
-  elseif is_new then
+  elseif change and is_new then
     round.tip = change.draft
   end
 

@@ -73,8 +73,8 @@
 ---@field compress fun(plain: string): string?, string?, tributary.Failure?
 ---@field expand fun(packed: string): string?, string?, tributary.Failure?
 ---@field is_one fun(payload: string): boolean
----@field read fun(payload: string): { header: string, state: tributary.Part?, pending: tributary.Part? }?, string?, tributary.Failure?
----@field write fun(header: string, state: tributary.Part?, pending: tributary.Part?): string
+---@field read fun(payload: string): { header: string, state: tributary.Stored?, pending: tributary.Stored? }?, string?, tributary.Failure?
+---@field write fun(header: string, state: tributary.Stored?, pending: tributary.Stored?): string
 
 ---@class tributary.core.Url
 ---@field origin string
