@@ -64,15 +64,68 @@ describe("before_save #drivers", function()
     end)
   )
 
-  it("does not run again when a write is retried", function()
-    local reasons, other = {}, game.server()
-    local lease = game.join(game.server(), "p", { before_save = noting(reasons) })
+  it("runs again when a save is made again, so that the stored state is of one moment", function()
+    local other, bag = game.server(), 1
+    local lease = game.join(game.server(), "p", {
+      before_save = function(held)
+        held.state.bag = bag
+      end,
+    })
     assert(other:send("p", 1))
-    game.gateway:script({ method = "PUT", drop = "before" })
-    assert(lease:save())
-    assert(other:send("p", 2))
+    game.gateway:requests()
+    game.gateway:script({ method = "PUT", delay = 0.2 })
+    fixtures.together(function()
+      assert(lease:save())
+    end, function()
+      game.await_requests("PUT", 1)
+      bag, lease.state.gold = 0, 100
+    end)
+    assert.same({ bag = 0, gold = 100 }, game.stored("p"))
+  end)
+
+  it("is told only once that the lease is ending", function()
+    local reasons = {}
+    local lease = game.join(game.server(), "p", { before_save = noting(reasons) })
+    assert(game.server():send("p", 2))
     assert(lease:release())
-    assert.same({ "save", "release" }, reasons)
+    assert.same({ "release" }, reasons)
+  end)
+
+  it(
+    "lets the game hear of changes that it keeps outside the state",
+    attended(function()
+      local gold, failure = 0, nil
+      local lease = game.join(game.server({ duration = 0.3, autosave = 600 }), "p", {
+        before_save = function(held)
+          held.state.gold = gold
+        end,
+        on_save_failed = function(_, why)
+          failure = why
+        end,
+      })
+      assert(lease:save())
+      game.gateway:chaos(games.OUTAGE)
+      games.eventually(function()
+        return failure
+      end)
+      game.gateway:chaos()
+      assert(lease:save())
+      gold = 5
+      assert(game.server():delete("p"))
+      assert.equal("deleted unsaved", game.ending("p"))
+    end)
+  )
+
+  it("is not blamed for a serializer whose bytes vary", function()
+    local nonce, serializer = 0, {}
+    function serializer.encode(state)
+      nonce = nonce + 1
+      return nonce .. ":" .. tributary.json.encode(state)
+    end
+    function serializer.decode(bytes)
+      return tributary.json.decode(bytes:match(":(.*)"))
+    end
+    assert.is_true(game.join(game.server(nil, { serializer = serializer }), "p"):release())
   end)
 
   for fault, before_save in pairs({

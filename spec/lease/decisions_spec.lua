@@ -1,8 +1,8 @@
 -- The lease's decisions, over hours that take no time.
-local holders = require("tributary.lease.holder")
+local holder_phases = require("tributary.lease.holder_phases")
 local merge = require("tributary.support.tables").merge
 local newcomer = require("tributary.lease.newcomer")
-local transactions = require("tributary.lease.transaction")
+local transaction_phases = require("tributary.lease.transaction_phases")
 
 local WALL = 1800000000
 
@@ -82,13 +82,13 @@ describe("a holder", function()
   local holder
 
   before_each(function()
-    holder = holders.new("old", view(5), { duration = 15, autosave = 30 }, 0, 0.3)
+    holder = holder_phases.new("old", view(5), { duration = 15, autosave = 30 }, 0, 0.3)
   end)
 
   local function tell(name, now, found)
     local before = merge(holder)
     local action, changes =
-      holders.next(holder, { name = name, view = found, sent_at = now, wall = WALL }, now)
+      holder_phases.next(holder, { name = name, view = found, sent_at = now, wall = WALL }, now)
     assert.same(before, holder)
     holder = merge(holder, changes)
     return action
@@ -96,16 +96,16 @@ describe("a holder", function()
 
   it("checks three times a duration for ten hours, and stamps at least every twenty", function()
     local counts, longest = { read = 0, autosave = 0, stamp = 0 }, 0
-    while holders.due_at(holder) <= 36000 do
-      local now = holders.due_at(holder) + 0.01 -- upkeep is always a little late
+    while holder_phases.due_at(holder) <= 36000 do
+      local now = holder_phases.due_at(holder) + 0.01 -- upkeep is always a little late
       local action = tell("due", now)
       while action do
         counts[action] = counts[action] + 1
-        if action ~= "read" and holders.owes_write(holder, now) then
+        if action ~= "read" and holder_phases.owes_write(holder, now) then
           longest = math.max(longest, now - holder.stamped_at)
           tell("landed", now, holder.view)
         end
-        action = tell(action == "read" and "read" or "saved", now)
+        action = tell(action == "read" and "checked" or "saved", now)
       end
     end
     assert.same({ 7200, 1200 }, { counts.read, counts.autosave })
@@ -119,14 +119,14 @@ describe("a holder", function()
       function()
         holder.save_at = math.huge
         tell("seen", silence, view(6, { request = "new", asked_at = WALL - age }))
-        assert.equal(action, tell("read", silence))
+        assert.equal(action, tell("checked", silence))
       end
     )
   end
 
   it("believes that its record is missing only once a write has been refused", function()
     assert.same({}, { tell("seen", 1, {}), tell("seen", 2, {}) })
-    assert.equal("stamp", tell("read", 2))
+    assert.equal("stamp", tell("checked", 2))
     tell("outraced", 2)
     assert.same({ "finish", "deleted" }, { tell("seen", 2, {}), holder.ending })
   end)
@@ -148,7 +148,7 @@ describe("a holder", function()
       "due",
       "poll",
       "save",
-      "read",
+      "checked",
       "settled",
       "delivered",
       "saved",
@@ -164,7 +164,7 @@ describe("a transaction", function()
   local function play(events)
     local phase = "queued"
     for event in events:gmatch("%S+") do
-      phase = transactions.next(phase, event)
+      phase = transaction_phases.next(phase, event)
     end
     return phase
   end

@@ -98,3 +98,28 @@ for shortage, connections in pairs({ ["running timers"] = 4096, connections = 64
     end)
   end)
 end
+
+describe("an nginx worker that quits while its store is down #once", function()
+  it("backs off between its tries, and tells the game of the loss", function()
+    local nginx = Nginx.start({
+      server = [[location / { content_by_lua_block {
+        local tributary, name = require("tributary"), "GAME.WORLD.PLAYER.V1"
+        local types = { { name = name, history = false, leases = { duration = 1 } } }
+        local host = tributary.open("sqlite::memory:", { types = types })
+        local lease = host:states(name):acquire("p", {
+          on_lost = function(_, reason, failure) ngx.log(ngx.ERR, "lost: ", reason, " ", failure.reason) end,
+        })
+        lease.state = { gold = 5 }
+        host.services:get("snapshot_storage_provider").write = function()
+          ngx.log(ngx.ERR, "a try")
+          return tributary.failure("unavailable", "it is down")
+        end
+      } }]],
+    })
+    nginx:get("/")
+    nginx:stop("QUIT")
+    local _, tries = nginx:log():gsub("a try", "")
+    assert.is_true(tries > 1 and tries < 30, tries)
+    assert.matches("lost: released unsaved", nginx:log())
+  end)
+end)

@@ -45,7 +45,7 @@ end
 
 -- A lease stands after a refused gift, though a later transaction has its state without that gift.
 function safeguards.refusal()
-  replace("lease.transaction_actions", "part_with_caller", function(part, transaction)
+  replace("lease.transaction", "part_with_caller", function(part, transaction)
     transaction:tell("heard")
     return part(transaction)
   end)
@@ -53,15 +53,15 @@ end
 
 -- A state is saved before the sender of a refused gift has put that back.
 function safeguards.caller()
-  replace("lease.transaction_actions", "advance", function(advance, transaction, call)
+  replace("lease.transaction", "advance", function(advance, transaction, call)
     transaction:tell("heard")
-    return require("tributary.lease.transaction").is_decided(transaction.phase) and nil
+    return require("tributary.lease.transaction_phases").is_decided(transaction.phase) and nil
       or advance(transaction, call)
   end)
 end
 
 function safeguards.autosave()
-  replace("lease.holder", "new", function(new, ...)
+  replace("lease.holder_phases", "new", function(new, ...)
     local holder = new(...)
     holder.save_at = math.huge
     return holder
@@ -89,7 +89,7 @@ end
 
 -- A record that went back in time is taken for a stale read, for ever.
 function safeguards.rewinding()
-  replace("lease.holder", "next", function(next_step, ...)
+  replace("lease.holder_phases", "next", function(next_step, ...)
     local action, changes = next_step(...)
     if not (changes and changes.is_rewound) then
       return action, changes

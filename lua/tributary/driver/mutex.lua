@@ -1,4 +1,5 @@
--- One caller at a time for each key, in the order of arrival. It has a wait queue's limits.
+-- One caller at a time for each key, in the order of arrival. Like any wait queue, it lets a
+-- caller that cannot wait go straight ahead, so it may keep order but must not be what keeps data safe.
 local WaitQueue = require("tributary.driver.wait_queue")
 
 ---@class tributary.Mutex

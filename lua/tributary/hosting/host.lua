@@ -130,6 +130,7 @@ end
 ---@return true? stopped, string? message, tributary.Failure? failure
 function Host:stop(options)
   local call = Call.begin(options)
+  -- Only for a stop that a callback has spawned: it must not store what that has half done.
   local unready = self._catalog and self._catalog:prepare_to_close(call)
   if unready then
     return failures.pass(unready)

@@ -30,10 +30,13 @@ end
 ---@return boolean
 function endings.has_unsaved(holder)
   local state, unstorable = holder.game:encode()
-  local in_memory = { state = state, operations = holder.operations, consumed = holder.consumed }
-  return unstorable ~= nil
-    or (not state and holder.cause ~= nil and holder.view.state ~= nil)
-    or drafts.differs(drafts.base(holder), in_memory --[[@as tributary.Capture]])
+  local stored = drafts.base(holder).state
+  if unstorable or holder.operations[1] or holder.consumed[1] then
+    return true
+  elseif not state then
+    return stored ~= nil and holder.cause ~= nil
+  end
+  return not stored or not holder.owner.state_type:are_same(holder.entity.key, state, stored)
 end
 
 ---@param holder tributary.Holder one that has ended

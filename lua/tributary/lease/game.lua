@@ -110,11 +110,10 @@ function Game:try(check, fn, ...)
     local value, message, failure = fn(...)
     if value == false then
       return false, message
+    elseif value == nil and message ~= nil then
+      return nil, failures.adopt("invalid_operation", message, failure)
     end
-    failure = value == nil
-        and message ~= nil
-        and failures.adopt("invalid_operation", message, failure)
-      or check()
+    failure = check()
     return not failure or nil, failure
   end, ...)
   if not outcome[1] or not outcome[2] then

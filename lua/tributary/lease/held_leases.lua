@@ -6,8 +6,8 @@ local core = require("tributary.core")
 local current = require("tributary.driver.current")
 local failures = require("tributary.support.failure")
 local Game = require("tributary.lease.game")
-local Holder = require("tributary.lease.holder_actions")
-local holders = require("tributary.lease.holder")
+local Holder = require("tributary.lease.holder")
+local holder_phases = require("tributary.lease.holder_phases")
 local leaving = require("tributary.lease.leaving")
 local Mutex = require("tributary.driver.mutex")
 local new_lease = require("tributary.lease.lease")
@@ -30,6 +30,8 @@ local Upkeep = require("tributary.lease.upkeep")
 ---@field state_type tributary.StateType
 ---@field backups tributary.Backups
 ---@field writing tributary.Mutex by holder
+---@field polling tributary.Mutex the same
+---@field releasing tributary.Mutex the same
 ---@field transacting tributary.Mutex by transaction; and by first holder, for their callers
 ---@field quiet_until number about late checks
 ---@field private terms { duration: number, autosave: number }?
@@ -62,6 +64,8 @@ function HeldLeases.new(state_type, backups)
     state_type = state_type,
     backups = backups,
     writing = Mutex.new(),
+    polling = Mutex.new(),
+    releasing = Mutex.new(),
     transacting = Mutex.new(),
     quiet_until = 0,
     terms = given and tables.merge(DEFAULTS, given ~= true and given or nil) or nil,
@@ -177,7 +181,7 @@ function HeldLeases:hold(call, bid, taken, options)
   local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
   local terms = tables.merge(self.terms, { takes_messages = options.on_message ~= nil })
   self.offset = (self.offset + GOLDEN_RATIO) % 1
-  local holder = holders.new(bid.id, taken.view, terms, core.now(), self.offset)
+  local holder = holder_phases.new(bid.id, taken.view, terms, core.now(), self.offset)
   local lease = new_lease(holder, entity_id, taken.state)
   holder.entity, holder.owner = entity, self
   holder.game = Game.new(lease, tables.merge(options), self.state_type, entity:name())
@@ -235,12 +239,14 @@ function HeldLeases:acquire(entity_id, options)
   local returned, taken, refusal = pcall(Mutex.run, self.acquiring, entity_id, call, function()
     return self:take(call, bid, given)
   end, give_up)
-  refusal = self.is_closed and stopped() or refusal
-  if not returned or refusal then
-    give_up()
-    return tables.finally(nil, returned, not returned and taken or nil, refusal)
+  if returned and taken and not refusal and not self.is_closed then
+    return self:hold(call, bid, taken, given)
   end
-  return self:hold(call, bid, taken --[[@as table]], given)
+  give_up()
+  if not returned then
+    error(taken, 0)
+  end
+  return nil, self.is_closed and stopped() or refusal
 end
 
 ---@param entity_id string

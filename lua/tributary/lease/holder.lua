@@ -1,350 +1,387 @@
--- A holder's whole life, as the table PHASES at the end. `next` is told what happened, and answers
--- what to do and what to change. It does no I/O and reads no clock: holder_actions.lua does those.
+-- Performs what holder_phases.lua answers, and alone changes a holder. Any caller may drive one, and may give
+-- up or be killed at any yield: whoever comes next goes on from there.
+local bind = require("tributary.support.bind")
+local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
+local endings = require("tributary.lease.endings")
 local entries = require("tributary.record.entries")
-local standing = require("tributary.lease.standing")
+local failures = require("tributary.support.failure")
+local holder_phases = require("tributary.lease.holder_phases")
+local recovery = require("tributary.record.recovery")
+local room = require("tributary.record.room")
+local saving = require("tributary.lease.saving")
+local settle_entries = require("tributary.lease.settling")
 local tables = require("tributary.support.tables")
+local writes = require("tributary.lease.writes")
 
----@alias tributary.Ending "released"|"handed_over"|"taken"|"deleted"|"aborted"
+local now = core.now
 
 ---@class tributary.Holder
----@field id string
----@field phase "holding"|"handing_over"|"releasing"|"ended"
----@field ending tributary.Ending? once it is not holding
----@field duration number
----@field autosave number
----@field takes_messages boolean
----
----@field view tributary.View the latest that it knows of the record
----@field unanswered tributary.HolderWrite|false|nil the write that is under way, or got no verdict
----@field overtaken tributary.View[]|false|nil writes that may have landed, which the record no longer tells
----@field is_outdated boolean? a write on `view` has been refused
----@field suspect_since number|false|nil reads have shown the record missing, or older than `view`
----@field lapsed string|false|nil a request whose newcomer has given up
----@field is_rewound boolean? it ended because the store lost a write
----
----@field heard_at number when the last request that the store answered was sent
----@field stamped_at number
----@field check_at number
----@field save_at number
----@field retry_at number|false|nil
----@field failing_since number|false|nil
----@field has_news boolean? this process has written to its record
----@field must_settle boolean?
----@field awaited_until number|false|nil by a caller of `release`, who will hear how it ends
----
----@field operations string[] applied to the state, and not yet stored
----@field consumed string[] the same for messages
----@field offered table<string, "taken"|"put_off"> messages, for as long as they are in the record
----@field queue tributary.Transaction[] not yet committed
----@field verdicts table<string, boolean> whether the transactions of its pending entries committed
----@field marks table<string, tributary.Transaction|true> true once the others are rolled forward
+---@field entity tributary.Entity
+---@field game tributary.Game
+---@field owner tributary.HeldLeases
+---@field upkeep tributary.Upkeep
+---@field captures integer how many there have been
+---@field stored_capture integer the number of the latest that is stored
+---@field pending_since table<string, number> when it first saw each undecided message
+---@field is_announced boolean? `before_save` has been told that it is leaving
+---@field is_reported boolean? `on_save_failed` has been called since the last save
+---@field is_awaited boolean? by a caller of `release`, who will hear of a loss
+---@field has_warned boolean? of an unreadable record
+---@field cause tributary.Failure? why it could not store its last state
+---@field loss tributary.Failure? once it has ended, if changes were lost
+local Holder = {}
+Holder.__index = Holder
 
----@class tributary.HolderEvent
----@field name string
----@field view tributary.View? that was read or written
----@field sent_at number? of that request, or of the call that failed
----@field wall number?
----@field deadline number? of a caller
----@field write tributary.HolderWrite?
----@field failure tributary.Failure?
+local TIDYING_SECONDS = 2
+local LARGE_STATE_BYTES = 512 * 1024
+local REASONS = { handed_over = "handover" }
 
-local holders = {}
-
-local CHECKS_PER_DURATION = 3
-local STAMP_DURATIONS, LAPSED_DURATIONS = 19, 2
--- How long a replica may lag, before an older record counts as one that went back in time.
-local LAG_DURATIONS, LONGEST_LAG_SECONDS = 1 / 6, 2
-local LONGEST_RETRY_SECONDS = 1
-
----@param id string
----@param view tributary.View
----@param terms { duration: number, autosave: number, takes_messages: boolean }
----@param now number
----@param offset number from 0 to 1, which spreads the leases of a process over each period
+---@param fields tributary.Holder from `holder_phases.new`, with its entity, game, owner and upkeep
 ---@return tributary.Holder
-function holders.new(id, view, terms, now, offset)
-  return tables.merge(terms, {
-    id = id,
-    phase = "holding",
-    view = view,
-    heard_at = now,
-    stamped_at = now,
-    check_at = now + terms.duration / CHECKS_PER_DURATION * (1 - offset),
-    save_at = now + terms.autosave * (1 - offset),
-    must_settle = view.header.marks ~= nil or entries.pending_messages(view)[1] ~= nil,
-    operations = {},
-    consumed = {},
-    offered = {},
-    queue = {},
-    verdicts = {},
-    marks = {},
-  })
+function Holder.new(fields)
+  fields.captures, fields.stored_capture, fields.pending_since = 0, 0, {}
+  return setmetatable(fields, Holder)
 end
 
----@param holder tributary.Holder
----@return number seconds between two reads of the record
-function holders.period(holder)
-  return holder.duration / CHECKS_PER_DURATION
+---@return tributary.Capture? capture, tributary.Failure? failure
+function Holder:capture()
+  local state, failure = self.game:encode()
+  if not state and not failure and drafts.base(self).state then
+    failure = failures.new("argument", "lease.state is nil: to remove an entity, delete it")
+  end
+  self.captures = self.captures + 1
+  return not failure and {
+    number = self.captures,
+    state = state,
+    operations = tables.merge(self.operations),
+    consumed = tables.merge(self.consumed),
+    keep = self.owner.state_type.operation_ids,
+  } or nil,
+    failure
 end
 
----@param holder tributary.Holder
----@return tributary.Message? message the next to deliver
-function holders.next_message(holder)
-  for _, message in ipairs(holder.takes_messages and holder.view.header.mail or {}) do
-    if
-      not holder.offered[message.id]
-      and (not message.pending or holder.verdicts[message.pending.id])
-    then
-      return message
+---Whether a write may have landed that it has not heard of.
+---@return boolean
+function Holder:may_have_written()
+  return (self.overtaken or self.open_write and self.open_write.unanswered > 0) and true or false
+end
+
+---@param capture tributary.Capture
+function Holder:note_stored(capture)
+  self.stored_capture, self.is_reported = math.max(self.stored_capture, capture.number), false
+  self.operations = tables.without(self.operations, capture.operations)
+  self.consumed = tables.without(self.consumed, capture.consumed)
+end
+
+---Drops what it knows about entries and messages that its record no longer has.
+function Holder:forget_settled()
+  local header = self.view.header --[[@as tributary.Header]]
+  local present = { [entries.pending_id(self.view) or false] = true }
+  for _, mark in ipairs(header.marks or {}) do
+    present[mark.id] = true
+  end
+  for _, message in ipairs(header.mail or {}) do
+    present[message.id], present[message.pending and message.pending.id or false] = true, true
+  end
+  for _, known in ipairs({ self.verdicts, self.marks, self.offered, self.pending_since }) do
+    for id in pairs(known) do
+      if not present[id] then
+        known[id] = nil
+      end
     end
   end
 end
 
----Whether the record needs a write even if the state does not. Only a write can prove a read stale.
----@param holder tributary.Holder
----@param now number
----@return boolean
-function holders.owes_write(holder, now)
-  local claim = holder.view.header.lease --[[@as tributary.Claim]]
-  return (holder.suspect_since or holder.is_outdated or claim.doubt or claim.request) and true
-    or now - holder.stamped_at >= STAMP_DURATIONS * holder.duration
-    or drafts.base(holder) ~= holder.view
+---Lets a user's function change the state, unless the result could not be stored.
+---@param list "operations"|"consumed" where its id goes
+---@param id string
+---@param fn function
+---@param ... any
+---@return boolean? applied, any refusal as from `Game:try`
+function Holder:apply(list, id, fn, ...)
+  local applied, refusal = self.game:try(function()
+    local capture, failure = self:capture()
+    if capture and capture.state and #capture.state.bytes > LARGE_STATE_BYTES then
+      table.insert(capture[list], id)
+      return room.check(self.entity, self.view, drafts.saved(drafts.base(self), capture))
+    end
+    return failure
+  end, fn, ...)
+  if applied then
+    table.insert(self[list], id)
+  end
+  return applied, refusal
 end
 
----@param holder tributary.Holder
----@return number? due when its next round is; nil once it has ended
-function holders.due_at(holder)
-  if holder.phase == "ended" or holder.retry_at then
-    return holder.phase ~= "ended" and holder.retry_at or nil
-  elseif
-    holder.phase ~= "holding"
-    or holder.has_news
-    or holder.must_settle
-    or holders.next_message(holder)
+---Tells the game once that it is leaving, so that the state stops changing.
+function Holder:announce()
+  if not self.is_announced and not self.game.busy_in then
+    self.is_announced = true
+    self.game:before_save(REASONS[self.ending] or "release")
+  end
+end
+
+---@param holder tributary.Holder one that has ended
+---@return tributary.Ending, tributary.Failure?
+local function review_loss(holder)
+  if not holder.loss then
+    holder.loss = endings.loss(holder)
+    if holder.loss then
+      holder.owner.state_type.logger:error(holder.loss.message)
+    end
+  end
+  return holder.ending, holder.loss
+end
+
+-- The actions that need no I/O, which `tell` performs itself.
+---@type table<string, fun(holder: tributary.Holder, event: tributary.HolderEvent)>
+local AT_ONCE = {}
+
+AT_ONCE.announce = Holder.announce
+
+function AT_ONCE.report(holder, event)
+  -- A game with `before_save` may have changes that its state does not show yet.
+  if
+    not holder.is_reported
+    and holder.upkeep:is_running()
+    and (holder.game.callbacks.before_save or endings.has_unsaved(holder))
   then
-    return 0
-  end
-  return math.min(holder.check_at, holder.save_at)
-end
-
----The next time in a period's own rhythm, so that leases which were spread stay so.
----@param due number
----@param period number
----@param now number
----@return number
-local function advance(due, period, now)
-  return now < due and due or due + period * (math.floor((now - due) / period) + 1)
-end
-
----@alias tributary.HolderRule fun(holder: tributary.Holder, event: tributary.HolderEvent, now: number): string?, table?
-
----@param action string?
----@param changes table?
----@return tributary.HolderRule
-local function always(action, changes)
-  return function()
-    return action, changes
+    holder.is_reported = true
+    holder.game:notify("on_save_failed", bind(tables.unpack, { event.failure }))
   end
 end
 
--- A round of upkeep reads, settles, delivers and writes. Each step is left out if it has no work.
-
----@type tributary.HolderRule
-local function stamp_if_owed(holder, _, now)
-  return holders.owes_write(holder, now) and "stamp" or nil
-end
-
----@type tributary.HolderRule
-local function write_step(holder, event, now)
-  local has_unsaved = holder.operations[1] or holder.consumed[1] or holder.queue[1]
-  if now >= holder.save_at or has_unsaved or holder.retry_at then
-    return "autosave", { save_at = advance(holder.save_at, holder.autosave, now) }
-  end
-  return stamp_if_owed(holder, event, now)
-end
-
----@type tributary.HolderRule
-local function deliver_step(holder, event, now)
-  if holders.next_message(holder) and not holder.suspect_since then
-    return "deliver"
-  end
-  return write_step(holder, event, now)
-end
-
----@type tributary.HolderRule
-local function settle_step(holder, event, now)
-  if holder.must_settle then
-    return "settle", { must_settle = false }
-  end
-  return deliver_step(holder, event, now)
-end
-
----@type tributary.HolderRule
-local function read_step(holder, event, now)
-  if now >= holder.check_at or holder.has_news or holder.retry_at then
-    local check_at = advance(holder.check_at, holders.period(holder), now)
-    return "read", { check_at = check_at, has_news = false }
-  end
-  return settle_step(holder, event, now)
-end
-
--- What the store's answers mean.
-
----@param ending tributary.Ending
----@param is_rewound boolean?
----@return string action, table changes
-local function finish(ending, is_rewound)
-  return "finish", { phase = "ended", ending = ending, is_rewound = is_rewound }
-end
-
----A newcomer waits one duration at most, so an old request that is found after a long silence has
----lost its newcomer.
----@type tributary.HolderRule
-local function adopt(holder, event)
-  local view = event.view --[[@as tributary.View]]
-  local long = LAPSED_DURATIONS * holder.duration
-  local claim = view.header.lease --[[@as tributary.Claim]]
-  local has_lapsed = claim.request
-    and event.sent_at - holder.heard_at > long
-    and event.wall - (claim.asked_at or event.wall) > long + 1
-  local changes = {
-    view = view,
-    heard_at = math.max(holder.heard_at, event.sent_at),
-    is_outdated = false,
-    suspect_since = false,
-    must_settle = view.header.marks ~= nil
-      or view.header.mail ~= nil and entries.pending_messages(view)[1] ~= nil,
-  }
-  if has_lapsed then
-    changes.lapsed = claim.request
-  elseif claim.request and claim.request ~= holder.lapsed and holder.phase == "holding" then
-    changes.phase, changes.ending = "handing_over", "handed_over"
-    return "announce", changes
-  end
-  return nil, changes
-end
-
----A read can be stale, so one that shows the record missing or older only raises a suspicion. The
----lease ends if a write is then refused too, and reads go on showing the same.
----@type tributary.HolderRule
-local function review(holder, event, now)
-  local view = event.view --[[@as tributary.View]]
-  local verdict = view == holder.view and "held" or standing.of(holder, view)
-  if verdict == "taken" or verdict == "rewound" then
-    return finish("taken", verdict == "rewound")
-  elseif verdict == "held" and not (holder.is_outdated and view.etag == holder.view.etag) then
-    return adopt(holder, event, now)
-  elseif verdict ~= "held" and not holder.suspect_since then
-    return nil, { suspect_since = now, is_outdated = false }
-  elseif verdict == "missing" and holder.is_outdated then
-    return finish("deleted")
-  elseif
-    verdict == "older"
-    and holder.is_outdated
-    and now - holder.suspect_since
-      >= math.min(LAG_DURATIONS * holder.duration, LONGEST_LAG_SECONDS)
-  then
-    return finish("taken", true)
+function AT_ONCE.finish(holder, event)
+  holder.cause = event.failure or holder.cause
+  holder.upkeep:hasten(nil)
+  holder.owner:forget(holder)
+  holder:announce() -- so that what the game keeps outside the state counts as lost too
+  review_loss(holder)
+  if holder.ending ~= "released" or not holder.is_awaited then
+    holder:report_ending()
   end
 end
 
----@type tributary.HolderRule
-local function note_landing(holder, event, now)
-  local action, changes
-  if event.view.header.lease then
-    action, changes = adopt(holder, event, now)
-  else
-    action, changes = finish(holder.ending)
+---A release is no news to the game, unless it has lost changes.
+function Holder:report_ending()
+  if self.phase == "ended" and (self.ending ~= "released" or self.loss) then
+    self.game:notify("on_lost", bind(review_loss, self)) -- again: the game may play on until then
   end
-  return action,
-    tables.merge(
-      changes,
-      { view = event.view, unanswered = false, stamped_at = now, overtaken = false, lapsed = false }
-    )
 end
 
----@type tributary.HolderRule
-local function note_overtaking(holder, event)
-  local overtaken = tables.merge(holder.overtaken or nil)
-  overtaken[#overtaken + 1] = event.view
-  return nil, { overtaken = overtaken, unanswered = false, is_outdated = true }
+---@param is_awaited boolean
+function Holder:set_awaited(is_awaited)
+  self.is_awaited = is_awaited
 end
-
----A call that ran out of time while its writes were landing has only been busy.
----@type tributary.HolderRule
-local function note_failure(holder, event, now)
-  local since = math.max(holder.failing_since or event.sent_at or now, holder.stamped_at)
-  local pause = math.min(holders.period(holder), holder.autosave, LONGEST_RETRY_SECONDS)
-  local is_waiting = holder.retry_at and holder.retry_at > event.sent_at
-  return now - since >= holder.duration and "report" or nil,
-    { failing_since = since, retry_at = is_waiting and holder.retry_at or now + pause }
-end
-
-local LET_GO = always("let_go")
-
-local UNTIL_ENDED = {
-  seen = review,
-  sending = function(_, event)
-    return nil, { unanswered = event.write }
-  end,
-  landed = note_landing,
-  outraced = always(nil, { unanswered = false, is_outdated = true }),
-  rejected = always(nil, { unanswered = false }),
-  overtaken = note_overtaking,
-  failed = note_failure,
-  succeeded = always(nil, { failing_since = false, retry_at = false }),
-  awaited = function(_, event)
-    return nil, { awaited_until = event.deadline or false }
-  end,
-  abort = always(finish("aborted")),
-  give_up = always(finish("released")),
-}
-
-local LEAVING = tables.merge(UNTIL_ENDED, {
-  release = always("tidy"),
-  tidied = LET_GO,
-  traded = LET_GO,
-  due = LET_GO,
-  poll = LET_GO,
-  save = LET_GO,
-  read = LET_GO,
-  settled = LET_GO,
-  delivered = LET_GO,
-  saved = LET_GO,
-  unstorable = always("let_go_unsaved"),
-})
-
----For each phase, the rule for each event. One that has no rule there changes nothing.
----@type table<string, table<string, tributary.HolderRule>>
-local PHASES = {
-  holding = tables.merge(UNTIL_ENDED, {
-    due = read_step,
-    poll = always("read", { has_news = false }),
-    read = settle_step,
-    settled = deliver_step,
-    delivered = write_step,
-    save = always("save"),
-    unstorable = stamp_if_owed,
-    traded = always("tidy"),
-    tidied = stamp_if_owed,
-    news = always(nil, { has_news = true }),
-    leave = always("announce", { phase = "releasing", ending = "released" }),
-  }),
-  handing_over = LEAVING,
-  releasing = LEAVING,
-  ended = {},
-}
 
 ---@param holder tributary.Holder
 ---@param event tributary.HolderEvent
----@param now number
----@return string? action, table? changes to the holder's fields
-function holders.next(holder, event, now)
-  local rule = PHASES[holder.phase][event.name]
-  if rule then
-    return rule(holder, event, now)
+---@return string? action
+local function advance(holder, event)
+  local action, changes = holder_phases.next(holder, event, now())
+  if changes then
+    for field, value in pairs(changes) do
+      holder[field] = value
+    end
+  end
+  return action
+end
+
+---@param event tributary.HolderEvent
+---@return string? action one that is left for the caller to perform
+function Holder:tell(event)
+  local action = advance(self, event)
+  if AT_ONCE[action] then
+    AT_ONCE[action](self, event)
+    return nil
+  end
+  return action
+end
+
+---All have ended before the first `on_lost` runs, since that could otherwise save one of the others.
+---@param group tributary.Holder[]
+---@param failure tributary.Failure
+function Holder.abort_all(group, failure)
+  local event = { name = "abort", failure = failure }
+  for _, holder in
+    ipairs(tables.filter(group, function(holder)
+      return advance(holder, event)
+    end))
+  do
+    AT_ONCE.finish(holder, event)
   end
 end
 
-return holders
+---Has its upkeep come by when there is work.
+function Holder:wake()
+  self.upkeep:hasten(holder_phases.due_at(self))
+end
+
+---@param holder tributary.Holder
+---@param call tributary.Call
+local function settle(holder, call)
+  local failure = settle_entries(holder, call)
+  if failure and recovery.is_unreadable(failure) and not holder.has_warned then
+    holder.has_warned = true
+    holder.game:log("warn", "a transaction waits for a record that cannot be read: " .. failure.message)
+  end
+end
+
+---@param holder tributary.Holder
+---@param message tributary.Message
+local function offer(holder, message)
+  local game, value, problem = holder.game, core.json.decode(message.body)
+  local returned, taken = true, nil
+  if value ~= nil then
+    returned, taken, problem = pcall(
+      holder.apply,
+      holder,
+      "consumed",
+      message.id,
+      game.callbacks.on_message,
+      game.lease,
+      value
+    )
+  end
+  holder.offered[message.id] = returned and taken and "taken" or "put_off"
+  if value == nil then
+    game:log("error", "a message is passed over, since it is not JSON: " .. tostring(problem))
+  elseif not returned or taken == nil then
+    game:log(
+      "error",
+      "a message waits for the next acquire or poll, since on_message failed: "
+        .. tostring(returned and problem or taken)
+    )
+  end
+end
+
+-- The actions that do I/O. Each gives the event that follows it. `seconds` limits a chore.
+---@type table<string, fun(holder: tributary.Holder, call: tributary.Call, seconds: number): string?, tributary.Failure?>
+local ACTIONS = {}
+
+local function nothing() end
+
+function ACTIONS.read(holder, call)
+  local failure = not holder.open_write and writes.read(holder, call) or nil
+  if not failure and holder.open_write then -- the answer to that write says as much
+    failure = writes.write(holder, call, nothing)
+  end
+  return not failure and "checked" or nil, failure
+end
+
+function ACTIONS.settle(holder, call, seconds)
+  settle(holder, call:within(seconds))
+  return "settled"
+end
+
+function ACTIONS.tidy(holder, call)
+  local failure = saving.drain(holder, call)
+  if not failure and holder.view.header.marks then -- what is left, the next holder does
+    settle(holder, call:within(math.min(call:remaining() / 2, TIDYING_SECONDS)))
+  end
+  return not failure and "tidied" or nil, failure
+end
+
+function ACTIONS.deliver(holder, call, seconds)
+  local stop_at, message = now() + seconds, holder_phases.next_message(holder)
+  while message and holder.phase == "holding" and not holder.game.busy_in do
+    offer(holder, message)
+    call:give_way()
+    message = now() < stop_at and not call:is_over() and holder_phases.next_message(holder) or nil
+  end
+  return "delivered"
+end
+
+function ACTIONS.stamp(holder, call)
+  local failure = writes.write(holder, call, function(base)
+    return holder.phase == "holding"
+        and holder_phases.owes_write(holder, now())
+        and tables.merge(base)
+      or nil
+  end)
+  return not failure and "saved" or nil, failure
+end
+
+function ACTIONS.save(holder, call)
+  return saving.save(holder, call, "save")
+end
+
+function ACTIONS.autosave(holder, call)
+  local event, failure = saving.save(holder, call, "autosave")
+  if event == "unstorable" and holder.phase == "holding" then
+    AT_ONCE.report(holder, { name = event, failure = failure })
+  end
+  return event, failure
+end
+
+ACTIONS.let_go = ACTIONS.save
+
+function ACTIONS.let_go_unsaved(holder, call)
+  return saving.save(holder, call, nil, true)
+end
+
+---Tells the holder of an event, and performs actions until it asks for no more.
+---@param call tributary.Call
+---@param name string the event's
+---@param seconds? number how long settling or delivering may keep it from the rest
+---@return tributary.Failure? failure of the store, or the reason why the state cannot be stored
+function Holder:drive(call, name, seconds)
+  local action, failure, unstorable = self:tell({ name = name }), nil, nil
+  while action do
+    local event
+    event, failure = ACTIONS[action](self, call, seconds or math.huge)
+    if event == "unstorable" and failure then
+      -- Whatever keeps a last state from being stored, its loss has the code `argument`.
+      self.cause = self.phase ~= "holding" and failures.new("argument", failures.text(failure))
+        or nil
+      unstorable, failure = failure, nil
+    end
+    action = event and self:tell({ name = event })
+  end
+  self:tell({
+    name = failure and "failed" or "succeeded",
+    failure = failure,
+    sent_at = call.started,
+  })
+  self:wake()
+  return failure or unstorable
+end
+
+---@param transaction tributary.Transaction
+function Holder:enqueue(transaction)
+  table.insert(self.queue, transaction)
+end
+
+---@param transaction tributary.Transaction
+function Holder:dequeue(transaction)
+  self.queue = tables.without(self.queue, { transaction })
+end
+
+---@param id string a transaction's, which has committed
+---@param mark tributary.Transaction|true that transaction; or true, once its mark may be dropped
+function Holder:note_mark(id, mark)
+  self.marks[id] = mark
+end
+
+---@param id string that of a transaction with a pending entry here
+---@param committed boolean
+function Holder:note_verdict(id, committed)
+  self.verdicts[id] = committed
+end
+
+---@param id string the same
+---@return number seconds since it first asked this
+function Holder:time_pending(id)
+  self.pending_since[id] = self.pending_since[id] or now()
+  return now() - self.pending_since[id]
+end
+
+---Has messages that were refused offered again.
+function Holder:recall_messages()
+  for id, outcome in pairs(self.offered) do
+    self.offered[id] = outcome == "taken" and outcome or nil
+  end
+end
+
+return Holder

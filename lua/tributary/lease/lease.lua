@@ -1,4 +1,5 @@
 -- A held entity as its game sees it.
+local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
@@ -6,6 +7,7 @@ local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
+local holder_phases = require("tributary.lease.holder_phases")
 local leaving = require("tributary.lease.leaving")
 local mailbox = require("tributary.record.mailbox")
 local tables = require("tributary.support.tables")
@@ -38,7 +40,7 @@ local function save(holder, call)
     return nil
   end
   failure = failure or endings.refusal(holder)
-  return holder:is_in_doubt() and failures.unknown(failure) or failure
+  return holder:may_have_written() and failures.unknown(failure) or failure
 end
 
 ---False once the lease is ending, and while the store has been silent for a duration.
@@ -55,16 +57,30 @@ function Lease:save(options)
   local holder, call = self._holder, begin(options)
   local view = holder.view
   local failure = holder.game:await_idle(call) or save(holder, call)
-  if not failure and not holder.upkeep:is_running() and holder.phase == "holding" then
-    local has_written = holder.view ~= view
-    failure = holder:drive(call, has_written and "read" or "poll")
-    -- The state is saved, and the rest can wait; unless it has only now found the lease gone.
-    failure = not has_written
-        and holder.heard_at < call.started
-        and (failure or endings.refusal(holder))
-      or nil
+  if failure or holder.upkeep:is_running() or holder.phase ~= "holding" then
+    return failures.result(true, failure)
+  elseif holder.view ~= view then
+    holder:drive(call, "catch_up") -- the state is saved, and the rest can wait
+    return true
   end
-  return failures.result(true, failure)
+  failure = holder:drive(call, "poll") -- nothing was written, so only a read can show a loss
+  if holder.heard_at < call.started then
+    return failures.pass(failure or endings.refusal(holder))
+  end
+  return true
+end
+
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return true? polled, tributary.Failure? failure
+local function poll(holder, call)
+  holder:recall_messages()
+  local failure = holder:drive(call, "poll")
+  if not failure and holder_phases.next_message(holder) then -- a stale read held them back
+    failure = call:is_over() and call:ending("while it delivered messages")
+      or holder:drive(call, "catch_up")
+  end
+  return true, failure
 end
 
 ---Reads the record now, offers refused messages again, and saves what the waiting ones did.
@@ -75,15 +91,9 @@ function Lease:poll(options)
   local failure = holder.game:await_idle(call)
   if not failure and holder.phase ~= "ended" then
     holder.entity:require_driver(call)
-    holder:recall_messages()
-    failure = holder:drive(call, "poll")
+    failure = select(2, holder.owner.polling:run(holder, call, bind(poll, holder, call)))
   end
-  if holder.phase == "ended" then
-    failure = endings.refusal(holder)
-  elseif not failure and call:is_over() and holder.takes_messages then
-    failure = call:ending("while it delivered messages")
-  end
-  return failures.result(true, failure)
+  return failures.result(true, holder.phase == "ended" and endings.refusal(holder) or failure)
 end
 
 ---Saves, and lets go. After a transient failure the library keeps trying.

@@ -1,5 +1,6 @@
 -- The ways in which a caller has a holder save once more, and let go.
 local Backoff = require("tributary.driver.backoff")
+local bind = require("tributary.support.bind")
 local endings = require("tributary.lease.endings")
 local failures = require("tributary.support.failure")
 
@@ -12,12 +13,35 @@ local ON_ITS_OWN_TERMS = { released = true, handed_over = true }
 ---@return tributary.Failure?
 local function outcome(holder, failure)
   if holder.phase ~= "ended" then
-    return failure and holder:is_in_doubt() and failures.unknown(failure) or failure
+    return failure and holder:may_have_written() and failures.unknown(failure) or failure
   elseif ON_ITS_OWN_TERMS[holder.ending] then
     return holder.loss
   end
   local refusal = endings.refusal(holder)
-  return holder:is_in_doubt() and failures.unknown(refusal) or refusal
+  return holder:may_have_written() and failures.unknown(refusal) or refusal
+end
+
+---The caller of a release was killed, or the provider raised, so only `on_lost` can tell of a loss.
+---@param holder tributary.Holder
+local function lose_caller(holder)
+  holder:set_awaited(false)
+  if holder.ending == "released" then
+    holder:report_ending()
+  end
+end
+
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return nil, tributary.Failure? failure
+local function await_release(holder, call)
+  holder:set_awaited(true)
+  local returned, failure = pcall(holder.drive, holder, call, "release")
+  if not returned then
+    lose_caller(holder)
+    error(failure, 0)
+  end
+  holder:set_awaited(false)
+  return nil, failure
 end
 
 ---After a failure the holder is still leaving, and its upkeep goes on trying.
@@ -29,9 +53,12 @@ function leaving.release(holder, call)
     holder.entity:require_driver(call)
   end
   holder:tell({ name = "leave" })
-  holder:tell({ name = "awaited", deadline = call.deadline })
-  local failure = holder:drive(call, "release")
-  holder:tell({ name = "awaited" })
+  local _, failure = holder.owner.releasing:run(
+    holder,
+    call,
+    bind(await_release, holder, call),
+    bind(lose_caller, holder)
+  )
   return outcome(holder, failure)
 end
 
@@ -45,10 +72,10 @@ function leaving.release_finally(holder, call)
   holder:tell({ name = "leave" })
   for _ in Backoff.WRITES:attempts(call) do
     local returned, problem = pcall(holder.drive, holder, call, "release")
-    failure = outcome(
-      holder,
-      returned and problem or not returned and failures.adopt("invalid_operation", problem) or nil
-    )
+    failure = outcome(holder, returned and problem or nil)
+    if not returned then
+      failure = failures.adopt("invalid_operation", problem)
+    end
     if
       holder.phase == "ended"
       or not failure

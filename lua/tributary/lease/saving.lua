@@ -4,7 +4,7 @@ local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
-local holders = require("tributary.lease.holder")
+local holder_phases = require("tributary.lease.holder_phases")
 local writes = require("tributary.lease.writes")
 
 local saving = {}
@@ -30,7 +30,11 @@ local function draft_state(holder, base)
   if not capture then
     return nil, failure
   elseif
-    not (is_leaving or drafts.differs(base, capture) or holders.owes_write(holder, core.now()))
+    not (
+      is_leaving
+      or drafts.differs(base, capture)
+      or holder_phases.owes_write(holder, core.now())
+    )
   then
     holder:note_stored(capture)
     return nil
@@ -62,7 +66,6 @@ function saving.save(holder, call, reason, without_state)
       holder:announce()
     elseif reason then
       holder.game:before_save(reason)
-      reason = nil -- once, however often the write is made again
     end
     return draft_state(holder, base)
   end

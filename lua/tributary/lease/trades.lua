@@ -6,8 +6,8 @@ local failures = require("tributary.support.failure")
 local Mutex = require("tributary.driver.mutex")
 local room = require("tributary.record.room")
 local tables = require("tributary.support.tables")
-local Transaction = require("tributary.lease.transaction_actions")
-local transactions = require("tributary.lease.transaction")
+local Transaction = require("tributary.lease.transaction")
+local transaction_phases = require("tributary.lease.transaction_phases")
 
 local trades = {}
 
@@ -91,7 +91,7 @@ function trades.run(call, holders, gift)
     end
   )
   transaction:part_with_caller()
-  if not transactions.is_decided(transaction.phase) then
+  if not transaction_phases.is_decided(transaction.phase) then
     local failure = returned and unfinished or failures.adopt("invalid_operation", raised)
     holders[1]:tell({ name = "failed", failure = failure, sent_at = call.started })
     holders[1]:wake()

@@ -4,7 +4,7 @@ local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
-local holders = require("tributary.lease.holder")
+local holder_phases = require("tributary.lease.holder_phases")
 local leaving = require("tributary.lease.leaving")
 
 local now = core.now
@@ -37,18 +37,21 @@ end
 ---Brings the next round forward to that time.
 ---@param due number? nil if there is to be none
 function Upkeep:hasten(due)
-  if
-    self.driver
-    and not (due and (self.is_in_round or self.slot and self.due <= math.max(due, now())))
-  then
-    self.driver:schedule(self, due and math.max(due, now()))
+  if not self.driver then
+    return
+  elseif not due then
+    return self.driver:schedule(self, nil)
+  end
+  due = math.max(due, now())
+  if not self.is_in_round and not (self.slot and self.due <= due) then
+    self.driver:schedule(self, due)
   end
 end
 
 ---@param holder tributary.Holder
 local function warn_if_late(holder)
   local owner, lateness = holder.owner, now() - holder.check_at
-  local is_late = not holder.retry_at and lateness > holder.duration - holders.period(holder)
+  local is_late = not holder.retry_at and lateness > holder.duration - holder_phases.period(holder)
   if is_late and now() >= owner.quiet_until then
     owner.quiet_until = now() + SECONDS_BETWEEN_WARNINGS
     local text =
@@ -62,7 +65,7 @@ end
 local function tend(holder, call)
   local was_failing, was_reported = holder.retry_at, holder.is_reported
   warn_if_late(holder)
-  local returned, failure = pcall(holder.drive, holder, call, "due", holders.period(holder))
+  local returned, failure = pcall(holder.drive, holder, call, "due", holder_phases.period(holder))
   if not returned then
     failure = failures.adopt("invalid_operation", failure)
     holder:tell({ name = "failed", failure = failure, sent_at = call.started })
@@ -78,6 +81,7 @@ function Upkeep:round()
   local holder, driver = self.holder, self.driver --[[@as tributary.Driver]]
   local call = Call.begin({ timeout = math.max(holder.duration, SHORTEST_TIMEOUT), upkeep = true })
   if driver.is_exiting and driver.is_exiting() then
+    self.is_in_round = true -- every timer is due now, so another would start a second release
     leaving.release_finally(holder, call)
   elseif not driver.closed and holder.phase ~= "ended" then
     self.is_in_round = true
@@ -85,7 +89,7 @@ function Upkeep:round()
     pcall(tend, holder, call)
     self.is_in_round = false
     driver:schedule(self, nil)
-    self:hasten(holders.due_at(holder))
+    self:hasten(holder_phases.due_at(holder))
   end
 end
 

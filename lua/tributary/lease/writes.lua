@@ -31,7 +31,7 @@ function writes.read(holder, call)
   end
   view = failure and {} or view or known -- a damaged record is not the one that it held
   local is_newer = view.header and view.header.writes > holder.view.header.writes
-  if not holder.unanswered and (holder.view == known or is_newer) then
+  if not holder.open_write and (holder.view == known or is_newer) then
     holder:tell({ name = "seen", view = view, sent_at = sent_at, wall = os.time() })
   end
 end
@@ -41,10 +41,10 @@ end
 ---@param call tributary.Call
 ---@return tributary.Failure?
 local function send(holder, call)
-  local write = holder.unanswered --[[@as tributary.HolderWrite]]
+  local write = holder.open_write --[[@as tributary.HolderWrite]]
   local sent_at = now()
   local view, failure = holder.entity:send(call, write)
-  if holder.unanswered ~= write then
+  if holder.open_write ~= write then
     return nil -- a caller on another driver has had the answer
   elseif view then
     write.has_landed = true
@@ -77,7 +77,7 @@ end
 local function attempt(holder, call, drafter)
   if holder.phase == "ended" then
     return nil, endings.refusal(holder)
-  elseif holder.unanswered then
+  elseif holder.open_write then
     return false, send(holder, call)
   end
   local draft, failure = drafter(drafts.base(holder))
@@ -91,7 +91,7 @@ local function attempt(holder, call, drafter)
   ---@cast write tributary.HolderWrite
   write.on_landed = draft.on_landed
   holder:tell({ name = "sending", write = write })
-  failure = holder.unanswered and send(holder, call) or nil
+  failure = holder.open_write and send(holder, call) or nil
   return write.has_landed, failure
 end
 

@@ -293,6 +293,22 @@ function StateType:decode(key, stored)
   return state
 end
 
+---Bytes alone cannot tell, since a custom serializer's may vary, as when it encrypts.
+---@param key tributary.SnapshotKey
+---@param a tributary.Stored
+---@param b tributary.Stored
+---@return boolean
+function StateType:are_same(key, a, b)
+  if a.bytes == b.bytes then
+    return true
+  end
+  local returned, are_equal = pcall(function()
+    local state = self:decode(key, a)
+    return state ~= nil and tables.equal(state, (self:decode(key, b)))
+  end)
+  return returned and are_equal
+end
+
 ---The stored state; or, if there is none, a new one of the default, or nil.
 ---@param key tributary.SnapshotKey
 ---@param stored tributary.Stored?

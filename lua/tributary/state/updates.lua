@@ -11,7 +11,7 @@ local records = require("tributary.state.records")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
 
----@class tributary.Draft
+---@class tributary.Version
 ---@field state tributary.Stored?
 ---@field operations string[]?
 
@@ -20,8 +20,8 @@ local tables = require("tributary.support.tables")
 ---@field session_token string?
 ---@field driver tributary.Driver?
 ---@field view tributary.View? once it has been read
----@field base tributary.Draft?
----@field tip tributary.Draft? the base with every change so far
+---@field base tributary.Version?
+---@field tip tributary.Version? the base with every change so far
 ---@field closed boolean? it takes no more changes
 ---@field stored tributary.View?
 ---@field failure tributary.Failure? of its read or write, for all to share
@@ -81,7 +81,7 @@ local function write(update, round)
   return update.flights:run(key_of(update), call, function()
     return not round.closed
   end, function()
-    local tip = round.tip --[[@as tributary.Draft]]
+    local tip = round.tip --[[@as tributary.Version]]
     round.closed = true
     round.failure = failures.new("outcome_unknown", "the write that it shared got no verdict")
     local stored, failure =
@@ -98,8 +98,8 @@ local function write(update, round)
 end
 
 ---@param update tributary.Update
----@param draft tributary.Draft
----@return { state: any, draft: tributary.Draft }|false|nil change
+---@param draft tributary.Version
+---@return { state: any, draft: tributary.Version }|false|nil change
 ---@return any refusal a failure, or the words with which it declined
 local function decide(update, draft)
   local state_type, id = update.state_type, update.options.operation_id
@@ -152,7 +152,7 @@ local function attempt(update)
     return REDO
   end
 
-  local draft = round.tip --[[@as tributary.Draft]]
+  local draft = round.tip --[[@as tributary.Version]]
   local change, refusal = decide(update, draft)
   local is_new = change and change.draft ~= draft
   if is_new and (round.closed or round.tip ~= draft) then

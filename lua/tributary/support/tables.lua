@@ -103,4 +103,25 @@ function tables.sorted_keys(map)
   return keys
 end
 
+---Whether two trees of values are the same throughout.
+---@param a any
+---@param b any
+---@return boolean
+function tables.equal(a, b)
+  if a == b or type(a) ~= "table" or type(b) ~= "table" then
+    return a == b
+  end
+  for key, value in pairs(a) do
+    if not tables.equal(value, b[key]) then
+      return false
+    end
+  end
+  for key in pairs(b) do
+    if a[key] == nil then
+      return false
+    end
+  end
+  return true
+end
+
 return tables
