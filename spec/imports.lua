@@ -5,6 +5,7 @@ local LUA_LAYERS = {
   "init",
   "hosting",
   "state",
+  "change",
   "lease",
   "record",
   "store",
@@ -77,6 +78,13 @@ for line in lines_of([[cd lua/tributary && grep -roE 'require\("tributary[a-z_.]
   if not to:find("core$") then
     add(modules, from:gsub("/init$", ""), to == "" and "init" or (to:gsub("%.", "/")))
   end
+end
+
+-- A change that went round `change/` would know nothing of frames, leases, trades or backups.
+local WRITES =
+  [=[\b(store|entity|outbox)[:.](write|delete|delete_all|prune|change|send|create_version|open)\b]=]
+for line in lines_of(("cd lua/tributary && grep -rnE '%s' cli state"):format(WRITES)) do
+  problems[#problems + 1] = "it writes to a store itself: " .. line
 end
 
 local includes, symbols, owners, wanted = {}, {}, {}, {}

@@ -1,10 +1,10 @@
 -- `backups` and `restore`.
-local tables = require("tributary.support.tables")
+local desk = require("tributary.cli.desk")
 local terminal = require("tributary.cli.terminal")
 local times = require("tributary.cli.times")
 local untyped = require("tributary.state.untyped")
 
-local must = terminal.must
+local must, say = terminal.must, terminal.say
 
 local backups = {}
 
@@ -23,16 +23,22 @@ end
 ---@param arguments table
 ---@param stores tributary.cli.Stores
 function backups.restore(arguments, stores)
-  local store, stream, time = stores:open(arguments.store), arguments.stream, arguments.time
-  local what = ("%s to its backup of %s"):format(tostring(stream), times.show(time))
-  if arguments.yes then
-    must(untyped.restore(store, stream, time, stores:options()))
-    terminal.say(("Restored %s."):format(what))
-  elseif tables.find(must(untyped.backups(store, stream, stores:options())), time) then
-    terminal.say(("Would restore %s. Add --yes to do it."):format(what))
-  else
-    error("not_found: there is no backup of " .. times.show(time), 0)
+  local store, stream = stores:open(arguments.store), arguments.stream
+  local key, backup =
+    stream:at(0), must(untyped.backup(store, stream, arguments.time, stores:options()))
+  if backup.damage then
+    error(backup.damage.message, 0)
   end
+  local sight = must(untyped.look(store, key, stores:options()))
+  local what = ("%s to its backup of %s:"):format(tostring(stream), times.show(backup.time))
+  if not arguments.yes then
+    desk.show(say, "Would restore " .. what, sight, backup)
+    desk.warn_if_held(say, sight)
+    return say("Add --yes to do it.")
+  end
+  local outcome = must(untyped.restore(store, key, sight, backup, stores:options()))
+  desk.show(say, "Restored " .. what, outcome.old, outcome.new)
+  desk.offer_undo(say, outcome)
 end
 
 return backups

@@ -1,23 +1,48 @@
 local terminal = require("tributary.cli.terminal")
+local times = require("tributary.cli.times")
 local tributary = require("tributary")
 local untyped = require("tributary.state.untyped")
 
 local must = terminal.must
 
+---@param sight tributary.Sight
+---@param key any
+local function write_state(sight, key)
+  if sight.damage then
+    error(sight.damage.message, 0)
+  end
+  terminal.write(
+    sight.bytes or error(("not_found: %s has a header, and no state yet"):format(tostring(key)), 0)
+  )
+end
+
 ---@param arguments table
 ---@param stores tributary.cli.Stores
 return function(arguments, stores)
   local store, key = stores:open(arguments.store), arguments.key
+  if arguments.backup then
+    if arguments.header or (key.version or 0) ~= 0 then
+      error(
+        "--backup prints an earlier state of a stream: it has no header, and no version but 0",
+        0
+      )
+    end
+    local backup = must(
+      untyped.backup(store, key.version and key.stream or key, arguments.backup, stores:options())
+    )
+    if backup.time ~= arguments.backup then
+      terminal.complain("this is the backup of " .. times.show(backup.time))
+    end
+    return write_state(backup, key)
+  end
+
   local envelope = must((key.version and store.read or store.latest)(store, key, stores:options()))
   if not envelope then
     error("not_found: there is no snapshot of " .. tostring(key), 0)
   elseif arguments.header then
     terminal.say(must(tributary.json.encode(must(untyped.header(store, envelope)))))
   elseif arguments.state then
-    terminal.write(
-      must(untyped.state(store, envelope.key, stores:options()))
-        or error(("not_found: %s has a header, and no state yet"):format(tostring(key)), 0)
-    )
+    write_state(must(untyped.look(store, envelope.key, stores:options())), key)
   else
     terminal.write(envelope.data)
   end

@@ -13,6 +13,7 @@ local COMMANDS = {
   check = require("tributary.cli.check"),
   copy = require("tributary.cli.copy"),
   delete = require("tributary.cli.remove"),
+  edit = require("tributary.cli.edit"),
   erase = require("tributary.cli.remove"),
   export = require("tributary.cli.export"),
   get = require("tributary.cli.get"),
@@ -21,6 +22,7 @@ local COMMANDS = {
   prune = require("tributary.cli.remove"),
   put = require("tributary.cli.put"),
   restore = backups.restore,
+  send = require("tributary.cli.send"),
 }
 
 ---@param words string[]

@@ -1,5 +1,6 @@
 -- The command line. It gives stores as tables, keys as keys, and the filters as `filter`.
 local argparse = require("argparse")
+local fields = require("tributary.cli.fields")
 local times = require("tributary.cli.times")
 local tributary = require("tributary")
 
@@ -109,14 +110,63 @@ get:mutex(
   get:flag("--header", "Print its header: the lease, the schema and the mail.")
 )
 
+get
+  :option("--backup", "Print the state of the latest backup at or before that time.")
+  :argname("TIME")
+  :convert(times.parse)
+
 local put = command("put", "Store standard input as a new snapshot, and print its etag.", "store")
 put:argument("key", "brook|entity|version|storageName|hash"):convert(tributary.parse_snapshot_key)
 put:mutex(
   put:option("--if-match", "Replace the snapshot that has this etag."):argname("ETAG"),
   put:flag("--overwrite", "Replace whatever is there.")
 )
-put:option("--content-type", "By default application/json, or a frame's."):argname("TYPE")
+put
+  :option("--content-type", "By default that of what it replaces, or application/json.")
+  :argname("TYPE")
 put:flag("--allow-empty", "Store an empty payload.")
+put:flag("--dry-run", "Only show what would change.")
+
+local edit =
+  command("edit", "Change fields of a state, once its holder has saved and let go.", "store")
+edit:argument("key", "A snapshot key; or a stream key, for its latest snapshot."):convert(any_key)
+for _, option in ipairs({
+  {
+    "--set",
+    "PATH=JSON",
+    "Such as /gold=100, or /bag/-={...} to add to a list.",
+    fields.parse_setting,
+  },
+  { "--remove", "PATH", "Such as /bag/0.", fields.parse_removal },
+}) do
+  edit
+    :option(option[1], option[3] .. " Can be repeated.")
+    :argname(option[2])
+    :count("*")
+    :convert(option[4])
+    :action(function(arguments, _, value)
+      arguments.edits = arguments.edits or {}
+      table.insert(arguments.edits, value)
+    end)
+end
+edit:flag("--yes", "Edit it. Without this it only shows what would change.")
+
+local send = command("send", "Leave a message for the game's on_message.", "store")
+send:argument("key", "The entity's stream key."):convert(any_key)
+send:argument("message", "JSON."):convert(function(text)
+  local value, problem = tributary.json.decode(text)
+  return value ~= nil and { value = value } or nil, "the message is not JSON: " .. tostring(problem)
+end)
+send
+  :option(
+    "--operation-id",
+    "Such as a ticket's number. With the same id again, it is delivered once."
+  )
+  :argname("ID")
+  :convert(function(text)
+    return #text >= 1 and #text <= 256 and tributary.json.encode(text) and text or nil,
+      "an id is 1 to 256 bytes of UTF-8"
+  end)
 
 ---@param made table
 ---@param noun string
@@ -157,6 +207,9 @@ remover("delete", "Remove whole streams.")
   :convert(times.parse_age)
 
 remover("erase", "Remove an entity from every type, with its backups.", "--entity")
+  :option("--except", "Spare the streams with this storage name. Can be repeated.")
+  :argname("NAME")
+  :count("*")
 
 ---@param name string
 ---@param description string
@@ -169,8 +222,9 @@ end
 
 on_state("backups", "List the backups of a state.")
 
-local restore = on_state("restore", "Make a backup the current state, and end its lease.")
-restore:argument("time", "The backup's."):convert(times.parse)
+local restore =
+  on_state("restore", "Make a backup the current state, and back up the one it replaces.")
+restore:argument("time", "It takes the latest backup at or before that."):convert(times.parse)
 restore:flag("--yes", "Restore it. Without this it only shows what it would do.")
 
 local copy = command("copy", "Copy snapshots, creating the target if need be.", "from", "to")

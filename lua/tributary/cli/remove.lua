@@ -1,5 +1,6 @@
 -- `prune`, `delete` and `erase`.
 local survey = require("tributary.cli.survey")
+local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 local untyped = require("tributary.state.untyped")
 
@@ -21,70 +22,29 @@ local function sketch(versions)
   return table.concat(shown, ", ")
 end
 
----Each gives how many were removed; without --yes, the versions that would be.
+---Each gives the versions that it removed, or without --yes would; or how many those are.
 ---@type table<string, fun(arguments: table, stores: tributary.cli.Stores, store: tributary.Store, summary: tributary.cli.Summary): any, string?, tributary.Failure?>
 local actions = {}
 
 function actions.prune(arguments, stores, store, summary)
-  local function prune(dry_run)
-    return store:prune(
-      summary.stream,
-      arguments.keep_every,
-      stores:listing_options({
-        keep_last = arguments.keep_last,
-        older_than = arguments.older_than,
-        dry_run = dry_run,
-      })
-    )
+  if summary.snapshots <= arguments.keep_last then
+    return 0
   end
-  local doomed = summary.is_from_dotnet and prune(true) or nil
-  for _, version in
-    ipairs(doomed or {} --[=[@as integer[]]=])
-  do
+  local options = stores:listing_options({
+    keep_last = arguments.keep_last,
+    older_than = arguments.older_than,
+    dry_run = not arguments.yes,
+  })
+  local doomed, message, failure =
+    untyped.prune(store, summary.stream:at(summary.version), arguments.keep_every, options)
+  for _, version in ipairs(summary.is_from_dotnet and doomed or {}) do
     if version % DOTNET_MODULUS == 0 then
       stores:say_once(
         ".NET rebuilds a missing version from the multiple of 100 below it, and this removes some of those: --keep-every 100 keeps them"
       )
     end
   end
-  if doomed and not arguments.yes then
-    return doomed
-  end
-  return prune(not arguments.yes)
-end
-
----Each is removed under its etag, so that a state which is saved meanwhile stays.
-local function delete_if_old(arguments, stores, store, summary)
-  local entries, versions = survey.snapshots(stores, store, summary.stream), {}
-  for position, entry in ipairs(entries) do
-    if not entry.modified_at or os.time() - entry.modified_at < arguments.older_than then
-      return arguments.yes and 0 or {}
-    end
-    versions[position] = entry.key.version
-  end
-  local removed = 0
-  for _, entry in ipairs(arguments.yes and entries or {}) do
-    local count, message, failure =
-      store:delete(entry.key, stores:options({ if_match = entry.etag }))
-    if failure then
-      return failure.code == "precondition_failed" and removed or nil, message, failure
-    end
-    removed = removed + count
-  end
-  return arguments.yes and removed or versions
-end
-
-function actions.delete(arguments, stores, store, summary)
-  if not arguments.older_than then
-    return (arguments.yes and store.delete_all or store.versions)(
-      store,
-      summary.stream,
-      stores:listing_options()
-    )
-  elseif os.time() - summary.modified_at < arguments.older_than then
-    return arguments.yes and 0 or {}
-  end
-  return delete_if_old(arguments, stores, store, summary)
+  return doomed, message, failure
 end
 
 function actions.erase(arguments, stores, store, summary)
@@ -95,12 +55,77 @@ function actions.erase(arguments, stores, store, summary)
   )
 end
 
+---Each snapshot is removed under its etag, so that a state which is saved meanwhile stays.
+function actions.delete(arguments, stores, store, summary)
+  if not arguments.older_than then
+    return actions.erase(arguments, stores, store, summary)
+  elseif os.time() - summary.modified_at < arguments.older_than then
+    return 0
+  end
+  local entries, versions = survey.snapshots(stores, store, summary.stream), {}
+  for _, entry in ipairs(entries) do
+    if not entry.modified_at or os.time() - entry.modified_at < arguments.older_than then
+      return 0
+    end
+  end
+  for position, entry in ipairs(entries) do
+    local removed, message, failure = true, nil, nil ---@type any, string?, tributary.Failure?
+    if arguments.yes then
+      removed, message, failure = untyped.delete_if_idle(store, entry, stores:options())
+    end
+    if not removed then
+      return not failure and versions or nil, message, failure
+    end
+    versions[position] = entry.key.version
+  end
+  return versions
+end
+
+---An `--except` with a typing mistake would spare nothing.
 ---@param arguments table
 ---@param stores tributary.cli.Stores
-return function(arguments, stores)
-  local store, snapshots, streams = stores:open(arguments.store), 0, 0
-  local summaries, taken, shown, lines = survey.streams(stores, store), 0, 0, {}
+---@param store tributary.Store
+local function check_exceptions(arguments, stores, store)
+  for _, name in ipairs(arguments.except) do
+    if not store:keys({ snapshot_storage_name = name }, stores:listing_options()):each()() then
+      error(("--except %s: no stream in the store has that storage name"):format(name), 0)
+    end
+  end
+end
 
+---The streams that pass the filters, and the backups of each, whatever the filters say of those.
+---@param arguments table
+---@param stores tributary.cli.Stores
+---@param store tributary.Store
+---@return tributary.cli.Summary[]
+local function streams_to_erase(arguments, stores, store)
+  check_exceptions(arguments, stores, store)
+  local hash, spared = arguments.filter.reducers_hash, tables.set_of(arguments.except)
+  arguments.filter.reducers_hash = nil
+  local summaries = tables.filter(survey.streams(stores, store), function(summary)
+    local own = summary.stream.reducers_hash
+    return not spared[summary.stream.snapshot_storage_name]
+      and (not hash or own == hash or own == hash .. untyped.BACKUPS_SUFFIX)
+  end)
+  if hash and not summaries[1] then
+    stores:say_once("no stream matches the filters, each of which is the whole of a key's part")
+  end
+  return summaries
+end
+
+---@class tributary.cli.Tally
+---@field snapshots integer
+---@field streams integer
+---@field removed table<string, true> the keys of those streams
+
+---Works on the streams side by side, and says what came of each in their order.
+---@param arguments table
+---@param stores tributary.cli.Stores
+---@param store tributary.Store
+---@param summaries tributary.cli.Summary[]
+---@param tally tributary.cli.Tally
+local function remove(arguments, stores, store, summaries, tally)
+  local taken, shown, lines = 0, 0, {}
   local function next_position()
     taken = taken + 1
     return summaries[taken] and taken
@@ -112,7 +137,8 @@ return function(arguments, stores)
       stores:pass_over(summary.key, failure --[[@as tributary.Failure]])
     end
     local count = type(result) == "table" and #result or result or 0
-    snapshots, streams = snapshots + count, streams + math.min(count, 1)
+    tally.snapshots, tally.streams = tally.snapshots + count, tally.streams + math.min(count, 1)
+    tally.removed[summary.key] = count > 0 or nil
     lines[position] = count > 0
       and ("%s: %s%s"):format(
         summary.key,
@@ -126,7 +152,33 @@ return function(arguments, stores)
       end
     end
   end)
+end
+
+---@param arguments table
+---@param stores tributary.cli.Stores
+return function(arguments, stores)
+  local store, tally = stores:open(arguments.store), { snapshots = 0, streams = 0, removed = {} }
+  local summaries = arguments.command == "erase" and streams_to_erase(arguments, stores, store)
+    or survey.streams(stores, store)
+  local listed, backups = {}, {}
+  local others = tables.filter(summaries, function(summary)
+    listed[summary.key] = true
+    backups[#backups + 1] = untyped.backups_owner(summary.stream) and summary or nil
+    return not untyped.backups_owner(summary.stream)
+  end)
+  remove(arguments, stores, store, others, tally)
+  -- Backups go after their state, whose holder could make another; and stay with one that is in use.
+  remove(
+    arguments,
+    stores,
+    store,
+    tables.filter(backups, function(summary)
+      local owner = untyped.backups_owner(summary.stream)
+      return not arguments.older_than or not listed[owner] or tally.removed[owner]
+    end),
+    tally
+  )
   local ending = arguments.yes and "Removed %s from %s."
     or "Would remove %s from %s. Add --yes to do it."
-  terminal.say(ending:format(plural(snapshots, "snapshot"), plural(streams, "stream")))
+  terminal.say(ending:format(plural(tally.snapshots, "snapshot"), plural(tally.streams, "stream")))
 end

@@ -63,6 +63,12 @@ function terminal.complain(line)
   io.stderr:write("tributary: ", terminal.escape(line), "\n")
 end
 
+---For a command whose standard output is for programs.
+---@param line string
+function terminal.note(line)
+  io.stderr:write(terminal.escape(line), "\n")
+end
+
 ---@param count integer
 ---@param noun string
 ---@return string

@@ -18,6 +18,7 @@ local Resolver = require("tributary.hosting.resolver")
 local Host = { __name = "tributary.host" }
 Host.__index = Host
 
+local ERASE_OPTIONS = Call.options({ except = "table" })
 local START_OPTIONS = Call.options({ create = "boolean" })
 
 -- What a factory raises for settings that are wrong, and `start` returns.
@@ -187,12 +188,14 @@ end
 
 ---Removes an entity from every registered type, with its backups.
 ---@param entity_id string
----@param options? tributary.CallOptions
+---@param options? { except?: string[] }|tributary.CallOptions `except` names types to spare
 ---@return integer? removed how many states and versions there were
 ---@return string? message, tributary.Failure? failure
 function Host:erase(entity_id, options)
   check.argument(entity_id, "string", "entity_id")
-  return failures.result(catalog_of(self):erase(Call.begin(options), entity_id))
+  local call, given = Call.begin(options, ERASE_OPTIONS)
+  check.list(given.except or {}, "string", "except")
+  return failures.result(catalog_of(self):erase(call, entity_id, given.except or {}))
 end
 
 ---Saves all of the leases or none. Change their states, and call it without yielding between.

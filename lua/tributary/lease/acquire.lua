@@ -1,5 +1,6 @@
 -- Taking an entity from its holder, or from nobody. It performs the moves of newcomer.lua.
 local core = require("tributary.core")
+local drafts = require("tributary.lease.drafts")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
@@ -13,6 +14,7 @@ local now, revise, with = core.now, Entity.revise, headers.with
 ---@class tributary.Bid: tributary.Watch
 ---@field entity tributary.Entity
 ---@field duration number? of the lease that it wants; without one, it only clears the old lease
+---@field is_brief boolean?
 ---@field has_written boolean? or has tried to
 ---@field refusal tributary.Failure? it has been called off, and must write no more
 
@@ -24,6 +26,20 @@ function acquire.refusal(entity)
     entity:name() .. " is held under a lease: acquire it, or send it a message",
     { reason = "leased" }
   )
+end
+
+---A bid for the moment that an operator's change takes. The holder passes it the lease, since a game that
+---acquires again at once would otherwise always come first.
+---@param entity tributary.Entity
+---@return tributary.Bid
+function acquire.brief_bid(entity)
+  return {
+    id = core.random_id(),
+    asks = "request",
+    entity = entity,
+    duration = drafts.BRIEF_DURATION,
+    is_brief = true,
+  }
 end
 
 ---@param bid tributary.Bid
@@ -39,7 +55,8 @@ local function draft(bid, move, view)
     return revise(view, { lease = false, epoch = false })
   elseif move == "ask" and claim then
     local asked_at = bid.asks == "request" and os.time() or nil
-    local question = claim[bid.asks] and {} or { [bid.asks] = bid.id, asked_at = asked_at }
+    local question = claim[bid.asks] and {}
+      or { [bid.asks] = bid.id, asked_at = asked_at, brief = bid.is_brief and bid.id or nil }
     return revise(view, { lease = with(claim, question) })
   elseif move == "lost" and bid.duration then
     local text = "another newcomer acquired " .. bid.entity:name() .. " first"
@@ -140,7 +157,10 @@ function acquire.withdraw(call, bid)
     if claim and claim.holder == bid.id then
       return revise(found, { lease = false, epoch = false })
     elseif claim and claim.request == bid.id then
-      return revise(found, { lease = with(claim, { request = false, asked_at = false }) })
+      return revise(
+        found,
+        { lease = with(claim, { request = false, asked_at = false, brief = false }) }
+      )
     end
     return with(found, { etag = false })
   end, view)

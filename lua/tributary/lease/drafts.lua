@@ -1,5 +1,6 @@
 -- What a holder writes. Each draft says all that is unsaved, so after a lost race it can be made
 -- again on whatever the record has become. No I/O.
+local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local entries = require("tributary.record.entries")
 local headers = require("tributary.record.header")
@@ -14,7 +15,7 @@ local tables = require("tributary.support.tables")
 ---@field consumed string[] of messages
 ---@field keep integer how many ids the record remembers
 
-local drafts = {}
+local drafts = { BRIEF_DURATION = 5 }
 
 ---The holder's view, without the entries and marks that it knows to be settled.
 ---@param holder tributary.Holder
@@ -68,6 +69,19 @@ function drafts.prepared(base, capture, entry)
     state = base.state,
     pending = StateType.replacing(capture.state --[[@as tributary.Stored]], base.state),
   }
+end
+
+---@param base tributary.View
+---@return table changes to the header that end the holder's lease
+function drafts.let_go(base)
+  local claim = base.header.lease --[[@as tributary.Claim]]
+  if claim.request and claim.request == claim.brief then
+    return {
+      lease = { holder = claim.request, duration = drafts.BRIEF_DURATION, stamp = claim.stamp },
+      epoch = core.random_id(),
+    }
+  end
+  return { lease = false, epoch = false }
 end
 
 ---Every write shows that the holder is alive, and strikes out a doubt and a lapsed request.

@@ -45,7 +45,7 @@ function endings.loss(holder)
   if not (holder.is_rewound or holder.ending == "aborted" or endings.has_unsaved(holder)) then
     return nil
   end
-  local cause, was_let_go = holder.cause, holder.view.header.lease == nil
+  local cause, was_let_go = holder.cause, (holder.view.header.lease or {}).holder ~= holder.id
   local why = cause and failures.text(cause)
     or was_let_go and "the state was changed after its last save: stop changing it in before_save"
     or words(holder)

@@ -216,7 +216,7 @@ end
 function HeldLeases:acquire(entity_id, options)
   self:require_leases()
   local duration = self.terms.duration
-  local call, given = Call.begin(options, OPTIONS, duration + SPARE_SECONDS)
+  local call, given = Call.begin(options, OPTIONS, self:patience())
   local entity, failure = self.state_type:entity(entity_id)
   if not entity or self.is_closed then
     return nil, failure or stopped()
@@ -274,6 +274,27 @@ function HeldLeases:review(call, entity_id)
   if holder then
     holder:drive(call:as_upkeep(), "poll")
   end
+end
+
+---Has this process's holder, if there is one, save and let go. In a script it could not answer a request.
+---@param call tributary.Call
+---@param entity_id string
+---@return tributary.Failure?
+function HeldLeases:hand_over(call, entity_id)
+  local holder = self.holders[entity_id]
+  if not holder or holder.upkeep:runs_beside(call) then
+    return nil
+  end
+  holder.game:require_idle()
+  holder.entity:require_driver(call)
+  holder:tell({ name = "hand_over" })
+  local failure = holder:drive(call, "release")
+  return holder.phase ~= "ended" and failures.not_applied(failure) or nil
+end
+
+---@return number seconds the default timeout of a call that may have to wait for a holder
+function HeldLeases:patience()
+  return (self.terms or DEFAULTS).duration + SPARE_SECONDS
 end
 
 ---@param holder tributary.Holder one that has ended

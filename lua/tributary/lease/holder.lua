@@ -23,6 +23,7 @@ local now = core.now
 ---@field upkeep tributary.Upkeep
 ---@field captures integer how many there have been
 ---@field stored_capture integer the number of the latest that is stored
+---@field last_state tributary.Stored? as `take_new_state` last gave it
 ---@field pending_since table<string, number> when it first saw each undecided message
 ---@field is_announced boolean? `before_save` has been told that it is leaving
 ---@field is_reported boolean? `on_save_failed` has been called since the last save
@@ -41,6 +42,7 @@ local REASONS = { handed_over = "handover" }
 ---@return tributary.Holder
 function Holder.new(fields)
   fields.captures, fields.stored_capture, fields.pending_since = 0, 0, {}
+  fields.last_state = fields.view.state
   return setmetatable(fields, Holder)
 end
 
@@ -72,6 +74,13 @@ function Holder:note_stored(capture)
   self.stored_capture, self.is_reported = math.max(self.stored_capture, capture.number), false
   self.operations = tables.without(self.operations, capture.operations)
   self.consumed = tables.without(self.consumed, capture.consumed)
+end
+
+---@return tributary.Stored? state the stored one, if a save or a trade has changed it since this was asked
+function Holder:take_new_state()
+  local state, last = drafts.base(self).state, self.last_state
+  self.last_state = state
+  return state and state.bytes ~= (last and last.bytes) and state or nil
 end
 
 ---Drops what it knows about entries and messages that its record no longer has.
@@ -224,7 +233,10 @@ local function settle(holder, call)
   local failure = settle_entries(holder, call)
   if failure and recovery.is_unreadable(failure) and not holder.has_warned then
     holder.has_warned = true
-    holder.game:log("warn", "a transaction waits for a record that cannot be read: " .. failure.message)
+    holder.game:log(
+      "warn",
+      "a transaction waits for a record that cannot be read: " .. failure.message
+    )
   end
 end
 

@@ -261,7 +261,7 @@ end
 ---@type tributary.HolderRule
 local function note_landing(holder, event, now)
   local action, changes
-  if event.view.header.lease then
+  if (event.view.header.lease or {}).holder == holder.id then
     action, changes = adopt(holder, event, now)
   else
     action, changes = finish(holder.ending)
@@ -302,6 +302,7 @@ end
 
 local NOTHING, LET_GO = always(), always("let_go")
 local LEAVE = always("announce", { phase = "leaving", ending = "released" })
+local HAND_OVER = always("announce", { phase = "leaving", ending = "handed_over" })
 local NOTE_NEWS = always(nil, { has_news = true })
 local NOTE_REJECTION = always(nil, { open_write = false })
 local NOTE_SUCCESS = always(nil, { failing_since = false, retry_at = false })
@@ -319,6 +320,7 @@ local RULES = {
   traded     = { holding = always("tidy"),  leaving = LET_GO },
   news       = { holding = NOTE_NEWS,       leaving = NOTHING },
   leave      = { holding = LEAVE,           leaving = NOTHING },
+  hand_over  = { holding = HAND_OVER,       leaving = NOTHING },
   release    = { holding = NOTHING,         leaving = always("tidy") },
   abort      = { holding = always(finish("aborted")),  leaving = always(finish("aborted")) },
   give_up    = { holding = always(finish("released")), leaving = always(finish("released")) },

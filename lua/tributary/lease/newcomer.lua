@@ -23,7 +23,7 @@ local ABANDONED_DURATIONS = 60
 ---@param claim tributary.Claim
 ---@param wall number
 ---@return boolean
-local function looks_abandoned(claim, wall)
+function newcomer.looks_abandoned(claim, wall)
   return wall - claim.stamp > ABANDONED_DURATIONS * claim.duration
 end
 
@@ -32,7 +32,7 @@ end
 ---@param wall number
 ---@return number
 local function patience(claim, wall)
-  return looks_abandoned(claim, wall) and claim.duration / 2 or claim.duration
+  return newcomer.looks_abandoned(claim, wall) and claim.duration / 2 or claim.duration
 end
 
 ---@param watch tributary.Watch
@@ -53,7 +53,8 @@ function newcomer.next(watch, view, now, wall)
   if is_news and not is_asked then
     return "lost"
   elseif
-    watch.asks == "doubt" and (not looks_abandoned(claim, wall) or is_news and not question)
+    watch.asks == "doubt"
+    and (not newcomer.looks_abandoned(claim, wall) or is_news and not question)
   then
     return "lost"
   elseif not question or not is_asked then

@@ -10,7 +10,6 @@ local writes = require("tributary.lease.writes")
 local saving = {}
 
 local UNSTORABLE = { argument = true, too_large = true }
-local LET_GO = { lease = false, epoch = false }
 
 ---Runs the holder's transactions, so far as they have been called by now.
 ---@param holder tributary.Holder
@@ -39,7 +38,7 @@ local function draft_state(holder, base)
     holder:note_stored(capture)
     return nil
   end
-  local draft = drafts.saved(base, capture, is_leaving and LET_GO or nil) --[[@as tributary.HolderDraft]]
+  local draft = drafts.saved(base, capture, is_leaving and drafts.let_go(base) or nil) --[[@as tributary.HolderDraft]]
   draft.on_landed = bind(holder.note_stored, holder, capture)
   return draft
 end
@@ -52,7 +51,7 @@ end
 ---@param without_state boolean? it only lets go
 ---@return "saved"|"unstorable"|nil event, tributary.Failure? failure
 function saving.save(holder, call, reason, without_state)
-  local asked, stored, is_blocked = holder.captures, holder.view.state, nil
+  local asked, is_blocked = holder.captures, nil
   local function drafter(base)
     local is_needed = holder.phase ~= "holding" or holder.stored_capture <= asked
     is_blocked = is_needed and holder.queue[1]
@@ -61,7 +60,7 @@ function saving.save(holder, call, reason, without_state)
     elseif holder.game.busy_in then
       return nil, failures.new("invalid_operation", "its state is being changed by a callback")
     elseif without_state then
-      return Entity.revise(base, LET_GO)
+      return Entity.revise(base, drafts.let_go(base))
     elseif holder.phase ~= "holding" then
       holder:announce()
     elseif reason then
@@ -76,8 +75,10 @@ function saving.save(holder, call, reason, without_state)
   until failure or not is_blocked
   if failure then
     return UNSTORABLE[failure.code] and not without_state and "unstorable" or nil, failure
-  elseif holder.view.state and holder.view.state ~= stored then
-    holder.owner.backups:keep(call, holder.entity, holder.view.state)
+  end
+  local state = holder:take_new_state()
+  if state then
+    holder.owner.backups:keep(call, holder.entity, state)
   end
   return "saved"
 end

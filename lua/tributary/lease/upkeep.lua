@@ -34,6 +34,12 @@ function Upkeep:is_running()
   return self.driver ~= nil and not self.driver.closed
 end
 
+---@param call tributary.Call
+---@return boolean
+function Upkeep:runs_beside(call)
+  return self:is_running() and self.driver == call:find_driver()
+end
+
 ---Brings the next round forward to that time.
 ---@param due number? nil if there is to be none
 function Upkeep:hasten(due)

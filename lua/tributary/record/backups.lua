@@ -1,75 +1,100 @@
--- Earlier states of an entity, in a sibling stream. Each is stored under its time as a version, and
--- version 0 lists those times, so that no provider needs a query.
+-- Earlier states of an entity, in a sibling stream. Each is stored under its time as a version. Version
+-- 0 lists those times in the order that they were made, so that a provider needs no query.
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 
+---@class tributary.Backup
+---@field time integer
+---@field state tributary.Stored
+
 ---@class tributary.Backups
----@field private state_type tributary.StateType
+---@field private logger tributary.Logger?
 ---@field private policy { every: number, keep: integer }?
 ---@field private latest table<string, integer> by entity, as far as this process has seen
 ---@field private remembered integer
-local Backups = {}
+local Backups = { SUFFIX = "~backups" }
 Backups.__index = Backups
 
-local SUFFIX = "~backups"
 local DEFAULTS = { every = 3600, keep = 24 }
 local MOST_REMEMBERED = 50000
+local LONGEST_PARTITION_KEY = 2048
+-- Backups that are made within a second get times ahead of the clock. One further ahead than this had a
+-- wrong clock.
+local LONGEST_LEAD = 300
 
 ---@param state_type tributary.StateType
 ---@return tributary.Backups
 function Backups.new(state_type)
   local given = state_type.definition.backups
   return setmetatable({
-    state_type = state_type,
+    logger = state_type.logger,
     policy = given and tables.merge(DEFAULTS, given ~= true and given or nil) or nil,
     latest = {},
     remembered = 0,
   }, Backups)
 end
 
----@param entity tributary.Entity
----@param version integer
----@return tributary.Entity? sibling, tributary.Failure? failure
-local function sibling(entity, version)
-  local stream, _, failure = core.parse_stream_key(entity:name() .. SUFFIX)
-  local key
-  if stream then
-    key, _, failure = stream:at(version)
-  end
-  if not key then
-    return nil, failure
-  end
-  return (Entity.new(entity.store, key, "application/json"))
+---@param stream tributary.StreamKey
+---@return tributary.StreamKey? backups nil if its key is too long to have any
+function Backups.stream_of(stream)
+  return (core.parse_stream_key(tostring(stream) .. Backups.SUFFIX))
 end
 
----@param call tributary.Call
----@param entity tributary.Entity
----@param version integer
----@return tributary.View|false|nil view, tributary.Failure? failure
-local function read_sibling(call, entity, version)
-  local found, failure = sibling(entity, version)
-  if not found then
-    return nil, failure
-  end
-  return found:read(call)
+---@param stream tributary.StreamKey
+---@return string? key of the stream whose backups it holds, if it holds any
+function Backups.owner_of(stream)
+  local key = tostring(stream)
+  return key:sub(-#Backups.SUFFIX) == Backups.SUFFIX and key:sub(1, -#Backups.SUFFIX - 1) or nil
 end
 
+---@class tributary.BackupList
+---@field stream tributary.StreamKey
+---@field view tributary.View of version 0
+---@field times integer[] the latest made last
+
+---@param entity tributary.Entity
+---@param list { stream: tributary.StreamKey }
+---@param version integer
+---@return tributary.Entity
+local function sibling(entity, list, version)
+  return Entity.new(entity.store, list.stream:at(version), "application/json")
+end
+
+---Where the provider can list versions, those are the truth, and version 0 only gives their order. So
+---a backup is found even if that list was lost, or its writer crashed.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@return { view: tributary.View, times: integer[] }? index
----@return tributary.Failure? failure
-local function read_index(call, entity)
-  local view, failure = read_sibling(call, entity, 0)
-  if not view then
-    return nil, failure
+---@return tributary.BackupList? list, tributary.Failure? failure
+local function read_list(call, entity)
+  local store, stream = entity.store, Backups.stream_of(entity.key.stream)
+  if not stream then
+    return nil,
+      failures.new("argument", "the key of " .. entity:name() .. " is too long to have backups")
   end
-  local times = core.json.decode(view.state and view.state.bytes or "[]")
-  if type(times) ~= "table" or #tables.filter(times, core.is_whole) ~= #times then
-    return nil, failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
+  local view, failure = sibling(entity, { stream = stream }, 0):read(call)
+  local times = view and core.json.decode(view.state and view.state.bytes or "[]")
+  if view and (type(times) ~= "table" or #tables.filter(times, core.is_whole) ~= #times) then
+    times, failure =
+      nil, failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
   end
-  return { view = view, times = tables.merge(times) }
+  if not store.versions or (failure and failure.code ~= "corrupt") then
+    return times and { stream = stream, view = view, times = tables.merge(times) }, failure
+  end
+
+  local versions, unlisted = failures.outcome(store:versions(stream, call:inner_options()))
+  if not versions then
+    return nil, unlisted
+  end
+  local present, ordered =
+    tables.set_of(versions),
+    tables.without(versions, tables.merge(times, { [#(times or {}) + 1] = 0 }))
+  for _, time in ipairs(times or {}) do
+    ordered[#ordered + 1] = present[time] and time or nil
+  end
+  return { stream = stream, view = view or { etag = "*" }, times = ordered }
 end
 
 ---@param call tributary.Call
@@ -77,39 +102,53 @@ end
 ---@return integer[]? times oldest first
 ---@return tributary.Failure? failure
 function Backups.list(call, entity)
-  local index, failure = read_index(call, entity)
-  return index and index.times, failure
+  local list, failure = read_list(call, entity)
+  if list then
+    table.sort(list.times)
+  end
+  return list and list.times, failure
 end
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param time integer
----@return tributary.View? backup, tributary.Failure? failure
+---@param time number
+---@return tributary.Backup? backup the latest at or before that time
+---@return tributary.Failure? failure
 function Backups.read(call, entity, time)
-  local view, failure = read_sibling(call, entity, time)
-  if failure then
-    return nil, failure
-  elseif not view or not view.header or not view.state then
-    return nil,
-      failures.new(
-        "not_found",
-        ("%s has no backup from %d"):format(entity:name(), time),
-        { reason = "item" }
-      )
+  local times, failure = Backups.list(call, entity)
+  local earlier = tables.filter(times, function(each)
+    return each <= time
+  end)
+  local found, view = earlier[#earlier], nil
+  if found then
+    view, failure =
+      sibling(entity, { stream = Backups.stream_of(entity.key.stream) }, found):read(call)
   end
-  return view
+  if view and view.state then
+    return { time = found, state = view.state }
+  end
+  return nil,
+    failure or failures.new(
+      "not_found",
+      entity:name() .. " has no backup from that time or before",
+      { reason = "item" }
+    )
 end
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@return integer? removed, tributary.Failure? failure
 function Backups:delete(call, entity)
-  local index = sibling(entity, 0)
+  local stream = Backups.stream_of(entity.key.stream)
   self.latest[entity:name()] = nil
-  if not index then
-    return 0 -- the key is too long to have had a sibling
+  if not stream then
+    return 0
   end
-  return failures.outcome(entity.store:delete_all(index.key.stream, call:inner_options()))
+  local removed, failure = failures.outcome(entity.store:delete_all(stream, call:inner_options()))
+  if failure and failure.code == "argument" and #tostring(stream) > LONGEST_PARTITION_KEY then
+    return 0 -- Cosmos cannot have stored any
+  end
+  return removed, failure
 end
 
 ---@private
@@ -126,51 +165,103 @@ end
 ---@param latest integer?
 ---@return boolean
 function Backups:is_due(latest)
-  return not latest or math.max(os.time() - latest, 0) >= self.policy.every
+  local age = latest and os.time() - latest
+  return not age or age < -LONGEST_LEAD or math.max(age, 0) >= self.policy.every
+end
+
+---Stores the backup under the first time that no other has.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param list tributary.BackupList
+---@param state tributary.Stored
+---@return integer? time, tributary.Failure? failure
+local function store_backup(call, entity, list, state)
+  local last, taken = list.times[#list.times] or 0, tables.set_of(list.times)
+  local time = last - os.time() > LONGEST_LEAD and os.time() or math.max(os.time(), last + 1)
+  return etag_retry.run(call, math.huge, function()
+    while taken[time] do
+      time = time + 1
+    end
+    taken[time] = true
+    local _, failure =
+      sibling(entity, list, time):create_version(call, { header = {}, state = state })
+    return etag_retry.written(time, failure)
+  end)
+end
+
+---The list is written before any backup is deleted, so that a failure leaves too many and never too few.
+---@private
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param known tributary.BackupList
+---@param time integer of the new one
+---@return tributary.Failure?
+function Backups:enlist(call, entity, known, time)
+  local dropped, failure = etag_retry.run(call, math.huge, function(attempt)
+    local list, unread = known, nil ---@type tributary.BackupList?, tributary.Failure?
+    if attempt > 1 then
+      list, unread = read_list(call, entity)
+    end
+    if not list then
+      return nil, unread
+    end
+    local times, surplus = tables.without(list.times, { time }), {}
+    times[#times + 1] = time
+    while self.policy and #times > self.policy.keep do
+      surplus[#surplus + 1] = table.remove(times, 1)
+    end
+    local text =
+      { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN, schema = 1 }
+    local _, unwritten = sibling(entity, list, 0):write(call, list.view, { state = text })
+    if unwritten and unwritten.code == "outcome_unknown" then -- writing it again does no harm
+      unwritten = failures.new("precondition_failed", "the list may have changed")
+    end
+    return etag_retry.written(surplus, unwritten)
+  end)
+  for _, old in ipairs(dropped or {}) do
+    failure = failure or select(2, sibling(entity, known, old):delete(call))
+  end
+  return failure
 end
 
 ---@private
 ---@param call tributary.Call
 ---@param entity tributary.Entity
+---@param list tributary.BackupList
 ---@param state tributary.Stored
----@return tributary.Failure?
-function Backups:add(call, entity, state)
-  local index, failure = read_index(call, entity)
-  if not index then
-    return failure
-  end
-  local times = index.times
-  if not self:is_due(times[#times]) then
-    return self:remember(entity:name(), times[#times])
-  end
-
-  local time = math.max(os.time(), (times[#times] or 0) + 1)
-  local backup = assert(sibling(entity, time))
-  local write, _
-  write, failure = backup:prepare({}, { header = {}, state = state })
-  if write then
-    write.overwrite = true
-    _, failure = backup:send(call, write)
-  end
-  times[#times + 1] = time
-  while not failure and #times > self.policy.keep do
-    _, failure = assert(sibling(entity, table.remove(times, 1))):delete(call)
-  end
-  if not failure then
-    local list =
-      { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN, schema = 1 }
-    _, failure = assert(sibling(entity, 0)):write(call, index.view, { state = list })
-  end
-  if not failure then
+---@return integer? time, tributary.Failure? failure
+function Backups:append(call, entity, list, state)
+  local time, failure = store_backup(call, entity, list, state)
+  failure = failure or self:enlist(call, entity, list, time --[[@as integer]])
+  if time and not failure then
     self:remember(entity:name(), time)
   end
-
   -- If the entity was deleted meanwhile, its backups must not outlive it.
   local current = entity:read(call)
   if current and not current.state then
-    return (select(2, self:delete(call, entity)))
+    return nil, select(2, self:delete(call, entity))
   end
-  return failure
+  return not failure and time or nil, failure
+end
+
+---Makes a backup now.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param state tributary.Stored
+---@param only_beside_others boolean? it makes none for an entity that has none
+---@return integer? time, tributary.Failure? failure
+function Backups:add(call, entity, state, only_beside_others)
+  local list, failure = read_list(call, entity)
+  if
+    only_beside_others
+    and not self.policy
+    and (list and not list.times[1] or failure and failure.code == "argument")
+  then
+    return nil
+  elseif not list then
+    return nil, failure
+  end
+  return self:append(call, entity, list, state)
 end
 
 ---Keeps a state that has just been saved, if a backup is due. A failure is only logged.
@@ -178,13 +269,17 @@ end
 ---@param entity tributary.Entity
 ---@param state tributary.Stored
 function Backups:keep(call, entity, state)
-  if self.policy and self:is_due(self.latest[entity:name()]) then
-    local failure = self:add(call, entity, state)
-    if failure and failure.reason ~= "closed" then -- its host has stopped meanwhile
-      self.state_type.logger:warn(
-        ("%s was saved, but not backed up: %s"):format(entity:name(), failure.message)
-      )
-    end
+  if not self.policy or not self:is_due(self.latest[entity:name()]) then
+    return
+  end
+  local list, failure = read_list(call, entity)
+  if list and self:is_due(list.times[#list.times]) then
+    failure = select(2, self:append(call, entity, list, state))
+  elseif list then
+    self:remember(entity:name(), list.times[#list.times])
+  end
+  if failure and failure.reason ~= "closed" then -- its host has stopped meanwhile
+    self.logger:warn(("%s was saved, but not backed up: %s"):format(entity:name(), failure.message))
   end
 end
 

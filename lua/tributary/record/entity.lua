@@ -18,6 +18,7 @@ local room = require("tributary.record.room")
 ---@class tributary.View
 ---@field etag string? nil if there is no record
 ---@field modified_at integer? if it was read
+---@field content_type string? if it was read
 ---@field header tributary.Header? nil if it is bare
 ---@field state tributary.Stored?
 ---@field pending tributary.Stored?
@@ -81,7 +82,8 @@ end
 ---@return tributary.View? view, tributary.Failure? failure
 function Entity:view_of(envelope)
   local content_type, data = envelope.data_content_type or "", envelope.data
-  local view = { etag = envelope.etag, modified_at = envelope.modified_at }
+  local view =
+    { etag = envelope.etag, modified_at = envelope.modified_at, content_type = content_type }
   if content_type ~= FRAME_TYPE and not (content_type == "" and core.frame.is_one(data)) then
     view.state = { bytes = data, encoding = core.frame.PLAIN, schema = 1 }
     return view
@@ -257,6 +259,20 @@ function Entity:write(call, old, new)
   if not write then
     return nil, failure
   end
+  return self:send(call, write)
+end
+
+---Writes a version that nobody consumes, so that its create can be sent again.
+---@param call tributary.Call
+---@param new tributary.View
+---@param overwrite boolean?
+---@return tributary.View? view, tributary.Failure? failure
+function Entity:create_version(call, new, overwrite)
+  local write, failure = self:prepare({}, new)
+  if not write then
+    return nil, failure
+  end
+  write.overwrite, write.is_version = overwrite, true
   return self:send(call, write)
 end
 

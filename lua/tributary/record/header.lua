@@ -24,6 +24,7 @@ local tables = require("tributary.support.tables")
 ---@field request? string
 ---@field asked_at? integer
 ---@field doubt? string
+---@field brief? string a request whose newcomer is to be passed the lease
 
 ---@class tributary.Message
 ---@field id string
@@ -74,6 +75,7 @@ local SHAPE = {
     ["request?"] = "string",
     ["asked_at?"] = "number",
     ["doubt?"] = "string",
+    ["brief?"] = "string",
   },
   ["epoch?"] = "string",
   ["mail?"] = {

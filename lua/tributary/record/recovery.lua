@@ -134,13 +134,14 @@ function recovery.settle_state(call, entity, view)
   return not failure and current or nil, failures.not_applied(failure)
 end
 
----A view with no pending entry and no mark, for one who is about to delete the record. An entry that
----depends on an unreadable record is dropped, so that a delete is always possible.
+---A view with no pending entry and no mark. One that depends on an unreadable record is dropped, so that
+---a delete is always possible.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param view tributary.View
+---@param spares_unreadable boolean? it keeps such a message or mark, and what follows that
 ---@return tributary.View? view, tributary.Failure? failure
-function recovery.settle_all(call, entity, view)
+function recovery.settle_all(call, entity, view, spares_unreadable)
   local current = view ---@type tributary.View?
   while current and current.header do
     local pending = current.header.pending or entries.pending_messages(current)[1]
@@ -153,7 +154,10 @@ function recovery.settle_all(call, entity, view)
     else
       break
     end
-    if not failure or recovery.is_unreadable(failure) then
+    local is_unreadable = failure and recovery.is_unreadable(failure)
+    if is_unreadable and spares_unreadable and not current.header.pending then
+      break
+    elseif not failure or is_unreadable then
       current, failure = entity:change(call, function(found)
         if pending then
           return entries.resolve(found, pending.id, committed == true)

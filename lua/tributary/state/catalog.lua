@@ -1,6 +1,8 @@
 -- The typed state of one host on its store. Callers of one type share its queues and leases.
 local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
+local changes = require("tributary.change")
+local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
 local new_snapshots = require("tributary.state.snapshots")
 local new_states = require("tributary.state.states")
@@ -83,8 +85,8 @@ function Catalog:erase_from(call, name, entity_id)
     -- A state that is there again was made after the delete.
     if not failure and (history or stream ~= own) then
       local count
-      count, failure = failures.outcome(self.store:delete_all(stream, call:renew():inner_options()))
-      removed = removed + (tonumber(count) or 0)
+      count, failure = changes.erase(call, self.store, stream)
+      removed = removed + (count or 0)
     end
   end
   if failure then
@@ -95,10 +97,16 @@ end
 
 ---@param call tributary.Call
 ---@param entity_id string
+---@param spared string[] names of types
 ---@return integer? removed, tributary.Failure? failure
-function Catalog:erase(call, entity_id)
+function Catalog:erase(call, entity_id, spared)
   local removed = 0
-  for _, name in ipairs(self.registry:names()) do
+  for _, name in ipairs(spared) do
+    if not self.registry:get(name) then -- a typing mistake would spare nothing
+      check.unknown_name(name, tables.set_of(self.registry:names()), "type")
+    end
+  end
+  for _, name in ipairs(tables.without(self.registry:names(), spared)) do
     local count, failure = self:erase_from(call, name, entity_id)
     if failure then
       failure.removed = removed

@@ -1,5 +1,6 @@
 -- The states of a type that has a history, by version.
 local Call = require("tributary.driver.call")
+local changes = require("tributary.change")
 local check = require("tributary.support.check")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
@@ -46,18 +47,13 @@ function Snapshots:save(entity_id, version, state, options)
     state_type:require_feature("supports_conditions")
   end
   local entity, failure = state_type:entity(entity_id, version)
-  local stored, write, view
+  local stored, view
   if entity then
     stored, failure = state_type:encode(state)
   end
   if entity and stored then
     stored = StateType.replacing(stored, newer_schemas[state])
-    local header = (state_type.framed or stored.schema > 1) and {} or nil
-    write, failure = entity:prepare({}, { header = header, state = stored })
-  end
-  if entity and write then
-    write.overwrite, write.is_version = given.overwrite, true
-    view, failure = entity:send(call, write)
+    view, failure = changes.add_version(call, state_type, entity, stored, given.overwrite)
   end
   if not view then
     return failures.pass(failure)

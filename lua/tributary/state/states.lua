@@ -1,15 +1,13 @@
 -- The one current state of each entity of a type, guarded by its etag. It is stored as version 0.
 local Backups = require("tributary.record.backups")
 local Call = require("tributary.driver.call")
+local changes = require("tributary.change")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local HeldLeases = require("tributary.lease.held_leases")
 local load_many = require("tributary.state.many")
-local mailbox = require("tributary.record.mailbox")
 local Mutex = require("tributary.driver.mutex")
-local Outbox = require("tributary.record.outbox")
-local records = require("tributary.state.records")
 local recovery = require("tributary.record.recovery")
 local SingleFlight = require("tributary.driver.single_flight")
 local tables = require("tributary.support.tables")
@@ -32,8 +30,12 @@ local update = require("tributary.state.updates")
 local States = { __name = "tributary.states" }
 States.__index = States
 
-local LOAD_OPTIONS =
-  Call.options({ default = "function", session_token = "string", if_none_match = "string" })
+local LOAD_OPTIONS = Call.options({
+  default = "function",
+  session_token = "string",
+  if_none_match = "string",
+  backup = "number",
+})
 local SAVE_OPTIONS = Call.options({ resend = "boolean" })
 local UPDATE_OPTIONS =
   tables.merge(etag_retry.OPTIONS, { default = "function", operation_id = "id" })
@@ -45,16 +47,39 @@ function States:stream(entity_id)
   return failures.result(self._type:stream(entity_id))
 end
 
+---@param call tributary.Call
+---@param state_type tributary.StateType
+---@param entity tributary.Entity
+---@param time number
+---@return tributary.Backup|{ decoded: any }|nil backup, tributary.Failure? failure
+local function read_backup(call, state_type, entity, time)
+  local backup, failure = Backups.read(call, entity, time)
+  local state
+  if backup then
+    state, failure = state_type:decode(entity.key, backup.state)
+  end
+  return not failure and tables.merge(backup, { decoded = state }) or nil, failure
+end
+
 ---The stored record; or, only when there truly is none, a new one of the default, or nil.
 ---@param entity_id string
----@param options? { default?: function, session_token?: string, if_none_match?: string }|tributary.CallOptions
+---@param options? { default?: function, session_token?: string, if_none_match?: string, backup?: number }|tributary.CallOptions
 ---@return tributary.Record|false|nil record false if `if_none_match` is still its etag
 ---@return string? message, tributary.Failure? failure
 function States:load(entity_id, options)
   local state_type, call, given = self._type, Call.begin(options, LOAD_OPTIONS)
   local entity, failure = state_type:entity(entity_id)
   local view, state
-  if entity then
+  if entity and given.backup then
+    if given.if_none_match or given.default then
+      check.misuse("backup excludes if_none_match and default")
+    end
+    local backup, unread = read_backup(call, state_type, entity, given.backup)
+    return failures.result(
+      backup and { entity_id = entity_id, state = backup.decoded, modified_at = backup.time },
+      unread
+    )
+  elseif entity then
     view, failure = recovery.read_committed(call, entity, given)
   end
   if view == false then
@@ -68,7 +93,7 @@ function States:load(entity_id, options)
   if failure then
     return failures.pass(failure)
   end
-  return records.remember(
+  return changes.remember(
     { entity_id = entity_id, state = state, etag = view.etag, modified_at = view.modified_at },
     view
   )
@@ -106,7 +131,7 @@ function States:save(record, options)
   end
 
   return failures.result(self._saving:run(record, call, function()
-    local view, refusal = (record.etag and records.replace or records.create)(
+    local view, refusal = (record.etag and changes.replace or changes.create)(
       call,
       state_type,
       entity,
@@ -117,7 +142,7 @@ function States:save(record, options)
       return nil, refusal
     end
     record.etag, record.modified_at = view.etag, nil
-    records.remember(record, view)
+    changes.remember(record, view)
     self._backups:keep(call, entity, view.state)
     return record
   end))
@@ -161,7 +186,7 @@ function States:delete(entity_id, options)
   local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
   local removed
   if entity then
-    removed, failure = records.delete(call, self._type, entity)
+    removed, failure = changes.delete(call, entity, { framed = self._type.framed })
   end
   if not entity or failure then
     return failures.pass(failure)
@@ -186,31 +211,52 @@ function States:backups(entity_id, options)
   return failures.result(Backups.list(call, entity))
 end
 
----Makes a backup the current state, and ends the entity's lease. Mail and ids stay as they are.
+---Makes a backup now. If this host holds the entity, it is saved first.
 ---@param entity_id string
----@param time integer one that `backups` gave
+---@param options? tributary.CallOptions
+---@return integer? time nil if there is no state
+---@return string? message, tributary.Failure? failure
+function States:backup(entity_id, options)
+  local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
+  self._type:require_feature("supports_conditions")
+  local lease, view = self._leases:lease_of(entity_id), nil
+  if lease then
+    failure = select(2, failures.outcome(lease:save(call:inner_options())))
+  end
+  if entity and not failure then
+    view, failure = recovery.read_committed(call, entity, {})
+  end
+  if not entity or not view or not view.state then
+    return failures.result(nil, failure)
+  end
+  return failures.result(self._backups:add(call, entity, view.state))
+end
+
+---Makes a backup the current state, once a holder has saved and let go, and that state has been backed
+---up too. Messages and ids stay as they are.
+---@param entity_id string
+---@param time number it takes the latest backup at or before that
 ---@param options? tributary.CallOptions
 ---@return tributary.Record? record, string? message, tributary.Failure? failure
 function States:restore(entity_id, time, options)
   check.argument(time, "number", "time")
-  local state_type, call = self._type, Call.begin(options)
+  local state_type, call = self._type, Call.begin(options, nil, self._leases:patience())
   state_type:require_feature("supports_conditions")
   local entity, failure = state_type:entity(entity_id)
-  local backup, state, view
+  local backup, replacement
   if entity then
-    backup, failure = Backups.read(call, entity, time)
+    backup, failure = read_backup(call, state_type, entity, time)
   end
-  if entity and backup then
-    state, failure = state_type:decode(entity.key, backup.state)
-  end
+  failure = failure or self._leases:hand_over(call, entity_id)
   if entity and backup and not failure then
-    view, failure = records.restore(call, state_type, entity, backup)
+    local terms = { state_type = state_type, backups = self._backups }
+    replacement, failure = changes.restore(call, entity, terms, backup)
   end
-  if not view then
+  if not backup or not replacement then
     return failures.pass(failure)
   end
-  self._leases:review(call, entity_id)
-  return records.remember({ entity_id = entity_id, state = state, etag = view.etag }, view)
+  local view = replacement.new
+  return changes.remember({ entity_id = entity_id, state = backup.decoded, etag = view.etag }, view)
 end
 
 ---Takes the entity for this process alone, from whoever holds it.
@@ -237,12 +283,8 @@ function States:send(entity_id, message, options)
   local call, given = Call.begin(options, SEND_OPTIONS)
   self._leases:require_leases()
   local entity, failure = self._type:entity(entity_id)
-  local encoded
   if entity then
-    encoded, failure = mailbox.message(message, given.operation_id)
-  end
-  if entity and encoded then
-    failure = self._outbox:send(call, entity, encoded)
+    failure = changes.send(call, self._outbox, entity, message, given.operation_id)
     self._leases:nudge(entity_id)
   end
   return failures.result(true, failure)
@@ -256,7 +298,7 @@ return function(state_type)
     _type = state_type,
     _backups = backups,
     _leases = HeldLeases.new(state_type, backups),
-    _outbox = Outbox.new(),
+    _outbox = changes.new_outbox(),
     _saving = Mutex.new(),
     _updating = SingleFlight.new(),
     _gathering = setmetatable({}, { __mode = "v" }),

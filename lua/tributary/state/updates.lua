@@ -3,11 +3,11 @@
 -- Callers queue twice in a round: to read, and to write. The first in the queue does it for all. In
 -- between, each runs its own function on its own copy of the round's latest state. It is in no queue
 -- then, so a function that yields holds nobody up, and at worst loses a race.
+local changes = require("tributary.change")
 local Entity = require("tributary.record.entity")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
-local records = require("tributary.state.records")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
 
@@ -63,7 +63,7 @@ local function read(update)
   end, function()
     gathering[key] = gathering[key] ~= round and gathering[key] or nil
     local view, failure =
-      records.read_to_change(update.call, update.state_type, update.entity, token)
+      changes.read_to_change(update.call, update.state_type, update.entity, token)
     round.view, round.failure = view, not update.call:is_over() and failure or nil
     round.base = view and { state = view.state, operations = (view.header or {}).operations }
     round.tip = round.base
@@ -85,7 +85,7 @@ local function write(update, round)
     round.closed = true
     round.failure = failures.new("outcome_unknown", "the write that it shared got no verdict")
     local stored, failure =
-      records.write(call, state_type, update.entity, round.view, tip.state, tip.operations)
+      changes.write(call, state_type, update.entity, round.view, tip.state, tip.operations)
     round.stored, round.failure = stored, failure
     if round.stored then
       update.backups:keep(call, update.entity, round.stored.state)
@@ -139,7 +139,7 @@ local function record_of(update, state, view, is_stored)
     state = state,
     etag = is_stored and view.etag or Entity.SUPERSEDED,
   }
-  return records.remember(record, view)
+  return changes.remember(record, view)
 end
 
 ---@param update tributary.Update

@@ -1,0 +1,44 @@
+-- Every change to a record by someone who does not hold it, whether a call or a command. Each knows
+-- about frames, leases, transactions and backups. Nothing above this folder writes to a store, and
+-- `spec/lint` checks that.
+local mailbox = require("tributary.record.mailbox")
+local Outbox = require("tributary.record.outbox")
+local removals = require("tributary.change.removals")
+local replacements = require("tributary.change.replacements")
+local saves = require("tributary.change.saves")
+
+local changes = {
+  -- By a program that has the type. These leave a held record alone.
+  remember = saves.remember,
+  read_to_change = saves.read_to_change,
+  write = saves.write,
+  create = saves.create,
+  replace = saves.replace,
+  add_version = saves.add_version,
+
+  -- By an operator. These have a holder save and let go first.
+  replace_state = replacements.replace_state,
+  restore = replacements.restore,
+  replace_record = replacements.replace_record,
+  create_record = replacements.create_record,
+
+  -- These end a lease.
+  delete = removals.delete,
+  erase = removals.erase,
+  prune = removals.prune,
+
+  new_outbox = Outbox.new,
+}
+
+---@param call tributary.Call
+---@param outbox tributary.Outbox
+---@param entity tributary.Entity
+---@param value any
+---@param operation_id string?
+---@return tributary.Failure?
+function changes.send(call, outbox, entity, value, operation_id)
+  local message, failure = mailbox.message(value, operation_id)
+  return message and outbox:send(call, entity, message) or failure
+end
+
+return changes

@@ -1,0 +1,146 @@
+-- Removing records. A state's transactions are settled first, since its mark may be all that shows the
+-- other half of a trade to have happened.
+local Backups = require("tributary.record.backups")
+local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
+local etag_retry = require("tributary.driver.etag_retry")
+local failures = require("tributary.support.failure")
+local newcomer = require("tributary.lease.newcomer")
+local recovery = require("tributary.record.recovery")
+local StateType = require("tributary.record.state_type")
+local tables = require("tributary.support.tables")
+
+local removals = {}
+
+local JSON_TYPES = { ["application/json"] = true, ["System.Text.Json"] = true }
+local PROBES = 3
+
+---A read can be stale, so it cannot prove that a record is absent. A delete under an etag that no record
+---has can, and unlike an empty frame it leaves nothing in a store that .NET reads.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param may_probe boolean
+---@return tributary.View|integer|nil found a view, or how many were removed
+---@return tributary.Failure? failure
+local function find_absent(call, entity, may_probe)
+  if may_probe then
+    return entity:delete(call, Entity.SUPERSEDED)
+  end
+  return entity:open(call, true)
+end
+
+---@param view tributary.View
+---@param etag string
+---@return boolean
+local function is_in_use(view, etag)
+  local claim = view.header and view.header.lease
+  return view.etag ~= etag or (claim ~= nil and not newcomer.looks_abandoned(claim, os.time()))
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param terms { framed?: boolean, if_idle?: string } `if_idle` spares one that is held, or has another etag
+---@return integer|false|nil removed 1 if it had a state; false if it was spared
+---@return tributary.Failure? failure
+function removals.delete(call, entity, terms)
+  local removed, etag = 0, terms.if_idle
+  return etag_retry.run(call, math.huge, function(attempt)
+    local view, failure = entity:read(call) ---@type any, tributary.Failure?
+    if failure and recovery.is_unreadable(failure) then
+      return entity:delete(call, etag)
+    elseif view and etag and is_in_use(view, etag) then
+      return false
+    elseif view and not view.etag then
+      view, failure = find_absent(call, entity, not terms.framed and attempt <= PROBES)
+    end
+    if type(view) == "table" then
+      view, failure = recovery.settle_all(call, entity, view)
+    end
+    if type(view) ~= "table" then
+      return etag_retry.written(view, failures.not_applied(failure))
+    end
+    local count, refusal = entity:delete(call, view.etag)
+    removed = view.state and count ~= 0 and 1 or removed
+    if refusal and refusal.code == "outcome_unknown" and refusal.reason == "not_found" then
+      return removed
+    end
+    return etag_retry.written(count and removed, refusal)
+  end)
+end
+
+---Removes a whole stream.
+---@param call tributary.Call
+---@param store tributary.Store
+---@param stream tributary.StreamKey
+---@param on_corrupt function? for a document without a valid key
+---@return integer? removed, tributary.Failure? failure
+function removals.erase(call, store, stream, on_corrupt)
+  local function options()
+    return call:renew():inner_options({ on_corrupt = on_corrupt })
+  end
+  local versions, removed, failure = nil, 0, nil ---@type integer[]?, any, tributary.Failure?
+  if store.versions then
+    versions, failure = failures.outcome(store:versions(stream, options()))
+  end
+  if not failure and not Backups.owner_of(stream) and (not versions or (versions[1] or 0) == 0) then
+    removed, failure = removals.delete(call:renew(), Entity.new(store, stream:at(0)), {})
+    removed = removed and math.max(removed, versions and versions[1] and 1 or 0)
+    if versions and not versions[2] then
+      return removed, failure -- a state that is there again was made after the delete
+    end
+  end
+  local others
+  if not failure then
+    others, failure = failures.outcome(store:delete_all(stream, options()))
+  end
+  return not failure and removed + (tonumber(others) or 0) or nil, failure
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@return tributary.Failure? damage or the failure of its read
+local function find_damage(call, entity)
+  local view, failure = entity:read(call)
+  local bytes
+  if view and view.state then
+    bytes, failure = StateType.expand(entity.key, view.state)
+  end
+  if view and bytes and not view.header and JSON_TYPES[view.content_type] then
+    local _, problem = core.json.decode(bytes, { numbers = "nearest" })
+    return problem and failures.new("corrupt", tostring(entity.key) .. " is not JSON: " .. problem)
+  end
+  return failure
+end
+
+---As `store:prune`. It leaves backups to their own `keep`, and a stream whose highest version is damaged
+---to its operator, who will need an earlier one.
+---@param call tributary.Call
+---@param store tributary.Store
+---@param highest tributary.SnapshotKey
+---@param moduli integer[]
+---@param options table those of `store:prune`
+---@return integer[]? versions that it removed, or with `dry_run` would
+---@return tributary.Failure? failure
+function removals.prune(call, store, highest, moduli, options)
+  if Backups.owner_of(highest.stream) then
+    return {}
+  end
+  local listing = call:inner_options(tables.merge(options, { dry_run = true }))
+  local doomed, failure = failures.outcome(store:prune(highest.stream, moduli, listing))
+  if not doomed or not doomed[1] then
+    return doomed, failure
+  end
+  failure = find_damage(call:renew(), Entity.new(store, highest))
+  if failure then
+    return nil,
+      failures.new(failure.code, "it was left alone, since " .. failures.text(failure), failure)
+  elseif not options.dry_run then
+    local _
+    _, failure = failures.outcome(
+      store:prune(highest.stream, moduli, call:renew():inner_options(tables.merge(options)))
+    )
+  end
+  return not failure and doomed or nil, failure
+end
+
+return removals
