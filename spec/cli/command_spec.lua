@@ -44,7 +44,7 @@ describe("the tributary command", function()
     assert.equal("tributary " .. tributary._VERSION .. "\n", succeeds("--version"))
     for _, words in ipairs({
       {},
-      { "lsit" },
+      { "frobnicate" },
       { connection_string },
       { "list", connection_string },
       { "list", "cosmos:" .. connection_string },
@@ -194,7 +194,7 @@ describe("the tributary command", function()
       assert.equal("other", target:read(first:at(3)).data)
       assert.matches(
         "0 copied, 13 already there, 1 replaced",
-        succeeds("copy", sqlite, COSMOS, "--overwrite")
+        succeeds("copy", sqlite, COSMOS, "--overwrite", "--yes")
       )
       assert.equal("v3", target:read(first:at(3)).data)
     end

@@ -263,7 +263,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       for _, case in ipairs({
         { "acc%-2", command("list", address) },
         { "6 copied.* 2 failed", command("copy", address, other) },
-        { '{"snapshots":6}', command("export", address) },
+        { '"missing":2,.*"snapshots":6}', command("export", address) },
         { "Removed 4 snapshots from 2", command("prune", address, "--yes") },
         { "Removed 2 snapshots from 2", command("delete", address, "--yes") },
       }) do

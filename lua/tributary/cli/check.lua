@@ -220,6 +220,7 @@ return function(arguments, stores)
   local address = arguments.store
   if address.path then
     local opened, problem = pcall(stores.open, stores, address)
+    terminal.stop_if_interrupted()
     return opened and report("ok", "file", address.path)
       or report(
         "FAIL",

@@ -6,11 +6,12 @@ local Target = require("tributary.cli.target")
 ---@return boolean
 return function(arguments, stores)
   local from = stores:open(arguments.from)
-  local to = stores:open(arguments.to, { connection_name = arguments.to_connection })
-  local target = Target.new(stores, to, arguments.overwrite)
-  return target:fill("copy", function()
+  stores:require_match(from)
+  local target = Target.open(arguments, stores, arguments.to)
+  return target:fill(function()
     return read_all(stores, from, function(envelope)
       target:take(envelope)
+      target:report_spared() -- each key comes once, so there is nothing to wait for
     end)
   end)
 end

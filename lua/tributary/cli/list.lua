@@ -97,9 +97,6 @@ end
 ---@param arguments table
 ---@param stores tributary.cli.Stores
 return function(arguments, stores)
-  if arguments.stream and arguments.filter then
-    error("give a stream key or filters, not both", 0)
-  end
   local rows, columns = (arguments.stream and snapshots or streams)(
     arguments,
     stores,

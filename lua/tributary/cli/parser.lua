@@ -53,7 +53,9 @@ local function command(name, description, ...)
     made:argument(store, "sqlite:PATH or cosmos:DATABASE/CONTAINER"):convert(address)
   end
   made:option("--config", "An appsettings.json that has the connection string."):argname("FILE")
-  made:option("--connection", "Its name under ConnectionStrings.", "cosmos"):argname("NAME")
+  made
+    :option("--connection", "Its name under ConnectionStrings; by default cosmos.")
+    :argname("NAME")
   made:option("--ca-file", "Trust these certificates, not the system's."):argname("FILE")
   made:option("--timeout", "Seconds for each request.", "30"):argname("N"):convert(positive)
   made:flag("--stats", "End with the requests made, and their request units.")
@@ -102,6 +104,11 @@ list
   )
   :argname("BY")
   :convert({ key = "key", version = "version", size = "size", age = "age" })
+
+with_filters(command("usage", "Show what takes the space, the largest first.", "store")):flag(
+  "--json",
+  "Print JSON Lines."
+)
 
 local get = command("get", "Print a snapshot's payload, byte for byte.", "store")
 get:argument("key", "A snapshot key; or a stream key, for its latest snapshot."):convert(any_key)
@@ -233,7 +240,7 @@ copy
   :argname("NAME")
 local export = command("export", "Write snapshots to standard output, as JSON Lines.", "store")
 local import = command("import", "Read an export, creating the store if need be.", "store")
-import:argument("file", "Or - for standard input.")
+with_filters(import):argument("file", "Or - for standard input.")
 
 for _, reader in ipairs({ copy, export }) do
   with_filters(reader)
@@ -243,6 +250,10 @@ for _, reader in ipairs({ copy, export }) do
 end
 for _, writer in ipairs({ copy, import }) do
   writer:flag("--overwrite", "Replace a snapshot that differs at the target.")
+  writer:mutex(
+    writer:flag("--yes", "With --overwrite, also replace one that is newer at the target."),
+    writer:flag("--dry-run", "Show what would happen, and write nothing.")
+  )
 end
 for _, mover in ipairs({ copy, export, import }) do
   side_by_side(mover, "Snapshots")

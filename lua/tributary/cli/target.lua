@@ -1,25 +1,42 @@
 -- Where `copy` and `import` write. Every write is create-only or under an etag, so either can be
 -- interrupted and run again.
+local newer = require("tributary.cli.newer")
+local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 
+---@alias tributary.cli.Outcome "copied"|"present"|"replaced"|"differing"|"newer"
+
 ---@class tributary.cli.Target
+---@field private arguments table
 ---@field private stores tributary.cli.Stores
----@field private store tributary.Store
----@field private overwrite boolean?
----@field private counts table<string, integer>
+---@field private store tributary.Store? nil in a dry run, if it does not exist yet
+---@field private counts table<tributary.cli.Outcome, integer>
+---@field private spared table<string, string> by key, why the target's snapshot counts as newer
 local Target = {}
 Target.__index = Target
 
+---Creates the store if it is missing, unless this is a dry run.
+---@param arguments table
 ---@param stores tributary.cli.Stores
----@param store tributary.Store
----@param overwrite boolean?
+---@param address tributary.cli.Address
 ---@return tributary.cli.Target
-function Target.new(stores, store, overwrite)
-  local counts = { copied = 0, present = 0, replaced = 0, differing = 0 }
-  return setmetatable(
-    { stores = stores, store = store, overwrite = overwrite, counts = counts },
-    Target
+function Target.open(arguments, stores, address)
+  local store, failure = stores:try_open(
+    address,
+    { connection_name = arguments.to_connection, create = not arguments.dry_run }
   )
+  if failure and not (arguments.dry_run and failure.code == "not_found") then
+    error(failure.message, 0)
+  elseif failure then
+    terminal.say("Would create the target.")
+  end
+  return setmetatable({
+    arguments = arguments,
+    stores = stores,
+    store = store,
+    counts = { copied = 0, present = 0, replaced = 0, differing = 0, newer = 0 },
+    spared = {},
+  }, Target)
 end
 
 ---@param a tributary.Envelope
@@ -31,69 +48,120 @@ local function are_same(a, b)
     and a.data_size_bytes == b.data_size_bytes
 end
 
+---The only write over something that the target has.
+---@private
+---@param existing tributary.Envelope? nil if it is corrupt
+---@param envelope tributary.Envelope
+---@return "replaced"? outcome, tributary.Failure? failure
+function Target:replace(existing, envelope)
+  local options = self.stores:options({ if_match = existing and existing.etag or "*" })
+  local _, _, failure = self.store:write(envelope.key, envelope, options)
+  return not failure and "replaced" or nil, failure
+end
+
+---@private
+---@param existing tributary.Envelope? nil if it is corrupt
+---@param envelope tributary.Envelope which differs from it
+---@param is_incremental boolean?
+---@return tributary.cli.Outcome? outcome, tributary.Failure? failure
+function Target:resolve(existing, envelope, is_incremental)
+  local arguments, name = self.arguments, tostring(envelope.key)
+  if not arguments.overwrite then
+    terminal.complain(name .. ": it differs at the target; --overwrite replaces it")
+    return "differing"
+  end
+  -- What an earlier line of the file has had to spare did not come from that file.
+  local trusts_times = not is_incremental or self.spared[name] ~= nil
+  local evidence = existing and newer(self.store, existing, envelope, trusts_times)
+  if evidence and not arguments.yes then
+    self.spared[name] = evidence
+    return "newer"
+  elseif arguments.dry_run then
+    terminal.say(name .. ": it would be replaced")
+    return "replaced"
+  end
+  return self:replace(existing, envelope)
+end
+
 ---@private
 ---@param envelope tributary.Envelope
----@return "copied"|"present"|"replaced"|"differing"|nil outcome, tributary.Failure? failure
-function Target:write(envelope)
+---@param is_incremental boolean?
+---@return tributary.cli.Outcome? outcome, tributary.Failure? failure
+function Target:write(envelope, is_incremental)
   local stores, store = self.stores, self.store
   local key = envelope.key --[[@as tributary.SnapshotKey]]
-  local _, _, refusal = store:write(key, envelope, stores:options({ if_absent = true }))
-  if not refusal or (refusal.code ~= "conflict" and refusal.code ~= "outcome_unknown") then
-    return not refusal and "copied" or nil, refusal
+  local refusal, _
+  if not store then
+    return "copied"
+  elseif not self.arguments.dry_run then
+    _, _, refusal = store:write(key, envelope, stores:options({ if_absent = true }))
+    if not refusal or (refusal.code ~= "conflict" and refusal.code ~= "outcome_unknown") then
+      return not refusal and "copied" or nil, refusal
+    end
   end
 
   local existing, _, damage = store:read(key, stores:options())
   if existing and are_same(existing, envelope) then
-    return refusal.code == "conflict" and "present" or "copied"
+    return refusal and refusal.code == "outcome_unknown" and "copied" or "present"
   elseif not existing and (not damage or damage.code ~= "corrupt") then
-    return nil, damage or refusal
-  elseif not self.overwrite then
-    return "differing"
+    local failure = damage or refusal
+    return not failure and "copied" or nil, failure
   end
-  local _, _, failure =
-    store:write(key, envelope, stores:options({ if_match = existing and existing.etag or "*" }))
-  return not failure and "replaced" or nil, failure
+  return self:resolve(existing or nil, envelope, is_incremental)
 end
 
+---A snapshot that is spared is not reported yet: a later line of an import may be just what the
+---target has, as when the import is run again.
 ---@param envelope tributary.Envelope with its key
-function Target:take(envelope)
-  local outcome, failure = self:write(envelope)
+---@param is_incremental? boolean it is meant to go over what an earlier export put there
+function Target:take(envelope, is_incremental)
+  local name, outcome, failure = tostring(envelope.key), self:write(envelope, is_incremental)
   if not outcome then
-    return self.stores:pass_over(tostring(envelope.key), failure --[[@as tributary.Failure]])
-  elseif outcome == "differing" then
-    terminal.complain(
-      tostring(envelope.key) .. ": it differs at the target; --overwrite replaces it"
-    )
+    self.stores:pass_over(name, failure --[[@as tributary.Failure]])
+  elseif outcome ~= "newer" then
+    self.spared[name], self.counts[outcome] = nil, self.counts[outcome] + 1
   end
-  self.counts[outcome] = self.counts[outcome] + 1
+end
+
+function Target:report_spared()
+  for _, name in ipairs(tables.sorted_keys(self.spared)) do
+    terminal.complain(("%s: it is newer at the target: %s"):format(name, self.spared[name]))
+    self.spared[name], self.counts.newer = nil, self.counts.newer + 1
+  end
 end
 
 ---Runs `work`, and says what came of it.
----@param command string
 ---@param work fun(): integer? how many snapshots vanished at the source
----@return boolean none_differs
-function Target:fill(command, work)
-  local counts, returned, vanished = self.counts, pcall(work)
-  if not returned and terminal.is_interrupt(vanished) then
+---@return boolean is_complete
+function Target:fill(work)
+  local arguments, counts, returned, vanished = self.arguments, self.counts, pcall(work)
+  if not returned and (arguments.dry_run or terminal.is_interrupt(vanished)) then
     error(vanished, 0)
   elseif not returned then
     local done = terminal.plural(counts.copied + counts.present + counts.replaced, "snapshot")
-    error(
-      ("%s. %s were done: run the %s again to go on"):format(tostring(vanished), done, command),
-      0
-    )
+    local advice = ("%s were done: run the %s again to go on"):format(done, arguments.command)
+    error(tostring(vanished) .. ". " .. advice, 0)
   end
+  self:report_spared()
   terminal.say(
-    ("%d copied, %d already there, %d replaced, %d differing, %d failed%s"):format(
+    ("%s%d copied, %d already there, %d replaced, %d differing, %d failed%s"):format(
+      arguments.dry_run and "Nothing was written. It would end with " or "",
       counts.copied,
       counts.present,
       counts.replaced,
-      counts.differing,
+      counts.differing + counts.newer,
       self.stores.faults,
       (vanished or 0) > 0 and (", %d vanished meanwhile"):format(vanished) or ""
     )
   )
-  return counts.differing == 0
+  if counts.newer > 0 then
+    terminal.say(
+      ("Left %s alone. If the source and the target are the right way round, add --yes."):format(
+        terminal.plural(counts.newer, "newer snapshot")
+      )
+    )
+  end
+  return counts.differing + counts.newer == 0
 end
 
 return Target

@@ -1,13 +1,18 @@
 -- What the command writes. Stored text is escaped, so that it cannot drive a terminal.
+local core = require("tributary.core")
 local tributary = require("tributary")
 
 local terminal = {}
 
-local BAR_WIDTH = 30
+local BAR_WIDTH, MARKER_WIDTH = 30, 3
 local REDRAW_SECONDS = 0.1
 local ERASE_LINE = "\r\27[K"
+local EPIPE = 32
 
-local has_bar = false
+---What is raised once nobody reads standard output.
+terminal.NO_READER = "standard output was closed"
+
+local has_bar, needs_reader = false, false
 
 ---Escapes the C0 and C1 control characters as JSON does.
 ---@param text string
@@ -31,20 +36,41 @@ function terminal.must(value, message)
   return value
 end
 
----Whether that is what the Lua program raises after Ctrl-C.
+---Whether that is what Ctrl-C raises.
 ---@param problem any
 ---@return boolean
 function terminal.is_interrupt(problem)
   return tostring(problem):find("interrupted!$") ~= nil
 end
 
+---Ctrl-C raises by itself only on the main thread, which work that never waits does not return to.
+function terminal.stop_if_interrupted()
+  if core.is_interrupted() then
+    error("interrupted!", 0)
+  end
+end
+
+---For a command whose output is its result. Any other finishes its work after `| head` has left.
+function terminal.need_reader()
+  needs_reader = true
+end
+
+---@param written any
+---@param message string?
+---@param code integer?
+local function check_output(written, message, code)
+  if not written and (code ~= EPIPE or needs_reader) then
+    error(code == EPIPE and terminal.NO_READER or message, 0)
+  end
+end
+
 ---@param bytes string
 function terminal.write(bytes)
-  terminal.must(io.stdout:write(bytes))
+  check_output(io.stdout:write(bytes))
 end
 
 function terminal.flush()
-  terminal.must(io.stdout:flush())
+  check_output(io.stdout:flush())
 end
 
 function terminal.clear_progress()
@@ -105,23 +131,33 @@ function terminal.shows_progress()
   return status == true or status == 0
 end
 
----@param total integer
+---@param done integer
+---@param total integer?
+---@return string
+local function bar(done, total)
+  local before, filled = 0, MARKER_WIDTH
+  if total then
+    filled = math.floor(BAR_WIDTH * math.min(done / math.max(total, 1), 1))
+  else
+    before = math.floor(tributary.now() / REDRAW_SECONDS) % (BAR_WIDTH - MARKER_WIDTH + 1)
+  end
+  return ("[%s%s%s] %d%s"):format(
+    ("-"):rep(before),
+    ("#"):rep(filled),
+    ("-"):rep(BAR_WIDTH - before - filled),
+    done,
+    total and ("/%d"):format(total) or ""
+  )
+end
+
+---@param total? integer without it, a marker moves along the bar
 ---@return fun(done: integer)
 function terminal.progress_bar(total)
   local drawn_at = -math.huge
   return function(done)
     if tributary.now() - drawn_at >= REDRAW_SECONDS or done == total then
-      local filled = math.floor(BAR_WIDTH * math.min(done / math.max(total, 1), 1))
       drawn_at, has_bar = tributary.now(), true
-      io.stderr:write(
-        ("%s[%s%s] %d/%d"):format(
-          ERASE_LINE,
-          ("#"):rep(filled),
-          ("-"):rep(BAR_WIDTH - filled),
-          done,
-          total
-        )
-      )
+      io.stderr:write(ERASE_LINE .. bar(done, total))
     end
   end
 end

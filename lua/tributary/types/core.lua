@@ -100,6 +100,9 @@
 ---@class tributary.core
 ---@field http tributary.core.Http
 ---@field start_child fun(words: string[]): tributary.core.Child?, string?, tributary.Failure?
+---@field catch_signals fun() these three are for the command alone
+---@field is_interrupted fun(): boolean
+---@field interruptible fun(fn: function): boolean, any
 ---@field jitter fun(): number
 ---@field frame tributary.core.Frame
 ---@field to_base64 fun(bytes: string): string
