@@ -17,10 +17,11 @@ local changes = {
   add_version = saves.add_version,
 
   -- By an operator. These have a holder save and let go first.
+  read_to_replace = replacements.read,
   replace_state = replacements.replace_state,
   restore = replacements.restore,
   replace_record = replacements.replace_record,
-  create_record = replacements.create_record,
+  write_record = replacements.write_record,
 
   -- These end a lease.
   delete = removals.delete,

@@ -84,7 +84,7 @@ function removals.erase(call, store, stream, on_corrupt)
   end
   if not failure and not Backups.owner_of(stream) and (not versions or (versions[1] or 0) == 0) then
     removed, failure = removals.delete(call:renew(), Entity.new(store, stream:at(0)), {})
-    removed = removed and math.max(removed, versions and versions[1] and 1 or 0)
+    removed = removed and math.max(removed, versions and versions[1] and 1 or 0) or nil -- also without a state
     if versions and not versions[2] then
       return removed, failure -- a state that is there again was made after the delete
     end

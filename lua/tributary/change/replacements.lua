@@ -13,14 +13,11 @@ local replacements = {}
 
 local WITHDRAWAL_SECONDS = 5
 
----What a record holds for one who means to replace it. A damaged one has only an etag.
----@class tributary.Replaceable: tributary.View
----@field damage tributary.Failure?
-
+---A damaged record can be replaced too. Its view has only an etag, and its `damage`.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@return tributary.Replaceable? view, tributary.Failure? failure
-local function read(call, entity)
+---@return tributary.View? view, tributary.Failure? failure
+function replacements.read(call, entity)
   local view, failure = entity:read(call)
   if failure and failure.code == "corrupt" then
     return { etag = "*", damage = failure }
@@ -34,12 +31,12 @@ end
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
----@param fn fun(view: tributary.Replaceable): T?, tributary.Failure? from `etag_retry.written`
+---@param fn fun(view: tributary.View): T?, tributary.Failure? from `etag_retry.written`
 ---@return T? result, tributary.Failure? failure
 local function with_record(call, state_type, entity, fn)
   local bid, has_let_go
   local function attempt()
-    local view, failure = read(call, entity)
+    local view, failure = replacements.read(call, entity)
     failure = failure or state_type:check_schema(entity.key, view and view.state)
     if view and not failure and view.header and view.header.lease then
       bid = bid or acquire.brief_bid(entity)
@@ -57,7 +54,7 @@ local function with_record(call, state_type, entity, fn)
     elseif view.header and view.header.lease and view.header.lease.holder ~= (bid and bid.id) then
       return etag_retry.written(nil, acquire.refusal(entity))
     end
-    local result, refusal = fn(view --[[@as tributary.Replaceable]])
+    local result, refusal = fn(view)
     has_let_go = not refusal and result ~= false
     return result, refusal
   end
@@ -70,7 +67,7 @@ local function with_record(call, state_type, entity, fn)
 end
 
 ---@class tributary.Replacement
----@field old tributary.Replaceable
+---@field old tributary.View
 ---@field new tributary.View
 ---@field undo integer? the time of a backup of the old state
 
@@ -84,7 +81,7 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param terms tributary.ReplacementTerms
----@param fn fun(view: tributary.Replaceable): tributary.Stored|false|nil, tributary.Failure? false to leave it
+---@param fn fun(view: tributary.View): tributary.Stored|false|nil, tributary.Failure? false to leave it
 ---@return tributary.Replacement|false|nil replacement, tributary.Failure? failure
 function replacements.replace_state(call, entity, terms, fn)
   local backed_up, undo
@@ -128,7 +125,7 @@ end
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param envelope tributary.Envelope
----@param check? fun(view: tributary.Replaceable): tributary.Failure? may refuse what a holder has left
+---@param check? fun(view: tributary.View): tributary.Failure? may refuse what a holder has left
 ---@return string? etag, tributary.Failure? failure
 function replacements.replace_record(call, state_type, entity, envelope, check)
   return with_record(call, state_type, entity, function(old)
@@ -136,19 +133,19 @@ function replacements.replace_record(call, state_type, entity, envelope, check)
     if refusal then
       return nil, refusal
     end
-    local options = call:inner_options({ if_match = old.etag, if_absent = not old.etag or nil })
-    return etag_retry.written(failures.outcome(entity.store:write(entity.key, envelope, options)))
+    return etag_retry.written(replacements.write_record(call, entity, envelope, old.etag))
   end)
 end
 
+---Stores an envelope where there is no record, or over one that nobody holds and that has that etag.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param envelope tributary.Envelope
----@return string? etag, tributary.Failure? failure `conflict` if there is a record
-function replacements.create_record(call, entity, envelope)
-  return failures.outcome(
-    entity.store:write(entity.key, envelope, call:inner_options({ if_absent = true }))
-  )
+---@param etag string?
+---@return string? etag, tributary.Failure? failure
+function replacements.write_record(call, entity, envelope, etag)
+  local options = call:inner_options({ if_match = etag, if_absent = not etag or nil })
+  return failures.outcome(entity.store:write(entity.key, envelope, options))
 end
 
 return replacements

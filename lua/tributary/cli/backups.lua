@@ -37,6 +37,7 @@ function backups.restore(arguments, stores)
     return say("Add --yes to do it.")
   end
   local outcome = must(untyped.restore(store, key, sight, backup, stores:options()))
+  ---@cast outcome tributary.Outcome
   desk.show(say, "Restored " .. what, outcome.old, outcome.new)
   desk.offer_undo(say, outcome)
 end

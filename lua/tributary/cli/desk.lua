@@ -10,7 +10,7 @@ local desk = {}
 
 ---@param stores tributary.cli.Stores
 ---@param store tributary.Store
----@param key tributary.StreamKey|tributary.SnapshotKey a stream's means its latest snapshot
+---@param key any a snapshot key; or a stream key, for its latest snapshot
 ---@return tributary.SnapshotKey key, tributary.Sight sight
 function desk.find(stores, store, key)
   local found = key.version and key or nil

@@ -57,6 +57,7 @@ local function replace(arguments, stores, store, sight, envelope)
     local refusal = check(current)
     return not refusal and data or nil, refusal
   end))
+  ---@cast outcome tributary.Outcome
   if outcome.old.bytes ~= sight.bytes then
     desk.show(
       terminal.note,

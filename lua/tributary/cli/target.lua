@@ -1,8 +1,10 @@
 -- Where `copy` and `import` write. Every write is create-only or under an etag, so either can be
 -- interrupted and run again.
+local desk = require("tributary.cli.desk")
 local newer = require("tributary.cli.newer")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
+local untyped = require("tributary.state.untyped")
 
 ---@alias tributary.cli.Outcome "copied"|"present"|"replaced"|"differing"|"newer"
 
@@ -54,8 +56,9 @@ end
 ---@param envelope tributary.Envelope
 ---@return "replaced"? outcome, tributary.Failure? failure
 function Target:replace(existing, envelope)
-  local options = self.stores:options({ if_match = existing and existing.etag or "*" })
-  local _, _, failure = self.store:write(envelope.key, envelope, options)
+  local store = self.store --[[@as tributary.Store]]
+  local sight = existing and untyped.sight(store, existing) or { etag = "*" }
+  local _, _, failure = untyped.overwrite(store, envelope.key, sight, envelope, self.stores:options())
   return not failure and "replaced" or nil, failure
 end
 
@@ -77,7 +80,9 @@ function Target:resolve(existing, envelope, is_incremental)
     self.spared[name] = evidence
     return "newer"
   elseif arguments.dry_run then
-    terminal.say(name .. ": it would be replaced")
+    local store = self.store --[[@as tributary.Store]]
+    local old = existing and untyped.sight(store, existing) or {}
+    desk.show(terminal.say, name .. ": it would be replaced", old, untyped.sight(store, envelope))
     return "replaced"
   end
   return self:replace(existing, envelope)
@@ -94,7 +99,7 @@ function Target:write(envelope, is_incremental)
   if not store then
     return "copied"
   elseif not self.arguments.dry_run then
-    _, _, refusal = store:write(key, envelope, stores:options({ if_absent = true }))
+    _, _, refusal = untyped.create(store, key, envelope, stores:options())
     if not refusal or (refusal.code ~= "conflict" and refusal.code ~= "outcome_unknown") then
       return not refusal and "copied" or nil, refusal
     end

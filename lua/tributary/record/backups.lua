@@ -56,11 +56,11 @@ end
 ---@field times integer[] the latest made last
 
 ---@param entity tributary.Entity
----@param list { stream: tributary.StreamKey }
+---@param stream tributary.StreamKey that of its backups
 ---@param version integer
 ---@return tributary.Entity
-local function sibling(entity, list, version)
-  return Entity.new(entity.store, list.stream:at(version), "application/json")
+local function sibling(entity, stream, version)
+  return Entity.new(entity.store, stream:at(version), "application/json")
 end
 
 ---Where the provider can list versions, those are the truth, and version 0 only gives their order. So
@@ -74,14 +74,14 @@ local function read_list(call, entity)
     return nil,
       failures.new("argument", "the key of " .. entity:name() .. " is too long to have backups")
   end
-  local view, failure = sibling(entity, { stream = stream }, 0):read(call)
+  local view, failure = sibling(entity, stream, 0):read(call)
   local times = view and core.json.decode(view.state and view.state.bytes or "[]")
   if view and (type(times) ~= "table" or #tables.filter(times, core.is_whole) ~= #times) then
     times, failure =
       nil, failures.new("corrupt", "the list of backups of " .. entity:name() .. " is damaged")
   end
   if not store.versions or (failure and failure.code ~= "corrupt") then
-    return times and { stream = stream, view = view, times = tables.merge(times) }, failure
+    return times and { stream = stream, view = view, times = tables.merge(times) } or nil, failure
   end
 
   local versions, unlisted = failures.outcome(store:versions(stream, call:inner_options()))
@@ -122,7 +122,7 @@ function Backups.read(call, entity, time)
   local found, view = earlier[#earlier], nil
   if found then
     view, failure =
-      sibling(entity, { stream = Backups.stream_of(entity.key.stream) }, found):read(call)
+      sibling(entity, assert(Backups.stream_of(entity.key.stream)), found):read(call)
   end
   if view and view.state then
     return { time = found, state = view.state }
@@ -184,7 +184,7 @@ local function store_backup(call, entity, list, state)
     end
     taken[time] = true
     local _, failure =
-      sibling(entity, list, time):create_version(call, { header = {}, state = state })
+      sibling(entity, list.stream, time):create_version(call, { header = {}, state = state })
     return etag_retry.written(time, failure)
   end)
 end
@@ -212,14 +212,14 @@ function Backups:enlist(call, entity, known, time)
     end
     local text =
       { bytes = assert(core.json.encode(times)), encoding = core.frame.PLAIN, schema = 1 }
-    local _, unwritten = sibling(entity, list, 0):write(call, list.view, { state = text })
+    local _, unwritten = sibling(entity, list.stream, 0):write(call, list.view, { state = text })
     if unwritten and unwritten.code == "outcome_unknown" then -- writing it again does no harm
       unwritten = failures.new("precondition_failed", "the list may have changed")
     end
     return etag_retry.written(surplus, unwritten)
   end)
   for _, old in ipairs(dropped or {}) do
-    failure = failure or select(2, sibling(entity, known, old):delete(call))
+    failure = failure or select(2, sibling(entity, known.stream, old):delete(call))
   end
   return failure
 end

@@ -22,6 +22,7 @@ local room = require("tributary.record.room")
 ---@field header tributary.Header? nil if it is bare
 ---@field state tributary.Stored?
 ---@field pending tributary.Stored?
+---@field damage tributary.Failure? if it could not be read, and is only to be replaced
 ---@field later tributary.View? what was there when a write was read back, if it had been followed
 
 ---One write, which can be sent again until its outcome is known.

@@ -196,7 +196,7 @@ function States:delete(entity_id, options)
   if failure then
     return failures.pass(failures.unknown(failure))
   end
-  return removed
+  return removed or 0
 end
 
 ---@param entity_id string

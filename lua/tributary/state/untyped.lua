@@ -6,6 +6,7 @@ local changes = require("tributary.change")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local headers = require("tributary.record.header")
 local recovery = require("tributary.record.recovery")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
@@ -21,8 +22,10 @@ local untyped = { BACKUPS_SUFFIX = Backups.SUFFIX, backups_owner = Backups.owner
 ---@field content_type string?
 ---@field damage tributary.Failure? why it has no bytes
 
+---@class tributary.BackupSight: tributary.Sight, tributary.Backup
+
 ---@param key tributary.SnapshotKey
----@param view tributary.Replaceable|tributary.View
+---@param view tributary.View
 ---@return tributary.Sight
 local function sight_of(key, view)
   local sight = {
@@ -43,15 +46,21 @@ end
 ---@return tributary.Sight? sight, string? message, tributary.Failure? failure
 function untyped.look(store, key, options)
   local call, entity = Call.begin(options), Entity.new(store, key)
-  local view, failure = entity:read(call)
-  if failure and failure.code == "corrupt" then
-    return { etag = "*", damage = failure }
-  elseif view and view.pending then
+  local view, failure = changes.read_to_replace(call, entity) ---@type any, tributary.Failure?
+  if view and view.pending then
     local etag = view.etag
     view, failure = recovery.read_committed(call, entity, {})
     view = view and tables.merge(view, { etag = etag })
   end
   return failures.result(view and sight_of(key, view) or nil, failure)
+end
+
+---@param store tributary.Store
+---@param envelope tributary.Envelope with its key
+---@return tributary.Sight
+function untyped.sight(store, envelope)
+  local view, damage = Entity.new(store, envelope.key):view_of(envelope)
+  return sight_of(envelope.key, view or { etag = envelope.etag, damage = damage })
 end
 
 ---@param store tributary.Store
@@ -75,7 +84,7 @@ end
 ---@param stream tributary.StreamKey
 ---@param time integer
 ---@param options tributary.CallOptions
----@return tributary.Sight|tributary.Backup|nil backup, string? message, tributary.Failure? failure
+---@return tributary.BackupSight? backup, string? message, tributary.Failure? failure
 function untyped.backup(store, stream, time, options)
   local key = stream:at(0)
   local backup, failure = Backups.read(Call.begin(options), Entity.new(store, key), time)
@@ -89,7 +98,7 @@ end
 ---@param store tributary.Store
 ---@param key tributary.SnapshotKey
 ---@param sight tributary.Sight
----@param options { timeout: number, content_type: string? }
+---@param options { timeout: number, content_type?: string }
 ---@return tributary.Call, tributary.Entity, tributary.ReplacementTerms
 local function begin(store, key, sight, options)
   local claim, state_type = sight.header and sight.header.lease, StateType.any(store, false)
@@ -126,7 +135,7 @@ end
 ---@param store tributary.Store
 ---@param key tributary.SnapshotKey
 ---@param sight tributary.Sight from `look`
----@param options { timeout: number, content_type: string? }
+---@param options { timeout: number, content_type?: string }
 ---@param fn fun(current: tributary.Sight): string|false|nil, tributary.Failure? false to leave it
 ---@return tributary.Outcome|false|nil outcome, string? message, tributary.Failure? failure
 function untyped.replace_state(store, key, sight, options, fn)
@@ -172,8 +181,8 @@ function untyped.envelope(store, key, data, content_type)
       or core.frame.is_one(data) and Entity.FRAME_TYPE
       or "application/json",
   }
-  local view, damage = Entity.new(store, key):view_of(envelope)
-  local sight = sight_of(key, view or { damage = damage })
+  envelope.key = key
+  local sight = untyped.sight(store, envelope)
   sight.schema = sight.header and sight.schema or nil -- a bare state takes that of the one it replaces
   return envelope, sight
 end
@@ -186,8 +195,21 @@ end
 ---@return string? etag, string? message, tributary.Failure? failure
 function untyped.create(store, key, envelope, options)
   return failures.result(
-    changes.create_record(Call.begin(options), Entity.new(store, key), envelope)
+    changes.write_record(Call.begin(options), Entity.new(store, key), envelope)
   )
+end
+
+---A later copy of the same record, as in a backup, has the lease and the trades of its source. Nobody here
+---would answer for those.
+---@param old tributary.Header?
+---@param new tributary.Header?
+---@return boolean
+local function is_in_play(old, new)
+  if not old or not (old.lease or old.pending or old.marks or old.mail) then
+    return false
+  end
+  local fate = new and new.life == old.life and headers.fate(new, old)
+  return fate ~= "applied" and fate ~= "unknown"
 end
 
 ---Stores an envelope as it is, in place of the whole record.
@@ -200,6 +222,9 @@ end
 ---@return string? etag, string? message, tributary.Failure? failure
 function untyped.overwrite(store, key, sight, envelope, options, check)
   local call, entity, terms = begin(store, key, sight, options)
+  if not is_in_play(sight.header, untyped.sight(store, envelope).header) then
+    return failures.result(changes.write_record(call, entity, envelope, sight.etag))
+  end
   return failures.result(
     changes.replace_record(call, terms.state_type, entity, envelope, check and function(view)
       return check(sight_of(key, view))
@@ -245,7 +270,7 @@ end
 ---@param store tributary.Store
 ---@param highest tributary.SnapshotKey
 ---@param moduli integer[]
----@param options table those of `store:prune`
+---@param options table as for a store's `prune`
 ---@return integer[]? versions, string? message, tributary.Failure? failure
 function untyped.prune(store, highest, moduli, options)
   return failures.result(
