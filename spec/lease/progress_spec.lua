@@ -176,3 +176,79 @@ describe("a gift #drivers", function()
     end)
   )
 end)
+
+describe("a holder that writes without a break #once", function()
+  local game = games.on("Cosmos")
+
+  it(
+    "lets a gift in, and is handed over",
+    attended(function()
+      local leases, receipts = { duration = 3, autosave = 600 }, 0
+      local busy = game.join(game.server(leases), "p", { on_message = games.take_gold })
+      local giver, newcomer = game.join(game.server(leases), "q"), game.server(leases)
+      game.gateway:configure({ latency = 0.05 })
+      fixtures.together(function()
+        while busy:is_held() and receipts < 2000 do
+          receipts = receipts + 1
+          assert(busy:once("receipt-" .. receipts, function(player)
+            player.receipts = receipts
+          end))
+        end
+      end, function()
+        assert(giver:send("p", 7, { timeout = 10 }))
+        game.await_gold("p", 7)
+        assert.equal(assert(newcomer:acquire("p", { timeout = 10 })).state.receipts, receipts)
+      end)
+      game.gateway:configure({ latency = false })
+      assert.equal("handed_over", game.ending("p"))
+    end)
+  )
+end)
+
+describe("a rolling deploy #drivers", function()
+  local game = games.on("SQLite")
+
+  it(
+    "does not let an older server ask for a player who has just been migrated",
+    attended(function()
+      local old, new = game.server(), game.server(nil, { migrations = { fixtures.merge } })
+      assert(old:update("p", games.new_player))
+      local lease = game.join(new, "p")
+      eventually(function()
+        return game.header("p").schema == 2
+      end)
+      assert.equal("newer_schema", select(3, old:acquire("p")).reason)
+      assert.is_true(lease:is_held())
+    end)
+  )
+
+  it("does not cost a holder its player when a migration refuses", function()
+    assert(game.join(game.server(), "p"):save())
+    local new = game.server(
+      nil,
+      { migrations = {
+        function()
+          return false, "too old"
+        end,
+      } }
+    )
+    assert.matches("too old", select(2, new:acquire("p")))
+    assert.is_nil(game.header("p").lease.request)
+  end)
+
+  it(
+    "delivers a message that came while the state could not be stored, after the next save",
+    function()
+      local players = game.server()
+      local lease = game.join(players, "p", { on_message = games.take_gold })
+      lease.state.broken = print
+      assert(players:send("p", 3))
+      lease:poll()
+      lease.state.broken = nil
+      eventually(function()
+        return lease:save() and game.stored("p").gold == 3
+      end)
+      assert.not_matches("on_message failed", game.log())
+    end
+  )
+end)

@@ -58,7 +58,8 @@ end
 function Target:replace(existing, envelope)
   local store = self.store --[[@as tributary.Store]]
   local sight = existing and untyped.sight(store, existing) or { etag = "*" }
-  local _, _, failure = untyped.overwrite(store, envelope.key, sight, envelope, self.stores:options())
+  local _, _, failure =
+    untyped.overwrite(store, envelope.key, sight, envelope, self.stores:options())
   return not failure and "replaced" or nil, failure
 end
 

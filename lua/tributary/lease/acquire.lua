@@ -80,11 +80,14 @@ local function wait(call, bid, view)
   if call:is_over() then
     return nil, call:ending("while it waited for the holder of " .. bid.entity:name())
   end
+  local sent_at = now()
   local newer, failure = bid.entity:read(call, { if_none_match = view.etag })
   if failure and not failures.is_transient(failure) then
     return nil, failure
   elseif failure then
     silence.since = silence.since + now() - started
+  else -- a read may have been retried through an outage
+    silence.since = silence.since + math.max(now() - sent_at - claim.duration / 3, 0)
   end
   return newer or view
 end

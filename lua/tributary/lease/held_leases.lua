@@ -157,6 +157,16 @@ function HeldLeases:take(call, bid, options)
 
   local view, failure = entity:read(call)
   local state
+  if
+    view
+    and view.state
+    and view.state.schema < state_type.schema
+    and (view.header or {}).lease
+  then
+    -- A migration that fails here must not have cost the holder its player.
+    failure = select(2, state_type:decode(entity.key, view.state))
+    view = not failure and view or nil
+  end
   if view then
     view, failure = acquire.take(call, state_type, bid, view)
   end
@@ -180,6 +190,9 @@ end
 function HeldLeases:hold(call, bid, taken, options)
   local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
   local terms = tables.merge(self.terms, { takes_messages = options.on_message ~= nil })
+  if taken.view.state and taken.view.state.schema < self.state_type.schema then
+    terms.save_at = 0 -- until the record shows its new schema, an older server would ask for it
+  end
   self.offset = (self.offset + GOLDEN_RATIO) % 1
   local holder = holder_phases.new(bid.id, taken.view, terms, core.now(), self.offset)
   local lease = new_lease(holder, entity_id, taken.state)

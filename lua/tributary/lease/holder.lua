@@ -7,6 +7,7 @@ local endings = require("tributary.lease.endings")
 local entries = require("tributary.record.entries")
 local failures = require("tributary.support.failure")
 local holder_phases = require("tributary.lease.holder_phases")
+local offer = require("tributary.lease.delivery")
 local recovery = require("tributary.record.recovery")
 local room = require("tributary.record.room")
 local saving = require("tributary.lease.saving")
@@ -74,6 +75,7 @@ function Holder:note_stored(capture)
   self.stored_capture, self.is_reported = math.max(self.stored_capture, capture.number), false
   self.operations = tables.without(self.operations, capture.operations)
   self.consumed = tables.without(self.consumed, capture.consumed)
+  self:recall_messages("held_back")
 end
 
 ---@return tributary.Stored? state the stored one, if a save or a trade has changed it since this was asked
@@ -240,34 +242,6 @@ local function settle(holder, call)
   end
 end
 
----@param holder tributary.Holder
----@param message tributary.Message
-local function offer(holder, message)
-  local game, value, problem = holder.game, core.json.decode(message.body)
-  local returned, taken = true, nil
-  if value ~= nil then
-    returned, taken, problem = pcall(
-      holder.apply,
-      holder,
-      "consumed",
-      message.id,
-      game.callbacks.on_message,
-      game.lease,
-      value
-    )
-  end
-  holder.offered[message.id] = returned and taken and "taken" or "put_off"
-  if value == nil then
-    game:log("error", "a message is passed over, since it is not JSON: " .. tostring(problem))
-  elseif not returned or taken == nil then
-    game:log(
-      "error",
-      "a message waits for the next acquire or poll, since on_message failed: "
-        .. tostring(returned and problem or taken)
-    )
-  end
-end
-
 -- The actions that do I/O. Each gives the event that follows it. `seconds` limits a chore.
 ---@type table<string, fun(holder: tributary.Holder, call: tributary.Call, seconds: number): string?, tributary.Failure?>
 local ACTIONS = {}
@@ -298,7 +272,7 @@ end
 function ACTIONS.deliver(holder, call, seconds)
   local stop_at, message = now() + seconds, holder_phases.next_message(holder)
   while message and holder.phase == "holding" and not holder.game.busy_in do
-    offer(holder, message)
+    holder.offered[message.id] = offer(holder, message)
     call:give_way()
     message = now() < stop_at and not call:is_over() and holder_phases.next_message(holder) or nil
   end
@@ -389,10 +363,11 @@ function Holder:time_pending(id)
   return now() - self.pending_since[id]
 end
 
----Has messages that were refused offered again.
-function Holder:recall_messages()
-  for id, outcome in pairs(self.offered) do
-    self.offered[id] = outcome == "taken" and outcome or nil
+---Has messages offered again.
+---@param outcome "put_off"|"held_back" those that had this one
+function Holder:recall_messages(outcome)
+  for id, found in pairs(self.offered) do
+    self.offered[id] = found ~= outcome and found or nil
   end
 end
 

@@ -24,7 +24,9 @@ local tables = require("tributary.support.tables")
 ---@field is_rewound boolean? it ended because the store lost a write
 ---
 ---@field heard_at number when the last request that the store answered was sent
----@field stamped_at number
+---@field stamped_at number when its last write landed
+---@field gap number how long another writer needs to get a write in
+---@field busy_since number it has left no such gap since
 ---@field check_at number
 ---@field save_at number
 ---@field retry_at number|false|nil
@@ -34,7 +36,7 @@ local tables = require("tributary.support.tables")
 ---
 ---@field operations string[] applied to the state, and not yet stored
 ---@field consumed string[] the same for messages
----@field offered table<string, "taken"|"put_off"> messages, for as long as they are in the record
+---@field offered table<string, tributary.Delivery> messages, for as long as they are in the record
 ---@field queue tributary.Transaction[] not yet committed
 ---@field verdicts table<string, boolean> whether the transactions of its pending entries committed
 ---@field marks table<string, tributary.Transaction|true> the transaction of each; true if it may be dropped
@@ -54,10 +56,12 @@ local STAMP_DURATIONS, LAPSED_DURATIONS = 19, 2
 -- How long a replica may lag, before an older record counts as one that went back in time.
 local LAG_DURATIONS, LONGEST_LAG_SECONDS = 1 / 6, 2
 local LONGEST_RETRY_SECONDS = 1
+-- Another writer needs three round trips at worst, each of which may wait for a frame.
+local GAP_ROUND_TRIPS, FRAME_SECONDS, LONGEST_GAP_DURATIONS, GAPS_BUSY = 3, 0.03, 1 / 10, 5
 
 ---@param id string
 ---@param view tributary.View
----@param terms { duration: number, autosave: number, takes_messages: boolean }
+---@param terms { duration: number, autosave: number, takes_messages: boolean, save_at?: number }
 ---@param now number
 ---@param offset number from 0 to 1, which spreads the leases of a process over each period
 ---@return tributary.Holder
@@ -69,8 +73,10 @@ function holder_phases.new(id, view, terms, now, offset)
     freshness = "current",
     heard_at = now,
     stamped_at = now,
+    gap = 0,
+    busy_since = now,
     check_at = now + terms.duration / CHECKS_PER_DURATION * (1 - offset),
-    save_at = now + terms.autosave * (1 - offset),
+    save_at = terms.save_at or now + terms.autosave * (1 - offset),
     must_settle = view.header.marks ~= nil or entries.pending_messages(view)[1] ~= nil,
     operations = {},
     consumed = {},
@@ -110,6 +116,17 @@ function holder_phases.owes_write(holder, now)
     or (claim.doubt or claim.request) ~= nil
     or now - holder.stamped_at >= STAMP_DURATIONS * holder.duration
     or drafts.base(holder) ~= holder.view
+end
+
+---Another's write is refused if one of the holder's lands between its read and that write. So a holder that
+---writes without a break would keep out every message and newcomer.
+---@param holder tributary.Holder
+---@param now number
+---@return number seconds to wait before its next write
+function holder_phases.pause(holder, now)
+  local is_due = holder.phase == "holding"
+    and holder.stamped_at - holder.busy_since >= GAPS_BUSY * holder.gap
+  return is_due and math.max(holder.stamped_at + holder.gap - now, 0) or 0
 end
 
 ---@param holder tributary.Holder
@@ -266,11 +283,18 @@ local function note_landing(holder, event, now)
   else
     action, changes = finish(holder.ending)
   end
+  local gap = GAP_ROUND_TRIPS * (now - event.sent_at + FRAME_SECONDS)
   return action,
-    tables.merge(
-      changes,
-      { view = event.view, open_write = false, stamped_at = now, overtaken = false, lapsed = false }
-    )
+    tables.merge(changes, {
+      view = event.view,
+      open_write = false,
+      overtaken = false,
+      lapsed = false,
+      stamped_at = now,
+      gap = math.min(gap, LONGEST_GAP_DURATIONS * holder.duration),
+      busy_since = event.sent_at - holder.stamped_at >= holder.gap and event.sent_at
+        or holder.busy_since,
+    })
 end
 
 ---@type tributary.HolderRule

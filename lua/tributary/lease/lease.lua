@@ -74,7 +74,8 @@ end
 ---@param call tributary.Call
 ---@return true? polled, tributary.Failure? failure
 local function poll(holder, call)
-  holder:recall_messages()
+  holder:recall_messages("put_off")
+  holder:recall_messages("held_back")
   local failure = holder:drive(call, "poll")
   if not failure and holder_phases.next_message(holder) then -- a stale read held them back
     failure = call:is_over() and call:ending("while it delivered messages")

@@ -4,6 +4,7 @@ local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
+local holder_phases = require("tributary.lease.holder_phases")
 
 local now = core.now
 
@@ -104,6 +105,10 @@ end
 ---@return tributary.Failure?
 function writes.write(holder, call, drafter)
   local _, failure = holder.owner.writing:run(holder, call, function()
+    local pause = holder_phases.pause(holder, now())
+    if pause > 0 and pause < call:remaining() / 2 and call:find_driver() then
+      call:sleep(pause)
+    end
     for _ in Backoff.WRITES:attempts(call) do
       repeat
         local known = holder.view

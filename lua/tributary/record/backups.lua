@@ -121,8 +121,7 @@ function Backups.read(call, entity, time)
   end)
   local found, view = earlier[#earlier], nil
   if found then
-    view, failure =
-      sibling(entity, assert(Backups.stream_of(entity.key.stream)), found):read(call)
+    view, failure = sibling(entity, assert(Backups.stream_of(entity.key.stream)), found):read(call)
   end
   if view and view.state then
     return { time = found, state = view.state }

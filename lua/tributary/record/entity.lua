@@ -6,6 +6,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local room = require("tributary.record.room")
+local tables = require("tributary.support.tables")
 
 ---A state as it is stored, with all that is needed to open it: current, pending or backed up.
 ---@class tributary.Stored
@@ -296,6 +297,19 @@ function Entity:open(call, believed_absent)
   end)
 end
 
+---@param earlier tributary.View
+---@param later tributary.View
+---@return boolean
+local function has_holder_written(earlier, later)
+  local before, after = earlier.header or {}, later.header or {}
+  return after.lease ~= nil
+    and after.writes > (before.writes or 0)
+    and (
+      (earlier.state or {}).bytes ~= (later.state or {}).bytes
+      or not tables.equal(before.operations, after.operations)
+    )
+end
+
 ---Writes what `fn` makes of the record, again until no other writer comes between. It is also
 ---asked again after a write whose outcome cannot be told, and then gets that failure too.
 ---@param call tributary.Call
@@ -303,11 +317,11 @@ end
 ---@param view? tributary.View to start from
 ---@return tributary.View? view, tributary.Failure? failure
 function Entity:change(call, fn, view)
-  local unknown
-  local changed, ending = etag_retry.run(call, math.huge, function(attempt)
+  local unknown, last, races = nil, nil, 0
+  local function attempt()
     -- Behind a loop's other calls, each read of a busy record would be stale before the write left.
-    local own = attempt > 2 and call:as_upkeep() or call
-    local old, new, failure = attempt == 1 and view or nil, nil, nil
+    local own = races >= 2 and call:as_upkeep() or call
+    local old, new, failure = races == 0 and view or nil, nil, nil
     if not old or not old.etag then
       old, failure = self:open(own, old ~= nil)
     end
@@ -321,8 +335,14 @@ function Entity:change(call, fn, view)
     if failure and failure.reason == "overtaken" then
       unknown, failure = failure, failures.new("precondition_failed", "the record has moved on")
     end
+    local is_holder_busy = last and has_holder_written(last, old)
+    last, races = old, races + 1
+    if is_holder_busy and etag_retry.lost_race(failure) and not call:is_over() then
+      return attempt() -- a back-off would miss the gap that the holder leaves
+    end
     return etag_retry.written(new and (new.later or new), failure)
-  end)
+  end
+  local changed, ending = etag_retry.run(call, math.huge, attempt)
   return changed, ending and unknown and failures.unknown(ending) or ending
 end
 

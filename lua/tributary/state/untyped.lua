@@ -120,15 +120,11 @@ end
 ---@param failure tributary.Failure?
 ---@return tributary.Outcome|false|nil outcome, string? message, tributary.Failure? failure
 local function outcome_of(key, replacement, failure)
-  return failures.result(
-    replacement
-      and {
-        old = sight_of(key, replacement.old),
-        new = sight_of(key, replacement.new),
-        undo = replacement.undo,
-      },
-    failure
-  )
+  return failures.result(replacement and {
+    old = sight_of(key, replacement.old),
+    new = sight_of(key, replacement.new),
+    undo = replacement.undo,
+  }, failure)
 end
 
 ---Replaces the state with what `fn` makes of it. It keeps the header, the schema and the compression.
