@@ -19,17 +19,31 @@ static int new_database(lua_State *L) {
     return 1;
 }
 
-static int close_database(lua_State *L) {
-    database *box = luaL_checkudata(L, 1, DATABASE);
+static trb_status let_go(database *box, trb_error *error) {
+    trb_status status = trb_sqlite_finish(box->handle, error);
     trb_sqlite_close(box->handle);
     box->handle = NULL;
+    return status;
+}
+
+/* () -> true. It is closed even if it fails. */
+static int close_database(lua_State *L) {
+    trb_error error;
+    TRB_LUA_TRY(let_go(luaL_checkudata(L, 1, DATABASE), &error));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static int collect_database(lua_State *L) {
+    trb_error unheard;
+    (void)let_go(luaL_checkudata(L, 1, DATABASE), &unheard);
     return 0;
 }
 
 static trb_status reach(lua_State *L, bool create, trb_sqlite **handle, trb_error *error) {
     database *box = luaL_checkudata(L, 1, DATABASE);
     double timeout = luaL_checknumber(L, 2);
-    if (box->handle && trb_sqlite_is_inherited(box->handle)) close_database(L);
+    if (box->handle && trb_sqlite_is_inherited(box->handle)) TRB_TRY(let_go(box, error));
     if (box->handle) trb_sqlite_set_timeout(box->handle, timeout);
     else TRB_TRY(trb_sqlite_open(box->path, create, timeout, &box->handle, error));
     *handle = box->handle;
@@ -41,6 +55,7 @@ static int open_database(lua_State *L) {
     trb_error error;
     trb_sqlite *handle;
     TRB_LUA_TRY(reach(L, lua_toboolean(L, 3), &handle, &error));
+    if (lua_toboolean(L, 3)) trb_sqlite_note_writer(handle);
     lua_pushboolean(L, true);
     return 1;
 }
@@ -74,24 +89,29 @@ static int write_snapshot(lua_State *L) {
     /* What is stored here can always move to Cosmos. */
     TRB_LUA_TRY(trb_document_check(&key->key, &envelope, &error));
     TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_sqlite_note_writer(handle);
     TRB_LUA_TRY(trb_sqlite_write(handle, key->stream, key->key.version, &envelope, condition, etag,
                                  &error));
     lua_pushstring(L, etag);
     return 1;
 }
 
-/* (stream, versions, if_match) -> how many were removed */
+/* (stream, versions, if_match) -> { handled, removed }, for as many as one step takes */
 static int delete_versions(lua_State *L) {
     const trb_lua_key *stream = luaL_checkudata(L, 3, TRB_LUA_STREAM_KEY);
     trb_text if_match = trb_lua_optional_text(L, 5);
-    size_t count, removed;
+    size_t count;
+    trb_sqlite_deletion done;
     const int64_t *versions = trb_lua_push_integers(L, 4, &count);
     trb_error error;
     trb_sqlite *handle;
     TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_sqlite_note_writer(handle);
     TRB_LUA_TRY(
-        trb_sqlite_delete(handle, stream->stream, versions, count, if_match, &removed, &error));
-    lua_pushinteger(L, (lua_Integer)removed);
+        trb_sqlite_delete(handle, stream->stream, versions, count, if_match, &done, &error));
+    lua_createtable(L, 0, 2);
+    trb_lua_set_integer(L, "handled", (int64_t)done.handled);
+    trb_lua_set_integer(L, "removed", (int64_t)done.removed);
     return 1;
 }
 
@@ -136,7 +156,7 @@ static int list(lua_State *L) {
 }
 
 int luaopen_tributary_sqlite_core(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", close_database},
+    static const luaL_Reg methods[] = {{"__gc", collect_database},
                                        {"close", close_database},
                                        {"open", open_database},
                                        {"find", find},

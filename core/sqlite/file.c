@@ -14,6 +14,10 @@
 #define QUOTE(number) #number
 #define SQL_NUMBER(number) QUOTE(number)
 
+/* Twice the size at which SQLite checkpoints, so that only a log which ran long is cut back. */
+#define LOG_BYTES_TO_KEEP 8388608
+#define LAST_CHECKPOINT_SECONDS 0.25
+
 enum { MAX_STATEMENTS = 12 };
 
 /* The payload comes last, so that the other columns are read without walking through it. */
@@ -30,6 +34,7 @@ static const char schema[] =
 struct trb_sqlite {
     trb_sqlite *next; /* among the open files */
     bool in_memory;
+    bool is_writer; /* it owes the file a checkpoint */
     sqlite3 *connection;
     pid_t process;
     struct {
@@ -61,9 +66,25 @@ static trb_status meaning_of(const trb_sqlite *store, int result) {
     }
 }
 
+/* SQLITE_FULL is only for a write that meets ENOSPC: not for a quota, a new file or the -shm. */
+static bool is_out_of_space(const trb_sqlite *store, int result) {
+    int kind = result & 0xFF;
+    /* SQLite does not keep the errno of a write that fails as a statement commits. */
+    int cause = result == SQLITE_IOERR_WRITE ? errno : sqlite3_system_errno(store->connection);
+    return kind == SQLITE_FULL || ((kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN) &&
+                                   (cause == ENOSPC || cause == EDQUOT || cause == EFBIG));
+}
+
 trb_status trb_sqlite_judge(const trb_sqlite *store, int result, trb_error *error) {
     if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) return TRB_OK;
+    if (result == SQLITE_NOMEM) return TRB_OUT_OF_MEMORY(error);
     trb_status code = meaning_of(store, result);
+    if (is_out_of_space(store, result)) {
+        trb_error_set(error, code, "%s: the disk is full, or a quota or size limit is reached",
+                      store->path);
+        error->reason = "disk_full";
+        return code;
+    }
     const char *problem = code == TRB_NOT_FOUND ? "the file or its folder does not exist"
                                                 : sqlite3_errmsg(store->connection);
     bool refused = code == TRB_FORBIDDEN || (result & 0xFF) == SQLITE_CANTOPEN;
@@ -147,8 +168,11 @@ static trb_status create_schema(trb_sqlite *store, double deadline, trb_error *e
     return trb_sqlite_end_transaction(store, status, error);
 }
 
-static void checkpoint_on_close(trb_sqlite *store, bool enabled) {
-    sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !enabled, NULL);
+/* On closing, SQLite removes the log unless another process has a lock on the file. But POSIX drops
+ * a process's locks when it closes any descriptor of that file, as after an io.open, and that
+ * process would go on writing to a log that is gone. */
+static void never_remove_log(trb_sqlite *store) {
+    sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 }
 
 static trb_status set_up(trb_sqlite *store, bool create, double timeout, trb_error *error) {
@@ -159,18 +183,18 @@ static trb_status set_up(trb_sqlite *store, bool create, double timeout, trb_err
                              error));
     sqlite3_extended_result_codes(store->connection, true);
     trb_sqlite_set_timeout(store, timeout);
-    checkpoint_on_close(store, false);
+    never_remove_log(store);
     TRB_TRY(recognise(store, &is_empty, error));
-    checkpoint_on_close(store, true);
-    TRB_TRY(trb_sqlite_execute(store, "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON", error));
+    TRB_TRY(trb_sqlite_execute(store,
+                               "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; "
+                               "PRAGMA journal_size_limit = " SQL_NUMBER(LOG_BYTES_TO_KEEP),
+                               error));
     if (!is_empty) return TRB_OK;
     return create ? create_schema(store, deadline, error)
                   : TRB_FAIL(error, TRB_NOT_FOUND, "%s: the file holds no store yet", store->path);
 }
 
 static void disconnect(trb_sqlite *store) {
-    /* A child holds none of its parent's locks, so it must leave the log alone. */
-    if (store->connection && trb_sqlite_is_inherited(store)) checkpoint_on_close(store, false);
     for (size_t slot = 0; slot < MAX_STATEMENTS; slot++) {
         sqlite3_finalize(store->statements[slot].prepared);
         store->statements[slot].prepared = NULL;
@@ -205,6 +229,24 @@ trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sq
 
 bool trb_sqlite_is_inherited(const trb_sqlite *store) {
     return !store->in_memory && store->process != getpid();
+}
+
+void trb_sqlite_note_writer(trb_sqlite *store) { store->is_writer = true; }
+
+trb_status trb_sqlite_finish(trb_sqlite *store, trb_error *error) {
+    /* A child holds none of its parent's locks, so it must leave the log alone. */
+    if (!store || !store->is_writer || trb_sqlite_is_inherited(store)) return TRB_OK;
+    trb_sqlite_set_timeout(store, LAST_CHECKPOINT_SECONDS);
+    trb_status status = trb_sqlite_execute(store, "PRAGMA wal_checkpoint(TRUNCATE)", error);
+    if (status == TRB_OK || status == TRB_TIMEOUT) return TRB_OK;
+    const char *reason = error->reason;
+    status = status == TRB_OUTCOME_UNKNOWN ? TRB_UNAVAILABLE : status;
+    trb_error_set(error, status,
+                  "%.700s. What was written is safe in the -wal file beside it, but the file is "
+                  "not whole without that: keep the two together",
+                  error->message);
+    error->reason = reason;
+    return status;
 }
 
 void trb_sqlite_close(trb_sqlite *store) {

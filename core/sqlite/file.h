@@ -13,7 +13,16 @@ typedef struct trb_sqlite trb_sqlite;
  * `create`, a missing or empty one is TRB_NOT_FOUND. `timeout` is how long to wait for a lock. */
 trb_status trb_sqlite_open(const char *path, bool create, double timeout, trb_sqlite **store,
                            trb_error *error);
+
+/* The -wal and -shm files stay. Call `trb_sqlite_finish` first. */
 void trb_sqlite_close(trb_sqlite *store);
+
+/* Says that the store is used to write. One that only reads leaves the log to those that do. */
+void trb_sqlite_note_writer(trb_sqlite *store);
+
+/* Moves a writer's log into the file, and empties it. That another process is still using the log
+ * is no failure. `store` may be NULL. */
+trb_status trb_sqlite_finish(trb_sqlite *store, trb_error *error);
 
 /* True in a forked child, where the store may only be closed. One in memory is the child's own. */
 bool trb_sqlite_is_inherited(const trb_sqlite *store);

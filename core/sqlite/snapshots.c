@@ -117,34 +117,36 @@ trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
 }
 
 static trb_status delete_one(trb_sqlite *store, trb_text stream, int64_t version, trb_text if_match,
-                             size_t *removed, trb_error *error) {
+                             trb_sqlite_deletion *done, trb_error *error) {
     sqlite3_stmt *statement;
     bool changed;
+    TRB_TRY(prepare_for(store, "SELECT length(data) FROM snapshots" THE_SNAPSHOT, stream, version,
+                        &statement, error));
+    int result = sqlite3_step(statement);
+    trb_status status = trb_sqlite_judge(store, result, error);
+    if (result == SQLITE_ROW) done->bytes += sqlite3_column_int64(statement, 0);
+    sqlite3_reset(statement);
+    if (result != SQLITE_ROW) return status;
+
     TRB_TRY(prepare_for(store, "DELETE FROM snapshots" THE_SNAPSHOT UNLESS_STALE, stream, version,
                         &statement, error));
     bind_text(statement, 3, if_match.data ? if_match : TRB_TEXT("*"));
     TRB_TRY(run_change(store, statement, &changed, error));
-    *removed += changed;
-    if (changed || !if_match.data) return TRB_OK;
-
-    TRB_TRY(prepare_for(store, "SELECT 1 FROM snapshots" THE_SNAPSHOT, stream, version, &statement,
-                        error));
-    int result = sqlite3_step(statement);
-    trb_status status = result == SQLITE_ROW
-                            ? TRB_FAIL(error, TRB_PRECONDITION_FAILED,
-                                       "the etag is stale: the snapshot has changed")
-                            : trb_sqlite_judge(store, result, error);
-    sqlite3_reset(statement);
-    return status;
+    if (!changed)
+        return TRB_FAIL(error, TRB_PRECONDITION_FAILED,
+                        "the etag is stale: the snapshot has changed");
+    done->removed++;
+    return TRB_OK;
 }
 
 trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *versions,
-                             size_t count, trb_text if_match, size_t *removed, trb_error *error) {
+                             size_t count, trb_text if_match, trb_sqlite_deletion *done,
+                             trb_error *error) {
     trb_status status = TRB_OK;
-    *removed = 0;
+    *done = (trb_sqlite_deletion){0};
     TRB_TRY(trb_sqlite_execute(store, "BEGIN IMMEDIATE", error));
-    for (size_t i = 0; i < count && status == TRB_OK; i++)
-        status = delete_one(store, stream, versions[i], if_match, removed, error);
+    while (status == TRB_OK && done->handled < count && done->bytes < TRB_SQLITE_DELETION_BYTES)
+        status = delete_one(store, stream, versions[done->handled++], if_match, done, error);
     return trb_sqlite_end_transaction(store, status, error);
 }
 

@@ -7,7 +7,11 @@
 #include "sqlite/file.h"
 #include "support/buffer.h"
 
-enum { TRB_SQLITE_ETAG_SIZE = 34, TRB_SQLITE_RUN_SIZE = 250 };
+enum {
+    TRB_SQLITE_ETAG_SIZE = 34,
+    TRB_SQLITE_RUN_SIZE = 250,
+    TRB_SQLITE_DELETION_BYTES = 1024 * 1024
+};
 
 typedef struct {
     int64_t version;
@@ -35,6 +39,12 @@ typedef struct {
     size_t count;
 } trb_sqlite_run;
 
+typedef struct {
+    size_t handled; /* how many of the versions, from the first */
+    size_t removed;
+    int64_t bytes;
+} trb_sqlite_deletion;
+
 /* The highest snapshot from `lowest` to `highest`. The row's text lives in `storage`. */
 trb_status trb_sqlite_find(trb_sqlite *store, trb_text stream, int64_t lowest, int64_t highest,
                            trb_buffer *storage, trb_sqlite_row *row, trb_error *error);
@@ -43,9 +53,12 @@ trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
                             const trb_envelope *envelope, trb_sqlite_condition condition,
                             char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
 
-/* A version that is absent is passed over. One whose etag is not `if_match` fails them all. */
+/* A version that is absent is passed over. One whose etag is not `if_match` fails them all.
+ * It stops once it has removed TRB_SQLITE_DELETION_BYTES: where SQLite is built to wipe what it
+ * deletes, every page of that goes through the log. */
 trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *versions,
-                             size_t count, trb_text if_match, size_t *removed, trb_error *error);
+                             size_t count, trb_text if_match, trb_sqlite_deletion *done,
+                             trb_error *error);
 
 /* The snapshots that follow one, in key order, as far as they are of one stream. `texts` gets the
  * stream's text, and then each entry's etag and content type. The run is empty at the end of the

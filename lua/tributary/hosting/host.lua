@@ -141,8 +141,8 @@ function Host:stop(options)
     self._loss = self._loss or unreleased and unreleased.reason == "unsaved" and unreleased or nil
     local failure = stop_hosted(self, call)
     self._catalog = nil
-    self.services:close()
-    return true, self._loss or unreleased or failure
+    local _, _, unclosed = self.services:close()
+    return true, self._loss or unreleased or failure or unclosed
   end))
 end
 

@@ -186,17 +186,20 @@ end
 
 ---Closes what this resolver made, newest first. All are closed even if one raises; the first error
 ---is then raised again. The root can be used afresh afterwards.
+---@return true? closed, string? message, tributary.Failure? failure the first that a service returned
 function Resolver:close()
-  local owned, first_error = self._owned, nil
+  local owned, first_error, first_failure = self._owned, nil, nil
   self._instances, self._owned, self._closed = {}, {}, self ~= self._root
   for position = #owned, 1, -1 do
     self._claimed[owned[position]] = nil
-    local returned, problem = pcall(owned[position].close, owned[position])
+    local returned, problem, _, failure = pcall(owned[position].close, owned[position])
     first_error = first_error or (not returned and { problem })
+    first_failure = first_failure or failures.is(failure) and failure or nil
   end
   if first_error then
     error(first_error[1], 0)
   end
+  return failures.result(true, first_failure)
 end
 
 Resolver.__close = Resolver.close

@@ -5,6 +5,7 @@ local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 local key_parts = require("tributary.support.key_parts")
 local sqlite = require("tributary.sqlite.core")
+local tables = require("tributary.support.tables")
 
 local ngx = package.loaded.ngx
 
@@ -16,6 +17,7 @@ local Repository = { format = "sqlite" }
 Repository.__index = Repository
 
 local BACKOFF = Backoff.new(0.001, 0.025)
+local VERSIONS_IN_A_STEP = 100
 
 ---@param path string
 ---@return tributary.SqliteRepository
@@ -75,11 +77,14 @@ function Repository:share()
   return setmetatable({ database = self.database, in_memory = true }, Repository)
 end
 
+---@return true? closed, string? message, tributary.Failure? failure of the last checkpoint
 function Repository:close()
-  if self.database and not self.is_shared then
-    self.database:close()
-  end
+  local database = self.database
   self.database = nil
+  if database and not self.is_shared then
+    return database:close()
+  end
+  return true
 end
 
 ---@private
@@ -111,14 +116,27 @@ function Repository:write(call, key, envelope, terms)
 end
 
 function Repository:delete(call, key, terms)
-  return self:run(call, "delete", key.stream, { key.version }, terms.if_match)
+  local done, _, failure = self:run(call, "delete", key.stream, { key.version }, terms.if_match)
+  return failures.result(done and done.removed, failure)
 end
 
+---Each step is a transaction of its own, so that the log stays short and others get their turn.
 function Repository:delete_listed(call, stream, listing)
-  if #listing.versions == 0 then
-    return 0
+  local versions, first, removed = listing.versions, 1, 0
+  while versions[first] do
+    if first > 1 then
+      call:give_way()
+    end
+    local last = math.min(first + VERSIONS_IN_A_STEP - 1, #versions)
+    local done, _, failure =
+      self:run(call:renew(), "delete", stream, { tables.unpack(versions, first, last) })
+    if failure then
+      failure.removed = removed
+      return failures.pass(failure)
+    end
+    first, removed = first + done.handled, removed + done.removed
   end
-  return self:run(call:renew(), "delete", stream, listing.versions)
+  return removed
 end
 
 function Repository:list(call, stream, terms)

@@ -3,7 +3,7 @@
 
 ---Its other methods are described in core/binding/sqlite.c.
 ---@class tributary.core.Database
----@field close fun(self)
+---@field close fun(self): true?, string?, tributary.Failure?
 ---@field [string] fun(self, timeout: number, ...): any, any, tributary.Failure?
 
 ---@class tributary.sqlite.core
