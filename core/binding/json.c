@@ -43,7 +43,8 @@ static int decode(lua_State *L) {
     trb_buffer_add(json, trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))
                              ? trb_text_after(text, 3)
                              : text);
-    TRB_LUA_TRY(trb_buffer_status(json, &error));
+    /* Raised, as Lua's own lack of memory is below, so that a failure always means bad text. */
+    if (json->failed) return luaL_error(L, "not enough memory");
     trb_status status = trb_lua_decode_json(L, json, nearest, &error);
     trb_buffer_free(json);
     return status == TRB_OK ? 1 : trb_lua_fail(L, &error);

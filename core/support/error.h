@@ -40,7 +40,9 @@ void trb_error_set(trb_error *error, trb_status code, const char *format, ...)
 
 /* Records a failure and gives its code: `return TRB_FAIL(error, TRB_FORMAT, "...")`. */
 #define TRB_FAIL(error, code, ...) (trb_error_set(error, code, __VA_ARGS__), (trb_status)(code))
-#define TRB_OUT_OF_MEMORY(error) TRB_FAIL(error, TRB_UNAVAILABLE, "out of memory")
+#define TRB_OUT_OF_MEMORY(error)                                                                   \
+    (trb_error_set(error, TRB_UNAVAILABLE, "out of memory"), (error)->reason = "memory",           \
+     (trb_status)TRB_UNAVAILABLE)
 
 /* Returns from the calling function unless `call` gives TRB_OK. */
 #define TRB_TRY(call)                                                                              \

@@ -109,6 +109,9 @@ end
 ---@return tributary.Failure
 local function serializer_failure(code, preface, problem, cause)
   local failure = failures.adopt(code, problem, cause)
+  if failures.is_out_of_memory(failure) then
+    return failures.new("unavailable", preface .. "out of memory", { reason = "memory" })
+  end
   return failures.new(
     failure.code == "format" and code or failure.code,
     preface .. failures.text(failure)
@@ -231,7 +234,8 @@ function StateType.expand(key, stored)
   return bytes,
     failure and failures.new(
       failure.code,
-      ("the state of %s: %s"):format(tostring(key), failures.text(failure))
+      ("the state of %s: %s"):format(tostring(key), failures.text(failure)),
+      failure
     )
 end
 

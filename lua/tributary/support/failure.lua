@@ -180,6 +180,13 @@ function failures.is_transient(failure)
     or code == "unavailable"
 end
 
+---Lua's own memory error has no code, so only its words tell it from a fault in the data.
+---@param failure tributary.Failure
+---@return boolean
+function failures.is_out_of_memory(failure)
+  return failure.reason == "memory" or failure.message:find(": not enough memory$") ~= nil
+end
+
 ---@return tributary.Failure
 function failures.read_only()
   return failures.new("forbidden", "it was opened with read_only", { reason = "read_only" })
