@@ -79,6 +79,25 @@ for _, provider in ipairs(fixtures.providers) do
       }, envelope)
     end)
 
+    it("stores the true size once data is replaced, and otherwise the declared one", function()
+      local function size_after(envelope, changes)
+        assert(store:write(other:at(1), fixtures.merge(envelope, changes)))
+        return store:read(other:at(1)).data_size_bytes
+      end
+      for _, declared in ipairs({ 2, 17 }) do
+        local fields = { data = "{}", data_size_bytes = declared }
+        assert(store:write(key, fields))
+        assert.equal(declared, size_after(store:read(key)))
+        assert.equal(declared, size_after(fixtures.merge({}, store:latest(stream))))
+        assert.equal(declared, size_after(tributary.envelope(fields), { key = key }))
+        assert.equal(9, size_after(store:read(key), { data = "[1,2]", data_size_bytes = 9 }))
+        assert.equal(5, size_after(store:read(key), { data = "[1,2]" }))
+        assert.equal(2, size_after(store:latest(stream), { data = "[]" }))
+        assert.equal(5, size_after(fixtures.merge({}, store:read(key)), { data = "[1,2]" }))
+        assert.equal(5, size_after(tributary.envelope(fields), { data = "[1,2]" }))
+      end
+    end)
+
     it("keeps no bytes, every byte, and 1.4 MB", function()
       for _, data in ipairs({ "", fixtures.every_byte(), fixtures.every_byte():rep(5469) }) do
         assert(store:write(key, { data = data }))

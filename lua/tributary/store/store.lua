@@ -6,6 +6,7 @@ local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 local new_envelope = require("tributary.store.envelope")
+local sizes = require("tributary.store.sizes")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Store
@@ -54,7 +55,7 @@ function Store:read(key, options)
   if is_unusable(given.if_none_match) then
     return failures.fail("argument", "if_none_match" .. UNUSABLE)
   end
-  return self._repository:read(call, key, given)
+  return sizes.note(self._repository:read(call, key, given))
 end
 
 ---@param stream tributary.StreamKey
@@ -75,7 +76,7 @@ function Store:latest(stream, options)
   if envelope and envelope.key.version <= (terms.newer_than or -1) then
     return nil
   elseif not failure then
-    return envelope
+    return sizes.note(envelope)
   end
   return nil, message, failure
 end
