@@ -24,8 +24,8 @@ build = {
     LUA_INCLUDE_DIR = "$(LUA_INCDIR)",
     TRIBUTARY_LUA_DIR = "$(LUADIR)",
     TRIBUTARY_MODULE_DIR = "$(LIBDIR)",
-    TRIBUTARY_COMMAND = "OFF",
+    TRIBUTARY_ROCK_BIN_DIR = "$(BINDIR)",
+    TRIBUTARY_COMMAND = "ON",
     TRIBUTARY_STATIC = "OFF",
   },
-  install = { bin = { tributary = "lua/bin/tributary" } },
 }

@@ -101,6 +101,23 @@ describe("installed outside the checkout #builds", function()
     end
   end)
 
+  it("by the manual's line for LuaJIT, the command runs with no paths set", function()
+    local words = shell.read("docs/installing.md"):match("luarocks %-%-lua%-version 5%.1 ([^#]*)#")
+    shell.check(("rm -rf %s/build.luarocks"):format(source))
+    luarocks(source, "5.1", "for-luajit", words)
+    local command = ("cd %s && env -u LUA_PATH -u LUA_CPATH for-luajit/bin/tributary "):format(
+      folder
+    )
+    assert.equal("tributary " .. tributary._VERSION .. "\n", shell.check(command .. "--version"))
+    local host = fixtures.sqlite_host(folder .. "/luajit.db")
+    fixtures.fill(fixtures.store_of(host), fixtures.stream(), 1, 1)
+    assert.equal(
+      "v1",
+      shell.check(command .. shell.command("get", "sqlite:luajit.db", tostring(fixtures.stream())))
+    )
+    host:stop()
+  end)
+
   it("by luarocks, from a git URL, for LuaJIT", function()
     shell.write(
       folder .. "/config.lua",
