@@ -22,7 +22,10 @@ local PAGES = {
     assert(open({ name = "A.B.C.V1", history = false, migrations = migrations }))
     %s assert(other:states(PLAYER.name):acquire(id))]],
   hosting = [[assert(require("lfs").chdir("examples"))
-    compose(function(runtime) %s end)]],
+    local host = compose(function(runtime)
+      runtime:configure_silo(function(staged) %s end)
+      %s end)
+    assert(rawget(host.services:get("snapshot_storage_writer"), "write"))]],
   ["signing-in"] = "%s",
   snapshots = [[local host = compose(function(runtime)
       runtime:add_sqlite_snapshot_storage_provider(":memory:")

@@ -8,6 +8,7 @@ local tables = require("tributary.support.tables")
 
 ---@class tributary.Configuration
 ---@field _settings tributary.Setting[] later ones win
+---@field _section string? its whole name, if it is a section
 local Configuration = { __name = "tributary.configuration" }
 Configuration.__index = Configuration
 
@@ -24,7 +25,10 @@ local function new(...)
       all[#all + 1] = setting
     end
   end
-  return (setmetatable({ _settings = all }, Configuration))
+  local given = { ... }
+  local section = #given == 1 and getmetatable(given[1]) == Configuration and given[1]._section
+    or nil
+  return (setmetatable({ _settings = all, _section = section }, Configuration))
 end
 
 ---@param setting tributary.Setting
@@ -71,7 +75,8 @@ function Configuration:section(name)
         { name = setting.name:sub(#prefix + 1), value = setting.value, origin = setting.origin }
     end
   end
-  return setmetatable({ _settings = settings }, Configuration)
+  local section = self._section and self._section .. ":" .. name or name
+  return setmetatable({ _settings = settings, _section = section }, Configuration)
 end
 
 ---@param name string
@@ -109,9 +114,13 @@ end
 ---value that does not fit raises.
 ---@param target table
 ---@param kinds table<string, "string"|"number">
----@return string[] ignored the names that are no option
+---@return string[] warnings about names that are no option, and a section that is empty
 function Configuration:_bind(target, kinds)
-  local options, chosen, ignored, seen = {}, {}, {}, {}
+  local options, chosen, warnings, seen = {}, {}, {}, {}
+  if self._section and not self._settings[1] then
+    local text = "the configuration section '%s' is missing or empty, so the defaults are used"
+    warnings[1] = text:format(self._section)
+  end
   for option in pairs(kinds) do
     options[option_form(option)] = option
   end
@@ -134,14 +143,15 @@ function Configuration:_bind(target, kinds)
     elseif options[form] then
       chosen[form] = setting
     elseif not seen[form] then
-      seen[form], ignored[#ignored + 1] = true, name
+      local text = "the configuration key '%s' is not a snapshot option, and was ignored"
+      seen[form], warnings[#warnings + 1] = true, text:format(name)
     end
   end
   for form, setting in pairs(chosen) do
     local value, _, failure = convert(setting, kinds[options[form]])
     target[options[form]] = value or failures.throw(failure)
   end
-  return ignored
+  return warnings
 end
 
 return { new = new }

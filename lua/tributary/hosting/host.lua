@@ -6,6 +6,7 @@ local failures = require("tributary.support.failure")
 local logger = require("tributary.support.logger")
 local Mutex = require("tributary.driver.mutex")
 local Resolver = require("tributary.hosting.resolver")
+local stores = require("tributary.hosting.stores")
 
 ---@class tributary.Host
 ---@field services tributary.Resolver
@@ -157,7 +158,7 @@ local function catalog_of(host)
   host._catalog = host._catalog
     or Catalog.new(
       services:get("snapshot_type_registry"),
-      services:get("snapshot_storage_provider"),
+      stores.for_types(services),
       logger.shield(services:get("logger"))
     )
   return host._catalog

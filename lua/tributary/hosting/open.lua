@@ -31,7 +31,7 @@ local function add_sqlite(runtime, path, given)
   runtime:add_sqlite_snapshot_storage_provider(path)
   if given.read_only then
     runtime:configure_silo(function(staged)
-      staged.services:_decorate("sqlite_snapshot_repository", read_only)
+      staged.services:decorate("sqlite_snapshot_repository", read_only)
     end)
   end
 end

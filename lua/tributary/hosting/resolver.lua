@@ -64,7 +64,7 @@ local function refuse_cycle(open, registration)
   if names[1] then
     failures.raise(
       "invalid_operation",
-      ("services depend on each other: %s -> %s"):format(
+      ("services depend on each other: %s -> %s. To wrap a service, use services:decorate"):format(
         table.concat(names, " -> "),
         registration.name
       )
@@ -80,8 +80,9 @@ function Resolver:_make(registration)
   local open = self._making[thread] or {}
   self._making[thread] = open
   refuse_cycle(open, registration)
+  local inner = registration.inner and self:_resolve(registration.inner)
   open[#open + 1] = registration
-  local returned, instance, message, failure = pcall(registration.factory, self)
+  local returned, instance, message, failure = pcall(registration.factory, self, inner)
   open[#open] = nil
   if not returned then
     error(instance, 0)
@@ -101,6 +102,8 @@ function Resolver:_make(registration)
     type(instance) == "table"
     and not self._claimed[instance]
     and type(instance.close) == "function"
+    -- A wrapper that only inherits `close` leaves that to the owner of what it wraps.
+    and not (type(inner) == "table" and instance.close == inner.close)
   then
     self._claimed[instance], self._owned[#self._owned + 1] = true, instance
   end
@@ -169,11 +172,22 @@ function Resolver:has(name, key)
   return self._services:_find(name, key) ~= nil
 end
 
----A fresh table, after every `configure` and then every `post_configure` of that name.
+---The service as it was registered, without its decorators.
 ---@param name string
----@return table
-function Resolver:_build_options(name)
-  local options = {}
+---@return any
+function Resolver:_get_undecorated(name)
+  local registration = self._services:_find(name)
+  while registration and registration.inner do
+    registration = registration.inner
+  end
+  return registration and self:_resolve(registration) or self:get(name)
+end
+
+---Runs every `configure`, and then every `post_configure`, of that name on `options`.
+---@param name string
+---@param options table
+---@return table options
+function Resolver:_configure(name, options)
   for _, kind in ipairs({ "configure", "post_configure" }) do
     for _, registration in ipairs(self._services._registrations) do
       if registration.kind == kind and registration.name == name then

@@ -21,7 +21,7 @@ local REPOSITORY = "sqlite_snapshot_repository"
 ---@return tributary.Rig
 local function attach(host, memory)
   local rig = setmetatable({ _host = host, _memory = memory, _replies_to_lose = 0 }, Rig)
-  local store = host.services:get("snapshot_storage_provider")
+  local store = host.services:_get_undecorated("snapshot_storage_provider")
   store._rig, store._repository =
     rig, wrap(memory, function(effect, proceed)
       if rig._is_out then
@@ -78,7 +78,7 @@ end
 ---@return tributary.Rig
 return function(host)
   check.argument(host, "tributary.host", "host")
-  local store = host.services:get("snapshot_storage_provider")
+  local store = host.services:_get_undecorated("snapshot_storage_provider")
   if not store._rig and not (store._repository or {}).in_memory then
     failures.raise("invalid_operation", 'a rig needs a host that was opened on "sqlite::memory:"')
   end

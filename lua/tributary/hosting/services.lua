@@ -7,13 +7,16 @@ local tables = require("tributary.support.tables")
 ---@alias tributary.Factory fun(resolver: tributary.Resolver): any
 
 ---@class tributary.Registration
----@field kind "service"|"hosted"|"configure"|"post_configure"
+---@field kind "service"|"hosted"|"configure"|"post_configure"|"decorator"|"check"
 ---@field name string
 ---@field key string?
 ---@field lifetime "singleton"|"scoped"|"transient"|nil
 ---@field factory function?
 ---@field instance any one that the host supplied, and that stays its own
 ---@field alias_of tributary.Registration? the registration whose lifetime this one took
+---@field inner tributary.Registration? the one whose service this one's factory is also given, to wrap
+---@field built_in boolean? the library made it, as a default or as part of a provider
+---@field configures_itself boolean? its factory runs the `configure` callbacks of its name
 
 ---@class tributary.Services
 ---@field _registrations tributary.Registration[]
@@ -111,14 +114,31 @@ function Services:add_hosted_service(factory)
   })
 end
 
----Has the service `name` be what `decorator` makes of it. What its factory made is still closed.
+---Has the service `name` resolve as what `decorator` makes of it, with the same lifetime. It applies
+---to the last registration, whenever that is made.
 ---@param name string
----@param decorator fun(service: any): any
-function Services:_decorate(name, decorator)
-  local inner = assert(self:_find(name))
-  self:_add(inner.lifetime, name, nil, function(resolver)
-    return decorator(resolver:_resolve(inner))
-  end)
+---@param decorator fun(inner: any, services: tributary.Resolver): any
+---@return tributary.Services
+function Services:decorate(name, decorator)
+  check.argument(decorator, "function", "decorator")
+  return self:_append({ kind = "decorator", name = name, factory = decorator })
+end
+
+---@param name string
+---@param key string?
+---@param factory tributary.Factory
+---@return tributary.Registration
+function Services:_add_built_in(name, key, factory)
+  local registration = self:_add("singleton", name, key, factory):_find(name, key)
+  ---@cast registration -nil
+  registration.built_in = true
+  return registration
+end
+
+---`build` calls `fn`, which raises if the finished registrations do not fit together.
+---@param fn fun(services: tributary.Services)
+function Services:_add_check(fn)
+  self:_append({ kind = "check", name = "a check", factory = fn })
 end
 
 ---Adds services that resolve `target`, with the lifetime that it has now.
@@ -146,14 +166,10 @@ end
 ---@return tributary.Services
 function Services:_add_options_step(kind, name, fn)
   check.argument(fn, "function", "fn")
-  return self
-    :_append({ kind = kind, name = name, factory = fn })
-    :try_add_singleton(name, function(resolver)
-      return resolver:_build_options(name)
-    end)
+  return self:_append({ kind = kind, name = name, factory = fn }):try_add_singleton(name, {})
 end
 
----`fn` fills in the table that resolves as the service `name`.
+---`fn` fills in the table that resolves as the service `name`: a copy, if one is registered.
 ---@param name string
 ---@param fn fun(options: table)
 ---@return tributary.Services

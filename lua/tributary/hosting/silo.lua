@@ -2,6 +2,7 @@
 local check = require("tributary.support.check")
 local diagnostics = require("tributary.hosting.diagnostics")
 local failures = require("tributary.support.failure")
+local finish_graph = require("tributary.hosting.graph")
 local new_host = require("tributary.hosting.host")
 local logger = require("tributary.support.logger")
 local Runtime = require("tributary.hosting.runtime")
@@ -76,27 +77,12 @@ function Silo:build()
   if self._runtime and self._runtime._state ~= "attached" then
     failures.raise("invalid_operation", "build the host after use_mississippi has returned")
   end
-  local services = self.services
-  for _, registration in ipairs(services._registrations) do
-    local target = registration.alias_of
-    if
-      target
-      and services:_find(registration.name) == registration
-      and services:_find(target.name) ~= target
-    then
-      failures.raise(
-        "invalid_operation",
-        ("%s was replaced after %s had taken its lifetime: register yours before adding the built-in provider"):format(
-          target.name,
-          registration.name
-        )
-      )
-    end
-  end
+  local services = Services.new(self.services._registrations)
   services:try_add_singleton("logger", logger.default)
   services:try_add_singleton("snapshot_type_registry", TypeRegistry.new())
-  services._locked = "the silo's host is already built"
-  return new_host(services)
+  local host = new_host(finish_graph(services))
+  self.services._locked = "the silo's host is already built"
+  return host
 end
 
 return { new = new }

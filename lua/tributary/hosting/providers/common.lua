@@ -12,9 +12,11 @@ local START_OPTIONS = Call.options({ create = "boolean" })
 ---@param services tributary.Services
 ---@param repository_name string
 function providers.register(services, repository_name)
-  services:try_add_singleton(PROVIDER, function(resolver)
-    return new_store(resolver:get(repository_name))
-  end)
+  if not services:_find(PROVIDER) then
+    services:_add_built_in(PROVIDER, nil, function(resolver)
+      return new_store(resolver:get(repository_name))
+    end)
+  end
   services:_add_aliases(PROVIDER, "snapshot_storage_reader", "snapshot_storage_writer")
   services:add_hosted_service(function(resolver)
     local repository = resolver:get(repository_name)

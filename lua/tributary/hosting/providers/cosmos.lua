@@ -12,7 +12,7 @@ local providers = require("tributary.hosting.providers.common")
 local Repository = require("tributary.cosmos.snapshots.repository")
 local tables = require("tributary.support.tables")
 
-local OPTIONS = "snapshot_storage_options"
+local OPTIONS, CLIENT_OPTIONS = "snapshot_storage_options", "cosmos_client_options"
 
 ---A factory can only raise; `host:start` turns that back into a returned failure.
 ---@generic T
@@ -22,10 +22,28 @@ local function or_throw(value, _, failure)
   return value or failures.throw(failure)
 end
 
+---Client options reach only a client that the provider makes.
+---@param services tributary.Services
+---@param key string
+local function refuse_unused_client_options(services, key)
+  local client = services:_find("cosmos_client", key)
+  if not client or client.built_in then
+    return
+  end
+  for _, registration in ipairs(services._registrations) do
+    if registration.name == CLIENT_OPTIONS and not (registration.built_in or registration.key) then
+      local text =
+        "%s would not apply, since the host registers the cosmos_client '%s' itself: give them to tributary.cosmos_client"
+      failures.raise("invalid_operation", text:format(CLIENT_OPTIONS, key))
+    end
+  end
+end
+
 ---@param resolver tributary.Resolver
+---@param values tributary.SnapshotOptions
 ---@return tributary.SnapshotOptions
-local function final_options(resolver)
-  local final = check.options(resolver:_build_options(OPTIONS), options.KINDS)
+local function final_options(resolver, values)
+  local final = check.options(resolver:_configure(OPTIONS, tables.merge(values)), options.KINDS)
   local found, key = options.diagnose(final), final.cosmos_client_service_key
   if not core.is_blank(key or "") and not resolver:has("cosmos_client", key) then
     found[#found + 1] = diagnostics.new(
@@ -35,27 +53,26 @@ local function final_options(resolver)
     )
   end
   diagnostics.raise("options_validation", found)
+  -- A post_configure may have changed the key since `build` looked.
+  refuse_unused_client_options(resolver._services, key)
   return final
 end
 
 ---@param services tributary.Services
 ---@param values tributary.SnapshotOptions
----@param ignored string[] configuration keys that name no option
-local function add_options(services, values, ignored)
+---@param warnings string[] about configuration that had no effect
+local function add_options(services, values, warnings)
   services:_discard_configure(OPTIONS)
-  services:configure(OPTIONS, function(final)
-    for name, value in pairs(values) do
-      final[name] = value
-    end
-  end)
-  services:add_singleton(OPTIONS, function(resolver)
-    local final = final_options(resolver)
-    for _, name in ipairs(ignored) do
-      logger
-        .shield(resolver:get("logger"))
-        :warn(("the configuration key '%s' is not a snapshot option, and was ignored"):format(name))
+  local registration = services:_add_built_in(OPTIONS, nil, function(resolver)
+    local final = final_options(resolver, values)
+    for _, warning in ipairs(warnings) do
+      logger.shield(resolver:get("logger")):warn(warning)
     end
     return final
+  end)
+  registration.configures_itself = true
+  services:_add_check(function(finished)
+    refuse_unused_client_options(finished, values.cosmos_client_service_key)
   end)
 end
 
@@ -63,12 +80,16 @@ end
 ---@param key string
 ---@param connection_string string
 local function add_owned_client(services, key, connection_string)
-  services:configure("cosmos_client_options", function() end)
-  services:add_keyed_singleton("cosmos_client", key, function(resolver)
+  if not services:_find(CLIENT_OPTIONS) then
+    services:_add_built_in(CLIENT_OPTIONS, nil, function()
+      return {}
+    end)
+  end
+  services:_add_built_in("cosmos_client", key, function(resolver)
     return or_throw(
       new_client(
         connection_string,
-        tables.merge({ logger = resolver:get("logger") }, resolver:get("cosmos_client_options"))
+        tables.merge({ logger = resolver:get("logger") }, resolver:get(CLIENT_OPTIONS))
       )
     )
   end)
@@ -139,13 +160,13 @@ end
 ---@param connection_string string? nil when the host owns the client
 ---@param source function|tributary.Configuration|nil
 return function(services, connection_string, source)
-  local ignored = {}
+  local warnings = {}
   local values = options.build(type(source) == "function" and source or function(snapshot)
-    ignored = source and source:_bind(snapshot, options.KINDS) or ignored
+    warnings = source and source:_bind(snapshot, options.KINDS) or warnings
   end)
   diagnostics.raise("builder_validation", options.diagnose(values))
 
-  add_options(services, values, ignored)
+  add_options(services, values, warnings)
   if connection_string then
     add_owned_client(services, values.cosmos_client_service_key, connection_string)
   end
