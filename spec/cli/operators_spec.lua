@@ -6,7 +6,7 @@ local json = tributary.json
 local PLAYER = {
   name = "GAME.WORLD.PLAYER.V1",
   history = false,
-  leases = true,
+  leases = { duration = 1 },
   compression = "zstd",
   migrations = { fixtures.merge },
   backups = { every = 0 },
@@ -171,7 +171,7 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       assert(players:send("acc-1", "hello"))
       local header = json.decode(succeeds("get", address, stream, "--header"))
       assert.same(
-        { 2, '"hello"', 15 },
+        { 2, '"hello"', 1 },
         { header.schema, header.mail[1].body, header.lease.duration }
       )
       assert.same(
@@ -193,11 +193,11 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       )
 
       assert.matches(
-        "Would remove 6 snapshots from 3 streams",
+        "Would remove 7 snapshots from 3 streams",
         succeeds("erase", address, "--entity", "acc-1")
       )
       assert.matches(
-        "Removed 6 snapshots from 3 streams",
+        "Removed 7 snapshots from 3 streams",
         succeeds("erase", address, "--entity", "acc-1", "--yes")
       )
       assert.same({ second }, store:streams():all())

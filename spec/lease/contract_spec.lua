@@ -207,7 +207,7 @@ for store in pairs(hosts.STORES) do
         lease.state.gold = 50
         assert(admin:restore("p", admin:backups("p")[1]))
         assert.same(
-          { "p taken unsaved", 0 },
+          { "p handed_over", 0 },
           { eventually(function()
             return lost[1]
           end), stored_gold() }

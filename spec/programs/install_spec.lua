@@ -1,3 +1,4 @@
+local desk_jobs = require("spec.support.desk_jobs")
 local fixtures = require("spec.support.fixtures")
 local Gateway = require("spec.support.gateway")
 local sdk = require("spec.support.sdk")
@@ -68,9 +69,17 @@ describe("installed outside the checkout #builds", function()
     )
   end
 
+  local function expect_a_desk(tree)
+    local command = ("env -u LUA_PATH -u LUA_CPATH %s/%s/bin/tributary"):format(folder, tree)
+    for _, address in ipairs({ "cosmos:desk/saves", ("sqlite:%s/%s.db"):format(folder, tree) }) do
+      desk_jobs(command, address, gateway.connection_string)
+    end
+  end
+
   it("by luarocks make, it exchanges snapshots with the official SDK", function()
     luarocks(source, "5.4", "made", "make " .. ROCKSPEC)
     expect_working("made", "5.4", "lua5.4")
+    expect_a_desk("made")
 
     local connection_string, database =
       Gateway.connection_string_for(os.getenv("TRIBUTARY_SPEC_HTTP")), fixtures.unique_name()
@@ -116,6 +125,7 @@ describe("installed outside the checkout #builds", function()
       shell.check(command .. shell.command("get", "sqlite:luajit.db", tostring(fixtures.stream())))
     )
     host:stop()
+    expect_a_desk("for-luajit")
   end)
 
   it("by luarocks, from a git URL, for LuaJIT", function()
