@@ -19,7 +19,8 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
 
     local function open(options, ...)
       local host
-      store, host = desk.open(address, { fixtures.merge({ name = NAME, history = false }, options) })
+      store, host =
+        desk.open(address, { fixtures.merge({ name = NAME, history = false }, options) })
       players = host:states(NAME)
       for _, state in ipairs({ ... }) do
         assert(players:update("p", function()
@@ -29,7 +30,10 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     end
 
     local function put(status, data, ...)
-      return desk.line_exits(status, desk.command("put", address, KEY, ...) .. " <" .. shell.file(data))
+      return desk.line_exits(
+        status,
+        desk.command("put", address, KEY, ...) .. " <" .. shell.file(data)
+      )
     end
 
     it("does the manual's four jobs beside a running server", function()
@@ -39,7 +43,10 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     it("changes nothing by putting back the state that it got", function()
       open({ operation_ids = 5, compression = "zstd" }, { notes = ("ab"):rep(200) })
       local before = store:read(players:stream("p"):at(0))
-      assert.matches("Nothing changes", put(0, desk.exits(0, "get", address, STREAM, "--state"), "--overwrite"))
+      assert.matches(
+        "Nothing changes",
+        put(0, desk.exits(0, "get", address, STREAM, "--state"), "--overwrite")
+      )
       assert.equal(before.etag, store:read(before.key).etag)
     end)
 
@@ -54,14 +61,53 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
     end)
 
     it("edits fields by either kind of path, and leaves the rest exactly as it was", function()
-      open({}, tributary.json.decode('{"a/b":1,"bag":[1,2,3],"empty":[],"none":null,"pet":{"name":"x"}}'))
-      desk.exits(0, "edit", address, STREAM, "--remove", "bag[0]", "--set", "/a~1b=false", "--set", 'pet.name="y=z"', "--set", "/empty/-={}", "--yes")
+      open(
+        {},
+        tributary.json.decode('{"a/b":1,"bag":[1,2,3],"empty":[],"none":null,"pet":{"name":"x"}}')
+      )
+      desk.exits(
+        0,
+        "edit",
+        address,
+        STREAM,
+        "--remove",
+        "bag[0]",
+        "--set",
+        "/a~1b=false",
+        "--set",
+        'pet.name="y=z"',
+        "--set",
+        "/empty/-={}",
+        "--yes"
+      )
       local expected = '{"a/b":false,"bag":[2,3],"empty":[{}],"none":null,"pet":{"name":"y=z"}}'
       assert.equal(expected, desk.exits(0, "get", address, STREAM))
-      assert.matches("has no /Pet", desk.exits(1, "edit", address, STREAM, "--set", "/pet/age=1", "--set", "/Pet/name=1", "--yes"))
-      assert.matches("has no /bag/2", desk.exits(1, "edit", address, STREAM, "--remove", "/bag/2", "--yes"))
-      assert.matches("double quotes", desk.exits(2, "edit", address, STREAM, "--set", "/pet/name=Rex", "--yes"))
-      assert.matches("not_found", desk.exits(1, "edit", address, (STREAM:gsub("|p|", "|q|")), "--set", "/a=1", "--yes"))
+      assert.matches(
+        "has no /Pet",
+        desk.exits(
+          1,
+          "edit",
+          address,
+          STREAM,
+          "--set",
+          "/pet/age=1",
+          "--set",
+          "/Pet/name=1",
+          "--yes"
+        )
+      )
+      assert.matches(
+        "has no /bag/2",
+        desk.exits(1, "edit", address, STREAM, "--remove", "/bag/2", "--yes")
+      )
+      assert.matches(
+        "double quotes",
+        desk.exits(2, "edit", address, STREAM, "--set", "/pet/name=Rex", "--yes")
+      )
+      assert.matches(
+        "not_found",
+        desk.exits(1, "edit", address, (STREAM:gsub("|p|", "|q|")), "--set", "/a=1", "--yes")
+      )
       assert.equal(expected, desk.exits(0, "get", address, STREAM))
     end)
 
@@ -74,13 +120,19 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       assert.same({ times, 5 }, { players:backups("p"), #store:keys():all() })
     end)
 
-    it("erases backups whatever the filter, and refuses to spare a type that it cannot find", function()
-      open({ reducers_hash = "h", backups = true }, { gold = 1 })
-      assert.matches("no stream in the store", desk.exits(1, "erase", address, "--entity", "p", "--except", "GAME.LEDGR.V1", "--yes"))
-      assert.equal(3, #store:keys():all())
-      desk.exits(0, "erase", address, "--entity", "p", "--reducers-hash", "h", "--yes")
-      assert.same({}, store:keys():all())
-    end)
+    it(
+      "erases backups whatever the filter, and refuses to spare a type that it cannot find",
+      function()
+        open({ reducers_hash = "h", backups = true }, { gold = 1 })
+        assert.matches(
+          "no stream in the store",
+          desk.exits(1, "erase", address, "--entity", "p", "--except", "GAME.LEDGR.V1", "--yes")
+        )
+        assert.equal(3, #store:keys():all())
+        desk.exits(0, "erase", address, "--entity", "p", "--reducers-hash", "h", "--yes")
+        assert.same({}, store:keys():all())
+      end
+    )
 
     it("leaves the old backups of a player who still plays", function()
       open({ backups = true }, { gold = 1 })
@@ -94,7 +146,9 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       local damaged, well = fixtures.stream("damaged"), fixtures.stream("well")
       fixtures.fill(store, damaged, 1, 2)
       fixtures.fill(store, well, 1, 3)
-      assert(store:write(damaged:at(3), { data = '{"cut":', data_content_type = "application/json" }))
+      assert(
+        store:write(damaged:at(3), { data = '{"cut":', data_content_type = "application/json" })
+      )
       assert.matches("damaged[^\n]*left alone", desk.exits(1, "prune", address, "--yes"))
       assert.same({ { 1, 2, 3 }, { 3 } }, { store:versions(damaged), store:versions(well) })
     end)

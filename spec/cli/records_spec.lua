@@ -55,7 +55,8 @@ function SETUPS.leased(case)
   local function on_lost(_, reason, failure)
     case.ending = reason .. (failure and " unsaved" or "")
   end
-  case.lease = case.loop:spawn(case.players.acquire, case.players, "p", { on_lost = on_lost }):wait()
+  case.lease =
+    case.loop:spawn(case.players.acquire, case.players, "p", { on_lost = on_lost }):wait()
   case.lease.state.steps, case.steps = 5, 5
 end
 
@@ -73,7 +74,12 @@ end
 
 function SETUPS.damaged(case)
   local envelope = case.store:read(KEY)
-  assert(case.store:write(KEY, { data = envelope.data:sub(1, 40), data_content_type = envelope.data_content_type }))
+  assert(
+    case.store:write(
+      KEY,
+      { data = envelope.data:sub(1, 40), data_content_type = envelope.data_content_type }
+    )
+  )
 end
 
 local function header_of(envelope)
@@ -94,7 +100,10 @@ end
 
 function CHECKS.mail(case)
   local before, after = header_of(case.before), header_of(case.after)
-  assert.same({ #(before.mail or {}) + 1, '"hello"' }, { #after.mail, after.mail[#after.mail].body })
+  assert.same(
+    { #(before.mail or {}) + 1, '"hello"' },
+    { #after.mail, after.mail[#after.mail].body }
+  )
   assert.equal(100, case.players:load("p").state.gold)
   assert.is_true(not case.lease or case.lease:is_held())
 end
@@ -109,10 +118,21 @@ function CHECKS.state(case, command)
   local after, new_encoding = header_of(case.after)
   CHECKS.whole(case, command)
   assert.equal(command == "edit" and case.steps or 0, case.players:load("p").state.steps)
-  assert.same(
-    { before.life, before.operations, before.mail, before.schema, encoding, case.before.data_content_type },
-    { after.life, after.operations, after.mail, after.schema, new_encoding, case.after.data_content_type }
-  )
+  assert.same({
+    before.life,
+    before.operations,
+    before.mail,
+    before.schema,
+    encoding,
+    case.before.data_content_type,
+  }, {
+    after.life,
+    after.operations,
+    after.mail,
+    after.schema,
+    new_encoding,
+    case.after.data_content_type,
+  })
   assert.is_nil(after.lease)
   if case.backups[1] then
     local undo = case.players:load("p", { backup = math.huge }).state
@@ -142,24 +162,35 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
 
     local function line_for(command, address)
       if command == "put" then
-        return desk.command("put", address, tostring(KEY), "--overwrite") .. " <" .. shell.file(replacement)
+        return desk.command("put", address, tostring(KEY), "--overwrite")
+          .. " <"
+          .. shell.file(replacement)
       elseif command == "copy" then
         return desk.command("copy", source(), address, "--overwrite", "--yes")
       elseif command == "import" then
-        return desk.command("export", source()) .. " | " .. desk.command("import", address, "-", "--overwrite", "--yes")
+        return desk.command("export", source())
+          .. " | "
+          .. desk.command("import", address, "-", "--overwrite", "--yes")
       end
-      return desk.command(command, address, require("tributary.support.tables").unpack(({
-        edit = { STREAM, "--set", "/gold=7", "--yes" },
-        restore = { STREAM, "2999-01-01", "--yes" },
-        send = { STREAM, '"hello"' },
-        prune = { "--yes" },
-        delete = { "--entity", "p", "--yes" },
-        erase = { "--entity", "p", "--yes" },
-      })[command]))
+      return desk.command(
+        command,
+        address,
+        require("tributary.support.tables").unpack(({
+          edit = { STREAM, "--set", "/gold=7", "--yes" },
+          restore = { STREAM, "2999-01-01", "--yes" },
+          send = { STREAM, '"hello"' },
+          prune = { "--yes" },
+          delete = { "--entity", "p", "--yes" },
+          erase = { "--entity", "p", "--yes" },
+        })[command])
+      )
     end
 
     local function prepare(kind, command, address)
-      local definition = fixtures.merge({ name = NAME, history = false, default = new_player }, TYPES[kind] or { leases = LEASES })
+      local definition = fixtures.merge(
+        { name = NAME, history = false, default = new_player },
+        TYPES[kind] or { leases = LEASES }
+      )
       local case = { loop = tributary.loop(), steps = 0 }
       case.store, case.host = desk.open(address, { definition })
       case.players = case.host:states(NAME)
@@ -167,7 +198,10 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       if command == "restore" then
         assert(case.players:backup("p"))
       end
-      local quiet = select(2, desk.open(address, { fixtures.merge(fixtures.merge({}, definition), { backups = false }) }))
+      local quiet = select(
+        2,
+        desk.open(address, { fixtures.merge(fixtures.merge({}, definition), { backups = false }) })
+      )
       assert(quiet:states(NAME):update("p", function(player)
         player.gold = 100
         return player

@@ -39,7 +39,10 @@ for store in pairs(hosts.STORES) do
       expect.absent(players:backup("p"))
       game.join(players, "p").state.gold = 4
       local time = assert(players:backup("p"))
-      assert.same({ entity_id = "p", state = { gold = 4 }, modified_at = time }, players:load("p", { backup = time + 50 }))
+      assert.same(
+        { entity_id = "p", state = { gold = 4 }, modified_at = time },
+        players:load("p", { backup = time + 50 })
+      )
       expect.failure("not_found", "no backup", players:load("p", { backup = time - 1 }))
     end)
 
@@ -94,13 +97,18 @@ describe("backups", function()
       end)
     end
     local times = players:backups("p")
-    assert.same({ 2, 2, 4 }, { #times, players:load("p", { backup = times[1] }).state.gold, players:load("p", { backup = times[2] }).state.gold })
+    assert.same({ 2, 2, 4 }, {
+      #times,
+      players:load("p", { backup = times[1] }).state.gold,
+      players:load("p", { backup = times[2] }).state.gold,
+    })
   end)
 
   it("are found again when their list is lost, and then keep to `keep`", function()
     local players, store = game.server(nil, { backups = { every = 0, keep = 2 } }), game.place("p")
     assert(players:update("p", set(1)) and players:update("p", set(2)))
-    local times, stream = players:backups("p"), tributary.parse_stream_key(tostring(players:stream("p")) .. "~backups")
+    local times, stream =
+      players:backups("p"), tributary.parse_stream_key(tostring(players:stream("p")) .. "~backups")
     assert(store:delete(stream:at(0)))
     assert.same(times, players:backups("p"))
     assert(players:update("p", set(3)))
@@ -110,7 +118,8 @@ describe("backups", function()
   it("lose none that is listed when the list cannot be written", function()
     local provider = hosts.custom_provider()
     local definition = { name = games.PLAYER, history = false, backups = { every = 0, keep = 1 } }
-    local players, write = hosts.on_provider(provider, { definition }):states(games.PLAYER), provider.write
+    local players, write =
+      hosts.on_provider(provider, { definition }):states(games.PLAYER), provider.write
     assert(players:update("p", set(1)))
     function provider.write(self, key, ...)
       if key.version == 0 and key.stream.reducers_hash == "~backups" then
@@ -129,7 +138,8 @@ describe("a delete", function()
     finally(function()
       gateway:stop()
     end)
-    local host = hosts.STORES.Cosmos(gateway)({ { name = games.PLAYER, history = false } }, fixtures.logger())
+    local host =
+      hosts.STORES.Cosmos(gateway)({ { name = games.PLAYER, history = false } }, fixtures.logger())
     local players = host:states(games.PLAYER)
     local id = ("x"):rep(2045 - #tostring(players:stream("")))
     assert(players:update(id, set(1)))
@@ -140,12 +150,15 @@ describe("a delete", function()
   it("keeps a trade whole although a stale read shows no record", function()
     local provider = hosts.custom_provider()
     local function open(leases)
-      local definition = { name = games.PLAYER, history = false, leases = leases, default = games.new_player }
+      local definition =
+        { name = games.PLAYER, history = false, leases = leases, default = games.new_player }
       local host = hosts.on_provider(provider, { definition })
       return host:states(games.PLAYER), host
     end
     local players, host = open(true)
-    local a, b = assert(players:acquire("a", { blocking = true })), assert(players:acquire("b", { blocking = true }))
+    local a, b =
+      assert(players:acquire("a", { blocking = true })),
+      assert(players:acquire("b", { blocking = true }))
     b.state.gold = 5
     assert(host:save_together({ a, b }))
     local read = provider.read

@@ -17,7 +17,8 @@ local PLAYER = {
 local LEDGER = { name = "GAME.SHOP.LEDGER.V1", history = false }
 
 local function blocks_under(heading)
-  local section = assert(shell.read("docs/command.md"):match("\n### " .. heading .. "\n(.-)\n##"), heading)
+  local section =
+    assert(shell.read("docs/command.md"):match("\n### " .. heading .. "\n(.-)\n##"), heading)
   local blocks = {}
   for block in section:gmatch("```sh\n(.-)```") do
     blocks[#blocks + 1] = block
@@ -88,8 +89,14 @@ return function(command, address, connection_string)
   local names = blocks_under("The names")[1]
 
   local function run(block, variables)
-    local script = ("set -e\nexport TRIBUTARY_CONNECTION_STRING=%s\ntributary() { %s \"$@\"; }\n%s\nSTORE=%s\n%s\n%s"):format(
-      shell.quote(connection_string), command, names, shell.quote(address), variables or "", block)
+    local script = ('set -e\nexport TRIBUTARY_CONNECTION_STRING=%s\ntributary() { %s "$@"; }\n%s\nSTORE=%s\n%s\n%s'):format(
+      shell.quote(connection_string),
+      command,
+      names,
+      shell.quote(address),
+      variables or "",
+      block
+    )
     local output, status = beside(shell.command("sh", shell.file(script)), server.frame)
     assert.equal(0, status, output)
     return output
@@ -100,7 +107,8 @@ return function(command, address, connection_string)
     end)
   end
 
-  local look, edit, send = require("tributary.support.tables").unpack(blocks_under("My sword is gone"))
+  local look, edit, send =
+    require("tributary.support.tables").unpack(blocks_under("My sword is gone"))
   assert.matches('\n  /bag/1: added "sword"\n', run(look))
   assert.same({}, server.endings)
   run(send .. send)

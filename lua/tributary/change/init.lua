@@ -17,7 +17,6 @@ local changes = {
   add_version = saves.add_version,
 
   -- By an operator. These have a holder save and let go first.
-  read_to_replace = replacements.read,
   replace_state = replacements.replace_state,
   restore = replacements.restore,
   replace_record = replacements.replace_record,

@@ -13,18 +13,6 @@ local replacements = {}
 
 local WITHDRAWAL_SECONDS = 5
 
----A damaged record can be replaced too. Its view has only an etag, and its `damage`.
----@param call tributary.Call
----@param entity tributary.Entity
----@return tributary.View? view, tributary.Failure? failure
-function replacements.read(call, entity)
-  local view, failure = entity:read(call)
-  if failure and failure.code == "corrupt" then
-    return { etag = "*", damage = failure }
-  end
-  return view or nil, failure
-end
-
 ---Calls `fn` with a view that nobody else holds and that has nothing left to settle, again for as long
 ---as it loses a race.
 ---@generic T
@@ -36,7 +24,7 @@ end
 local function with_record(call, state_type, entity, fn)
   local bid, has_let_go
   local function attempt()
-    local view, failure = replacements.read(call, entity)
+    local view, failure = entity:read(call, { to_replace = true }) ---@type any, tributary.Failure?
     failure = failure or state_type:check_schema(entity.key, view and view.state)
     if view and not failure and view.header and view.header.lease then
       bid = bid or acquire.brief_bid(entity)

@@ -107,7 +107,7 @@ function Entity:view_of(envelope)
 end
 
 ---@param call tributary.Call
----@param terms? { session_token?: string, if_none_match?: string }
+---@param terms? { session_token?: string, if_none_match?: string, to_replace?: boolean } with `to_replace`, a damaged record gives a view too
 ---@return tributary.View|false|nil view false while `if_none_match` is its etag
 ---@return tributary.Failure? failure
 function Entity:read(call, terms)
@@ -115,14 +115,16 @@ function Entity:read(call, terms)
   local options =
     call:inner_options({ session_token = terms and terms.session_token, if_none_match = known })
   local envelope, failure = failures.outcome(self.store:read(self.key, options))
-  if failure then
-    return nil, failure
-  elseif known and (envelope == false or (envelope and envelope.etag == known)) then
+  local view
+  if not failure and known and (envelope == false or (envelope and envelope.etag == known)) then
     return false
-  elseif not envelope then
-    return {}
+  elseif envelope then
+    view, failure = self:view_of(envelope)
   end
-  return self:view_of(envelope)
+  if failure and failure.code == "corrupt" and terms and terms.to_replace then
+    return { etag = envelope and envelope.etag or "*", damage = failure }
+  end
+  return not failure and (view or {}) or nil, failure
 end
 
 ---Raises now, while nothing has been done, if this provider would have to wait where `call` cannot.

@@ -46,7 +46,7 @@ end
 ---@return tributary.Sight? sight, string? message, tributary.Failure? failure
 function untyped.look(store, key, options)
   local call, entity = Call.begin(options), Entity.new(store, key)
-  local view, failure = changes.read_to_replace(call, entity) ---@type any, tributary.Failure?
+  local view, failure = entity:read(call, { to_replace = true }) ---@type any, tributary.Failure?
   if view and view.pending then
     local etag = view.etag
     view, failure = recovery.read_committed(call, entity, {})
