@@ -1,4 +1,5 @@
 -- The lease's decisions, over hours that take no time.
+local agenda = require("tributary.lease.agenda")
 local holder_phases = require("tributary.lease.holder_phases")
 local merge = require("tributary.support.tables").merge
 local newcomer = require("tributary.lease.newcomer")
@@ -96,12 +97,12 @@ describe("a holder", function()
 
   it("checks three times a duration for ten hours, and stamps at least every twenty", function()
     local counts, longest = { read = 0, autosave = 0, stamp = 0 }, 0
-    while holder_phases.due_at(holder) <= 36000 do
-      local now = holder_phases.due_at(holder) + 0.01 -- upkeep is always a little late
+    while agenda.due_at(holder) <= 36000 do
+      local now = agenda.due_at(holder) + 0.01 -- upkeep is always a little late
       local action = tell("due", now)
       while action do
         counts[action] = counts[action] + 1
-        if action ~= "read" and holder_phases.owes_write(holder, now) then
+        if action ~= "read" and agenda.owes_write(holder, now) then
           longest = math.max(longest, now - holder.stamped_at)
           tell("landed", now, holder.view)
         end

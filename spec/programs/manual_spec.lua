@@ -18,7 +18,7 @@ local PAGES = {
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
   ["game-servers"] = [[local kick, alert, lease = print, print, { release = type }
-    %s %s
+    %s %s assert(open(PLAYER)) %s
     assert(open({ name = "A.B.C.V1", history = false, migrations = migrations }))
     %s assert(other:states(PLAYER.name):acquire(id))]],
   hosting = [[assert(require("lfs").chdir("examples"))

@@ -7,7 +7,9 @@ local mix_of_actions = require("spec.simulation.actions")
 local plays = require("spec.simulation.plays")
 local Progress = require("spec.simulation.progress")
 local Server = require("spec.simulation.server")
+local server_record = require("tributary.record.server_record")
 local Store = require("spec.simulation.store")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 local world = require("spec.simulation.world")
 
@@ -86,6 +88,9 @@ local function new(prefix, operations, counts)
     self:log(level, message)
   end)
   self.store = Store.new(function(name, version, writer)
+    if not tables.find(self.players, name) then
+      return
+    end
     local record = Ledger.open(version)
     self.ledger:watch(name, record)
     self.progress:watch(name, record, writer)
@@ -94,6 +99,7 @@ local function new(prefix, operations, counts)
   -- Without jitter, evenly spaced mail can keep a holder's writes out for good.
   self.store.steady_delay = chosen.floods and world.pick({ false, 0.0025 })
   mailbox.MOST_MESSAGES = chosen.floods and 1000 or 3 -- so that mailboxes fill
+  server_record.MOST_NOTICES = world.pick({ 1, 256 }) -- so that they overflow
   return self
 end
 

@@ -3,6 +3,15 @@ local tributary = require("tributary")
 
 local player = { STARTING_GOLD = 100 }
 
+-- By state, for `touch`.
+player.leases = setmetatable({}, { __mode = "kv" })
+
+local function touch(state)
+  if player.leases[state] then
+    player.leases[state]:touch()
+  end
+end
+
 function player.new(born)
   return {
     born = born,
@@ -49,6 +58,7 @@ end
 -- Counts a change, so that a stored state shows how many of its holder's changes it has.
 function player.edit(state)
   state.edits = state.edits + 1
+  touch(state)
 end
 
 -- JSON cannot hold a function.
@@ -59,6 +69,7 @@ end
 
 function player.mend(state)
   state.junk = nil
+  touch(state)
 end
 
 return player

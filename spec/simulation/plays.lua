@@ -12,6 +12,8 @@ local CHANCES = {
   { "hooks", 0.4 }, -- before_save and lease:poll
   { "raising", 0.2 }, -- callbacks and loggers
   { "dropped_timers", 0.15 },
+  { "notify", 0.35 }, -- on some of the servers
+  { "touch", 0.25 },
   { "stops", 0.2 },
   { "cancels", 0.2 },
   { "unstorable", 0.15 }, -- states

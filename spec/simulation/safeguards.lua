@@ -82,6 +82,11 @@ function safeguards.lanes()
   end)
 end
 
+-- Nobody tells a holder that waits for notices.
+function safeguards.notices()
+  replace("record.server_record", "notify", function() end)
+end
+
 -- Nothing starts a job whose timer was dropped.
 function safeguards.watchdog()
   replace("driver.watchdog", "tick", function() end)

@@ -24,7 +24,12 @@ local function start_host(server, version)
       runtime:add_snapshot_type({
         name = TYPE,
         history = false,
-        leases = { duration = Server.DURATION, autosave = Server.AUTOSAVE },
+        leases = {
+          duration = Server.DURATION,
+          autosave = Server.AUTOSAVE,
+          notify = server.notifies and { interval = 0.05 },
+          touch = history.plays.touch,
+        },
         operation_ids = 1000,
         migrations = { version == 2 and player.rename_gold or nil },
         default = function()
@@ -51,6 +56,7 @@ function Server.start(history, version)
     slots = plays.crowds and world.pick({ 4, 8 }) or nil,
     frame = plays.frames and world.pick({ false, 1 / 60, 1 / 30 }) or nil,
     skew = history.store.faults > 0 and world.pick({ 0, 0, 3600, -3600 }) or 0,
+    notifies = plays.notify and world.chance(0.7),
     has_before_save = plays.hooks and world.chance(0.7),
   }, Server)
   self:trouble(history.store.out_until)
@@ -133,7 +139,8 @@ function Server:acquire(id, timeout)
   local lease, message = self.players:acquire(id, options)
   if lease and not self.is_stopping and not tenure.ending then
     progress:begin(tenure, lease)
-    self.tenures[lease] = tenure
+    self.tenures[lease], player.leases[lease.state] = tenure, lease
+    lease:touch()
   end
   return lease, message
 end

@@ -28,6 +28,7 @@ describe("the simulation", function()
     { "autosave", "progress: a change was not stored in time" },
     { "telling", "progress: a lease ended with a change unsaved" },
     { "lanes", "progress: a server that could reach the store was taken" },
+    { "notices", "progress: a server that could reach the store was taken" },
     { "watchdog", "progress: " },
     { "rewinding", "liveness: " },
     { "ending", "liveness: " },

@@ -26,9 +26,12 @@ local changes = {
   delete = removals.delete,
   erase = removals.erase,
   prune = removals.prune,
-
-  new_outbox = Outbox.new,
 }
+
+---@return tributary.Outbox
+function changes.new_outbox()
+  return Outbox.new(mailbox.post)
+end
 
 ---@param call tributary.Call
 ---@param outbox tributary.Outbox
@@ -38,7 +41,7 @@ local changes = {
 ---@return tributary.Failure?
 function changes.send(call, outbox, entity, value, operation_id)
   local message, failure = mailbox.message(value, operation_id)
-  return message and outbox:send(call, entity, message) or failure
+  return message and select(2, outbox:send(call, entity, message)) or failure
 end
 
 return changes

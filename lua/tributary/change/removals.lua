@@ -7,6 +7,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local newcomer = require("tributary.lease.newcomer")
 local recovery = require("tributary.record.recovery")
+local server_record = require("tributary.record.server_record")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
 
@@ -29,12 +30,18 @@ local function find_absent(call, entity, may_probe)
   return entity:open(call, true)
 end
 
+---@param call tributary.Call
+---@param entity tributary.Entity
 ---@param view tributary.View
 ---@param etag string
 ---@return boolean
-local function is_in_use(view, etag)
+local function is_in_use(call, entity, view, etag)
   local claim = view.header and view.header.lease
-  return view.etag ~= etag or (claim ~= nil and not newcomer.looks_abandoned(claim, os.time()))
+  if view.etag ~= etag or not claim then
+    return view.etag ~= etag
+  end
+  local stamp = server_record.stamp_of(call, entity, claim)
+  return not stamp or not newcomer.looks_abandoned(claim, os.time(), stamp)
 end
 
 ---@param call tributary.Call
@@ -48,7 +55,7 @@ function removals.delete(call, entity, terms)
     local view, failure = entity:read(call) ---@type any, tributary.Failure?
     if failure and recovery.is_unreadable(failure) then
       return entity:delete(call, etag)
-    elseif view and etag and is_in_use(view, etag) then
+    elseif view and etag and is_in_use(call, entity, view, etag) then
       return false
     elseif view and not view.etag then
       view, failure = find_absent(call, entity, not terms.framed and attempt <= PROBES)
@@ -60,6 +67,14 @@ function removals.delete(call, entity, terms)
       return etag_retry.written(view, failures.not_applied(failure))
     end
     local count, refusal = entity:delete(call, view.etag)
+    if view.header and not etag_retry.lost_race(refusal) then
+      server_record.notify(
+        call,
+        entity,
+        view.header.lease,
+        { writes = view.header.writes + 1, is_urgent = true }
+      )
+    end
     removed = view.state and count ~= 0 and 1 or removed
     if refusal and refusal.code == "outcome_unknown" and refusal.reason == "not_found" then
       return removed
@@ -112,6 +127,27 @@ local function find_damage(call, entity)
   return failure
 end
 
+---Removes a server record whose stamp has grown old. A server that was only frozen makes it anew.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param dry_run boolean?
+---@return integer[]? versions, tributary.Failure? failure
+local function prune_server(call, entity, dry_run)
+  local view, failure = entity:read(call, { to_replace = true })
+  local record = view and server_record.decode(view)
+  if
+    not view
+    or not view.etag
+    or record and not newcomer.looks_abandoned(record --[[@as tributary.Claim]], os.time())
+  then
+    return view and {} or nil, failure
+  elseif not dry_run then
+    failure = select(2, entity:delete(call, view.etag))
+  end
+  return etag_retry.lost_race(failure) and {} or not failure and { 0 } or nil,
+    not etag_retry.lost_race(failure) and failure or nil
+end
+
 ---As `store:prune`. It leaves backups to their own `keep`, and a stream whose highest version is damaged
 ---to its operator, who will need an earlier one.
 ---@param call tributary.Call
@@ -124,6 +160,8 @@ end
 function removals.prune(call, store, highest, moduli, options)
   if Backups.owner_of(highest.stream) then
     return {}
+  elseif server_record.is_one(highest.stream) then
+    return prune_server(call, Entity.new(store, highest), options.dry_run)
   end
   local listing = call:inner_options(tables.merge(options, { dry_run = true }))
   local doomed, failure = failures.outcome(store:prune(highest.stream, moduli, listing))

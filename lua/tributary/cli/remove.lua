@@ -27,7 +27,7 @@ end
 local actions = {}
 
 function actions.prune(arguments, stores, store, summary)
-  if summary.snapshots <= arguments.keep_last then
+  if summary.snapshots <= arguments.keep_last and not untyped.is_server_record(summary.stream) then
     return 0
   end
   local options = stores:listing_options({

@@ -5,6 +5,7 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local newcomer = require("tributary.lease.newcomer")
+local server_record = require("tributary.record.server_record")
 
 local acquire = {}
 
@@ -14,6 +15,7 @@ local now, revise, with = core.now, Entity.revise, headers.with
 ---@class tributary.Bid: tributary.Watch
 ---@field entity tributary.Entity
 ---@field duration number? of the lease that it wants; without one, it only clears the old lease
+---@field server string? the id of its host's server record
 ---@field is_brief boolean?
 ---@field has_written boolean? or has tried to
 ---@field refusal tributary.Failure? it has been called off, and must write no more
@@ -49,7 +51,7 @@ end
 local function draft(bid, move, view)
   local claim = view.header and view.header.lease
   if move == "take" and bid.duration then
-    local own = { holder = bid.id, duration = bid.duration, stamp = os.time() }
+    local own = { holder = bid.id, duration = bid.duration, stamp = os.time(), server = bid.server }
     return revise(view, { lease = own, epoch = core.random_id() })
   elseif move == "take" and claim then
     return revise(view, { lease = false, epoch = false })
@@ -66,6 +68,49 @@ local function draft(bid, move, view)
   end
 end
 
+---A holder with `notify` does not look by itself, so the wait starts when its notice is stored. That is
+---repeated, in case the store has lost it. A server that another has waited out is not waited for again.
+---@param call tributary.Call
+---@param bid tributary.Bid
+---@param view tributary.View
+---@return tributary.Failure?
+local function give_notice(call, bid, view)
+  local claim = view.header.lease --[[@as tributary.Claim]]
+  local silence = bid.silence --[[@as tributary.Silence]]
+  if not claim.server or now() - (silence.notified_at or -math.huge) < claim.duration / 3 then
+    return nil
+  end
+  local record, failure =
+    server_record.notify(call, bid.entity, claim, { writes = view.header.writes, is_urgent = true })
+  if not silence.notified_at then
+    silence.since, silence.acknowledgements = now(), record and record.acknowledgements
+  end
+  if failure then
+    return not failures.is_transient(failure) and failure or nil
+  end
+  silence.notified_at, bid.server_stamp = now(), record and record.stamp
+  if record and (record.silent_for or 0) >= claim.duration then
+    silence.since, silence.acknowledgements = -math.huge, nil
+  end
+end
+
+---Tells a silent holder's server what was taken, and others that they need not wait for it.
+---@param call tributary.Call
+---@param bid tributary.Bid
+---@param taken tributary.View as that holder had left it
+local function give_verdict(call, bid, taken)
+  local claim, acknowledgements = taken.header.lease, bid.silence and bid.silence.acknowledgements
+  if claim and acknowledgements then
+    local silence = { seconds = claim.duration, acknowledgements = acknowledgements }
+    server_record.notify(
+      call:within(claim.duration / 3),
+      bid.entity,
+      claim,
+      { writes = taken.header.writes + 1, silence = silence }
+    )
+  end
+end
+
 ---Reads again after a pause. While this process cannot reach the store, the holder may not either,
 ---so that time does not count as its silence.
 ---@param call tributary.Call
@@ -75,8 +120,12 @@ end
 local function wait(call, bid, view)
   local claim = view.header.lease --[[@as tributary.Claim]]
   local silence = bid.silence --[[@as tributary.Silence]]
+  local refusal = give_notice(call, bid, view)
+  if refusal then
+    return nil, refusal
+  end
   local started = now()
-  call:sleep(math.min(newcomer.pause(silence, claim, started, os.time()), call:remaining()))
+  call:sleep(math.min(newcomer.pause(bid, claim, started, os.time()), call:remaining()))
   if call:is_over() then
     return nil, call:ending("while it waited for the holder of " .. bid.entity:name())
   end
@@ -117,6 +166,9 @@ function acquire.take(call, state_type, bid, view)
     current, failure = entity:change(call, decide, current)
     local claim = current and current.header and current.header.lease
     if current and (claim and claim.holder) == (bid.duration and bid.id) then
+      if move == "take" and seen.header then
+        give_verdict(call, bid, seen)
+      end
       return current
     elseif current and move == "ask" then
       bid.holder, bid.asked_in = seen.header.lease.holder, seen.header.writes + 1
@@ -139,6 +191,14 @@ end
 function acquire.clear(call, state_type, entity, view)
   local watches, name = state_type.watches, entity:name()
   local bid = watches[name] or { id = core.random_id(), asks = "doubt", entity = entity }
+  local claim = view.header.lease --[[@as tributary.Claim]]
+  local unread
+  if newcomer.looks_abandoned(claim, os.time()) then
+    bid.server_stamp, unread = server_record.stamp_of(call, entity, claim)
+  end
+  if unread then
+    return nil, unread
+  end
   local cleared, failure = acquire.take(call, state_type, bid --[[@as tributary.Bid]], view)
   -- The watch is kept, so that short calls add up to one long wait.
   watches[name] = failure and failure.code == "timeout" and bid.silence and bid or nil

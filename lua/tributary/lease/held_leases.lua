@@ -1,5 +1,6 @@
 -- The leases that one host holds on one type, and how it comes by them.
 local acquire = require("tributary.lease.acquire")
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
@@ -25,6 +26,7 @@ local Upkeep = require("tributary.lease.upkeep")
 ---@class tributary.OwnBid: tributary.Bid
 ---@field call tributary.Call? while its acquire is under way
 ---@field fiber tributary.Fiber?
+---@field listener tributary.Listener?
 
 ---@class tributary.HeldLeases
 ---@field state_type tributary.StateType
@@ -34,7 +36,8 @@ local Upkeep = require("tributary.lease.upkeep")
 ---@field releasing tributary.Mutex the same
 ---@field transacting tributary.Mutex by transaction; and by first holder, for their callers
 ---@field quiet_until number about late checks
----@field private terms { duration: number, autosave: number }?
+---@field private terms { duration: number, autosave: number, interval: number?, needs_touch: boolean? }?
+---@field private listeners tributary.Listeners
 ---@field private holders table<string, tributary.Holder>
 ---@field private acquiring tributary.Mutex by entity id
 ---@field private bids table<string, tributary.OwnBid[]> by entity id: what its record may name, and no holder has
@@ -43,7 +46,7 @@ local Upkeep = require("tributary.lease.upkeep")
 local HeldLeases = {}
 HeldLeases.__index = HeldLeases
 
-local DEFAULTS = { duration = 15, autosave = 30 }
+local DEFAULTS = { duration = 15, autosave = 30, interval = 0.25 }
 local SPARE_SECONDS = 30
 local OPTIONS = Call.options({
   before_save = "function",
@@ -55,10 +58,24 @@ local OPTIONS = Call.options({
 -- Its multiples spread evenly, however many there are.
 local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
+---@param given table the type's `leases`
+---@return table
+local function terms_of(given)
+  local duration, notify = given.duration or DEFAULTS.duration, given.notify
+  local interval = notify and (notify ~= true and notify.interval or DEFAULTS.interval)
+  return {
+    duration = duration,
+    autosave = given.autosave or DEFAULTS.autosave,
+    interval = interval and math.min(interval, agenda.period({ duration = duration })) or nil,
+    needs_touch = given.touch,
+  }
+end
+
 ---@param state_type tributary.StateType
 ---@param backups tributary.Backups
+---@param listeners tributary.Listeners the host's
 ---@return tributary.HeldLeases
-function HeldLeases.new(state_type, backups)
+function HeldLeases.new(state_type, backups, listeners)
   local given = state_type.definition.leases
   return setmetatable({
     state_type = state_type,
@@ -68,7 +85,8 @@ function HeldLeases.new(state_type, backups)
     releasing = Mutex.new(),
     transacting = Mutex.new(),
     quiet_until = 0,
-    terms = given and tables.merge(DEFAULTS, given ~= true and given or nil) or nil,
+    terms = given and terms_of(given ~= true and given or {}) or nil,
+    listeners = listeners,
     holders = {},
     acquiring = Mutex.new(),
     bids = {},
@@ -155,8 +173,15 @@ function HeldLeases:take(call, bid, options)
     end
   end
 
-  local view, failure = entity:read(call)
-  local state
+  local view, failure, state
+  bid.listener = self.terms.interval and self.listeners:on(call:find_driver())
+  if bid.listener then
+    bid.server, failure =
+      bid.listener.id, bid.listener:prepare(call, self.terms.interval, self.terms.duration)
+  end
+  if not failure then
+    view, failure = entity:read(call)
+  end
   if
     view
     and view.state
@@ -190,6 +215,7 @@ end
 function HeldLeases:hold(call, bid, taken, options)
   local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
   local terms = tables.merge(self.terms, { takes_messages = options.on_message ~= nil })
+  terms.interval = bid.listener and terms.interval or nil -- nothing could listen in a script
   if taken.view.state and taken.view.state.schema < self.state_type.schema then
     terms.save_at = 0 -- until the record shows its new schema, an older server would ask for it
   end
@@ -201,6 +227,10 @@ function HeldLeases:hold(call, bid, taken, options)
   holder.upkeep = Upkeep.new(holder, call:find_driver())
   self.holders[entity_id] = Holder.new(holder)
   self:note_bid(bid, false)
+  holder.listener = bid.listener
+  if bid.listener then
+    bid.listener:add(holder)
+  end
   holder:wake()
 
   local returned, invalid = pcall(self.state_type.validate, self.state_type, taken.state)
@@ -313,6 +343,9 @@ end
 ---@param holder tributary.Holder one that has ended
 function HeldLeases:forget(holder)
   self.holders[holder.entity.key.stream.entity_id] = nil
+  if holder.listener then
+    holder.listener:remove(holder)
+  end
   if holder.ending == "aborted" or holder.is_rewound then -- its record may still name it
     local bid = { id = holder.id, asks = "request", entity = holder.entity, has_written = true }
     self:note_bid(bid, true)

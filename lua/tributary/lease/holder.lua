@@ -1,5 +1,6 @@
 -- Performs what holder_phases.lua answers, and alone changes a holder. Any caller may drive one, and may give
 -- up or be killed at any yield: whoever comes next goes on from there.
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
@@ -22,6 +23,7 @@ local now = core.now
 ---@field game tributary.Game
 ---@field owner tributary.HeldLeases
 ---@field upkeep tributary.Upkeep
+---@field listener tributary.Listener? with `notify`
 ---@field captures integer how many there have been
 ---@field stored_capture integer the number of the latest that is stored
 ---@field last_state tributary.Stored? as `take_new_state` last gave it
@@ -226,7 +228,7 @@ end
 
 ---Has its upkeep come by when there is work.
 function Holder:wake()
-  self.upkeep:hasten(holder_phases.due_at(self))
+  self.upkeep:hasten(agenda.due_at(self))
 end
 
 ---@param holder tributary.Holder
@@ -270,20 +272,18 @@ function ACTIONS.tidy(holder, call)
 end
 
 function ACTIONS.deliver(holder, call, seconds)
-  local stop_at, message = now() + seconds, holder_phases.next_message(holder)
+  local stop_at, message = now() + seconds, agenda.next_message(holder)
   while message and holder.phase == "holding" and not holder.game.busy_in do
     holder.offered[message.id] = offer(holder, message)
     call:give_way()
-    message = now() < stop_at and not call:is_over() and holder_phases.next_message(holder) or nil
+    message = now() < stop_at and not call:is_over() and agenda.next_message(holder) or nil
   end
   return "delivered"
 end
 
 function ACTIONS.stamp(holder, call)
   local failure = writes.write(holder, call, function(base)
-    return holder.phase == "holding"
-        and holder_phases.owes_write(holder, now())
-        and tables.merge(base)
+    return holder.phase == "holding" and agenda.owes_write(holder, now()) and tables.merge(base)
       or nil
   end)
   return not failure and "saved" or nil, failure

@@ -1,6 +1,6 @@
 -- A holder's whole life, as the table RULES at the end. `next` is told what happened, and answers
 -- what to do and what to change. It does no I/O and reads no clock: holder.lua does those.
-local drafts = require("tributary.lease.drafts")
+local agenda = require("tributary.lease.agenda")
 local entries = require("tributary.record.entries")
 local standing = require("tributary.lease.standing")
 local tables = require("tributary.support.tables")
@@ -14,6 +14,9 @@ local tables = require("tributary.support.tables")
 ---@field duration number
 ---@field autosave number
 ---@field takes_messages boolean
+---@field interval number? with `notify`: it then reads only after a notice, and in a sweep
+---@field needs_touch boolean? autosave leaves it alone unless it is touched
+---@field offset number
 ---
 ---@field view tributary.View the latest that it knows of the record
 ---@field open_write tributary.HolderWrite|false|nil the write that is under way, or got no verdict
@@ -27,11 +30,14 @@ local tables = require("tributary.support.tables")
 ---@field stamped_at number when its last write landed
 ---@field gap number how long another writer needs to get a write in
 ---@field busy_since number it has left no such gap since
----@field check_at number
+---@field check_at number the first comes soon with `notify` too, for a notice that came before the holder
+---@field sweep_from number
 ---@field save_at number
 ---@field retry_at number|false|nil
 ---@field failing_since number|false|nil
 ---@field has_news boolean? this process has written to its record
+---@field is_touched boolean?
+---@field noticed { writes: integer, deadline: number }|false|nil a write that it has yet to see
 ---@field must_settle boolean?
 ---
 ---@field operations string[] applied to the state, and not yet stored
@@ -46,22 +52,22 @@ local tables = require("tributary.support.tables")
 ---@field view tributary.View? that was read or written
 ---@field sent_at number? of that request, or of the call that failed
 ---@field wall number?
+---@field writes integer? the number of the write that a notice names
 ---@field write tributary.HolderWrite?
 ---@field failure tributary.Failure?
 
 local holder_phases = {}
 
-local CHECKS_PER_DURATION = 3
-local STAMP_DURATIONS, LAPSED_DURATIONS = 19, 2
+local SWEEP_DURATIONS, LAPSED_DURATIONS = 20, 2
 -- How long a replica may lag, before an older record counts as one that went back in time.
 local LAG_DURATIONS, LONGEST_LAG_SECONDS = 1 / 6, 2
 local LONGEST_RETRY_SECONDS = 1
 -- Another writer needs three round trips at worst, each of which may wait for a frame.
-local GAP_ROUND_TRIPS, FRAME_SECONDS, LONGEST_GAP_DURATIONS, GAPS_BUSY = 3, 0.03, 1 / 10, 5
+local GAP_ROUND_TRIPS, FRAME_SECONDS, LONGEST_GAP_DURATIONS = 3, 0.03, 1 / 10
 
 ---@param id string
 ---@param view tributary.View
----@param terms { duration: number, autosave: number, takes_messages: boolean, save_at?: number }
+---@param terms { duration: number, autosave: number, takes_messages: boolean, interval?: number, needs_touch?: boolean, save_at?: number }
 ---@param now number
 ---@param offset number from 0 to 1, which spreads the leases of a process over each period
 ---@return tributary.Holder
@@ -69,13 +75,16 @@ function holder_phases.new(id, view, terms, now, offset)
   return tables.merge(terms, {
     id = id,
     phase = "holding",
+    offset = offset,
+    is_touched = terms.save_at ~= nil,
     view = view,
     freshness = "current",
     heard_at = now,
     stamped_at = now,
     gap = 0,
     busy_since = now,
-    check_at = now + terms.duration / CHECKS_PER_DURATION * (1 - offset),
+    check_at = now + agenda.period(terms) * (1 - offset),
+    sweep_from = now - SWEEP_DURATIONS * terms.duration * offset,
     save_at = terms.save_at or now + terms.autosave * (1 - offset),
     must_settle = view.header.marks ~= nil or entries.pending_messages(view)[1] ~= nil,
     operations = {},
@@ -85,75 +94,6 @@ function holder_phases.new(id, view, terms, now, offset)
     verdicts = {},
     marks = {},
   })
-end
-
----@param holder tributary.Holder
----@return number seconds between two reads of the record
-function holder_phases.period(holder)
-  return holder.duration / CHECKS_PER_DURATION
-end
-
----@param holder tributary.Holder
----@return tributary.Message? message the next to deliver
-function holder_phases.next_message(holder)
-  for _, message in ipairs(holder.takes_messages and holder.view.header.mail or {}) do
-    if
-      not holder.offered[message.id]
-      and (not message.pending or holder.verdicts[message.pending.id])
-    then
-      return message
-    end
-  end
-end
-
----Whether the record needs a write even if the state does not. Only a write can prove a read stale.
----@param holder tributary.Holder
----@param now number
----@return boolean
-function holder_phases.owes_write(holder, now)
-  local claim = holder.view.header.lease --[[@as tributary.Claim]]
-  return holder.freshness ~= "current"
-    or (claim.doubt or claim.request) ~= nil
-    or now - holder.stamped_at >= STAMP_DURATIONS * holder.duration
-    or drafts.base(holder) ~= holder.view
-end
-
----Another's write is refused if one of the holder's lands between its read and that write. So a holder that
----writes without a break would keep out every message and newcomer.
----@param holder tributary.Holder
----@param now number
----@return number seconds to wait before its next write
-function holder_phases.pause(holder, now)
-  local is_due = holder.phase == "holding"
-    and holder.stamped_at - holder.busy_since >= GAPS_BUSY * holder.gap
-  return is_due and math.max(holder.stamped_at + holder.gap - now, 0) or 0
-end
-
----@param holder tributary.Holder
----@return number? due when its next round is; nil once it has ended
-function holder_phases.due_at(holder)
-  if holder.phase == "ended" then
-    return nil
-  elseif holder.retry_at then
-    return holder.retry_at --[[@as number]]
-  elseif
-    holder.phase ~= "holding"
-    or holder.has_news
-    or holder.must_settle
-    or holder_phases.next_message(holder)
-  then
-    return 0
-  end
-  return math.min(holder.check_at, holder.save_at)
-end
-
----The next time in a period's own rhythm, so that leases which were spread stay so.
----@param due number
----@param period number
----@param now number
----@return number
-local function advance(due, period, now)
-  return now < due and due or due + period * (math.floor((now - due) / period) + 1)
 end
 
 ---@alias tributary.HolderRule fun(holder: tributary.Holder, event: tributary.HolderEvent, now: number): string?, table?
@@ -171,21 +111,22 @@ end
 
 ---@type tributary.HolderRule
 local function stamp_if_owed(holder, _, now)
-  return holder_phases.owes_write(holder, now) and "stamp" or nil
+  return agenda.owes_write(holder, now) and "stamp" or nil
 end
 
 ---@type tributary.HolderRule
 local function write_step(holder, event, now)
   local has_unsaved = holder.operations[1] or holder.consumed[1] or holder.queue[1]
-  if now >= holder.save_at or has_unsaved or holder.retry_at then
-    return "autosave", { save_at = advance(holder.save_at, holder.autosave, now) }
+  if now >= agenda.autosave_at(holder) or has_unsaved or holder.retry_at then
+    return "autosave",
+      { save_at = agenda.advance(holder.save_at, holder.autosave, now), is_touched = false }
   end
   return stamp_if_owed(holder, event, now)
 end
 
 ---@type tributary.HolderRule
 local function deliver_step(holder, event, now)
-  if holder_phases.next_message(holder) and holder.freshness == "current" then
+  if agenda.next_message(holder) and holder.freshness == "current" then
     return "deliver"
   end
   return write_step(holder, event, now)
@@ -202,7 +143,9 @@ end
 ---@type tributary.HolderRule
 local function read_step(holder, event, now)
   if now >= holder.check_at or holder.has_news or holder.retry_at then
-    local check_at = advance(holder.check_at, holder_phases.period(holder), now)
+    local check_at = holder.interval
+        and agenda.advance(holder.sweep_from, SWEEP_DURATIONS * holder.duration, now)
+      or agenda.advance(holder.check_at, agenda.period(holder), now)
     return "read", { check_at = check_at, has_news = false }
   end
   return settle_step(holder, event, now)
@@ -220,7 +163,7 @@ end
 ---A newcomer waits one duration at most, so an old request that is found after a long silence has
 ---lost its newcomer.
 ---@type tributary.HolderRule
-local function adopt(holder, event)
+local function adopt(holder, event, now)
   local view = event.view --[[@as tributary.View]]
   local long = LAPSED_DURATIONS * holder.duration
   local claim = view.header.lease --[[@as tributary.Claim]]
@@ -234,6 +177,12 @@ local function adopt(holder, event)
     must_settle = view.header.marks ~= nil
       or view.header.mail ~= nil and entries.pending_messages(view)[1] ~= nil,
   }
+  local noticed = holder.noticed -- a read may be stale, so it looks until it has seen that write
+  if noticed and noticed.writes > view.header.writes and now < noticed.deadline then
+    changes.check_at = math.min(holder.check_at, now + holder.interval)
+  elseif holder.interval and changes.must_settle then
+    changes.check_at = math.min(holder.check_at, now + agenda.period(holder))
+  end
   if has_lapsed then
     changes.lapsed = claim.request
   elseif claim.request and claim.request ~= holder.lapsed and holder.phase == "holding" then
@@ -313,7 +262,7 @@ end
 ---@type tributary.HolderRule
 local function note_failure(holder, event, now)
   local since = math.max(holder.failing_since or event.sent_at or now, holder.stamped_at)
-  local pause = math.min(holder_phases.period(holder), holder.autosave, LONGEST_RETRY_SECONDS)
+  local pause = math.min(agenda.period(holder), holder.autosave, LONGEST_RETRY_SECONDS)
   local is_waiting = holder.retry_at and holder.retry_at > event.sent_at
   return now - since >= holder.duration and "report" or nil,
     { failing_since = since, retry_at = is_waiting and holder.retry_at or now + pause }
@@ -322,6 +271,29 @@ end
 ---@type tributary.HolderRule
 local function note_sending(_, event)
   return nil, { open_write = event.write }
+end
+
+---@type tributary.HolderRule
+local function note_notice(holder, event, now)
+  if event.writes > holder.view.header.writes then
+    local noticed = { writes = event.writes, deadline = now + holder.duration }
+    return nil,
+      {
+        has_news = true,
+        noticed = noticed,
+        heard_at = math.max(holder.heard_at, event.sent_at or 0),
+      }
+  end
+end
+
+---@type tributary.HolderRule
+local function plan_sweep(holder, _, now)
+  return nil, { check_at = math.min(holder.check_at, now + holder.duration * holder.offset) }
+end
+
+---@type tributary.HolderRule
+local function note_touch(holder, _, now)
+  return nil, { is_touched = true, save_at = agenda.advance(holder.save_at, holder.autosave, now) }
 end
 
 local NOTHING, LET_GO = always(), always("let_go")
@@ -343,6 +315,9 @@ local RULES = {
   save       = { holding = always("save"),  leaving = LET_GO },
   traded     = { holding = always("tidy"),  leaving = LET_GO },
   news       = { holding = NOTE_NEWS,       leaving = NOTHING },
+  notice     = { holding = note_notice,     leaving = NOTHING },
+  sweep      = { holding = plan_sweep,      leaving = NOTHING },
+  touch      = { holding = note_touch,      leaving = NOTHING },
   leave      = { holding = LEAVE,           leaving = NOTHING },
   hand_over  = { holding = HAND_OVER,       leaving = NOTHING },
   release    = { holding = NOTHING,         leaving = always("tidy") },

@@ -1,4 +1,5 @@
 -- A held entity as its game sees it.
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
@@ -7,7 +8,6 @@ local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
-local holder_phases = require("tributary.lease.holder_phases")
 local leaving = require("tributary.lease.leaving")
 local mailbox = require("tributary.record.mailbox")
 local tables = require("tributary.support.tables")
@@ -47,7 +47,18 @@ end
 ---@return boolean
 function Lease:is_held()
   local holder = self._holder
-  return holder.phase == "holding" and core.now() - holder.heard_at < holder.duration
+  local heard_at =
+    math.max(holder.heard_at, holder.listener and holder.listener.heard_at or -math.huge)
+  return holder.phase == "holding" and core.now() - heard_at < holder.duration
+end
+
+---Says that the state has changed. With the lease option `touch`, autosave looks at no other lease.
+function Lease:touch()
+  local holder = self._holder
+  if holder.needs_touch and not holder.is_touched then
+    holder:tell({ name = "touch" })
+    holder:wake()
+  end
 end
 
 ---In a script nothing else looks after the lease, so there it also does a round of upkeep.
@@ -77,7 +88,7 @@ local function poll(holder, call)
   holder:recall_messages("put_off")
   holder:recall_messages("held_back")
   local failure = holder:drive(call, "poll")
-  if not failure and holder_phases.next_message(holder) then -- a stale read held them back
+  if not failure and agenda.next_message(holder) then -- a stale read held them back
     failure = call:is_over() and call:ending("while it delivered messages")
       or holder:drive(call, "catch_up")
   end

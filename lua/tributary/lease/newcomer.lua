@@ -12,6 +12,7 @@ local ABANDONED_DURATIONS = 60
 ---@field holder string? the one that it has asked, by a write: a read alone may be stale
 ---@field asked_in integer? the number of that write
 ---@field silence tributary.Silence?
+---@field server_stamp number? that of the holder's server record
 
 ---Since when the record has shown this question, and no write by its holder.
 ---@class tributary.Silence
@@ -19,20 +20,25 @@ local ABANDONED_DURATIONS = 60
 ---@field question string
 ---@field stamp integer
 ---@field bytes string?
+---@field notified_at number? when the holder's server last got a notice of it
+---@field acknowledgements integer? of that server, at the first notice
 
 ---@param claim tributary.Claim
 ---@param wall number
+---@param server_stamp number?
 ---@return boolean
-function newcomer.looks_abandoned(claim, wall)
-  return wall - claim.stamp > ABANDONED_DURATIONS * claim.duration
+function newcomer.looks_abandoned(claim, wall, server_stamp)
+  return wall - math.max(claim.stamp, server_stamp or 0) > ABANDONED_DURATIONS * claim.duration
 end
 
 ---How long a holder may be silent. Half a duration has one of its checks in it.
+---@param watch tributary.Watch
 ---@param claim tributary.Claim
 ---@param wall number
 ---@return number
-local function patience(claim, wall)
-  return newcomer.looks_abandoned(claim, wall) and claim.duration / 2 or claim.duration
+local function patience(watch, claim, wall)
+  return newcomer.looks_abandoned(claim, wall, watch.server_stamp) and claim.duration / 2
+    or claim.duration
 end
 
 ---@param watch tributary.Watch
@@ -54,7 +60,7 @@ function newcomer.next(watch, view, now, wall)
     return "lost"
   elseif
     watch.asks == "doubt"
-    and (not newcomer.looks_abandoned(claim, wall) or is_news and not question)
+    and (not newcomer.looks_abandoned(claim, wall, watch.server_stamp) or is_news and not question)
   then
     return "lost"
   elseif not question or not is_asked then
@@ -71,17 +77,22 @@ function newcomer.next(watch, view, now, wall)
   then
     silence = { since = now, question = question, stamp = claim.stamp, bytes = bytes }
   end
-  return now - silence.since >= patience(claim, wall) and "take" or "wait", silence
+  return now - silence.since >= patience(watch, claim, wall) and "take" or "wait", silence
 end
 
----@param silence tributary.Silence
+---A holder that gets notices answers within a moment, so it is looked for often at first.
+---@param watch tributary.Watch one that is to wait
 ---@param claim tributary.Claim
 ---@param now number
 ---@param wall number
 ---@return number seconds until it reads again
-function newcomer.pause(silence, claim, now, wall)
-  local left = silence.since + patience(claim, wall) - now
-  return math.max(math.min(claim.duration / 30, 0.5, left), 0.001)
+function newcomer.pause(watch, claim, now, wall)
+  local waited = now - watch.silence.since
+  local longest = claim.server and math.min(math.max(waited / 4, 0.05), 0.5) or 0.5
+  return math.max(
+    math.min(claim.duration / 30, longest, patience(watch, claim, wall) - waited),
+    0.001
+  )
 end
 
 return newcomer

@@ -1,10 +1,10 @@
 -- A holder's save: the one write that takes the game's state as it is.
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
-local holder_phases = require("tributary.lease.holder_phases")
 local writes = require("tributary.lease.writes")
 
 local saving = {}
@@ -29,11 +29,7 @@ local function draft_state(holder, base)
   if not capture then
     return nil, failure
   elseif
-    not (
-      is_leaving
-      or drafts.differs(base, capture)
-      or holder_phases.owes_write(holder, core.now())
-    )
+    not (is_leaving or drafts.differs(base, capture) or agenda.owes_write(holder, core.now()))
   then
     holder:note_stored(capture)
     return nil

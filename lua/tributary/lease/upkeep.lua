@@ -1,10 +1,10 @@
 -- The background work of one lease: a timer on the driver that acquired it, and a round each time
 -- that is due. Nothing runs in the background of a plain script.
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
-local holder_phases = require("tributary.lease.holder_phases")
 local leaving = require("tributary.lease.leaving")
 
 local now = core.now
@@ -57,7 +57,7 @@ end
 ---@param holder tributary.Holder
 local function warn_if_late(holder)
   local owner, lateness = holder.owner, now() - holder.check_at
-  local is_late = not holder.retry_at and lateness > holder.duration - holder_phases.period(holder)
+  local is_late = not holder.retry_at and lateness > holder.duration - agenda.period(holder)
   if is_late and now() >= owner.quiet_until then
     owner.quiet_until = now() + SECONDS_BETWEEN_WARNINGS
     local text =
@@ -71,7 +71,7 @@ end
 local function tend(holder, call)
   local was_failing, was_reported = holder.retry_at, holder.is_reported
   warn_if_late(holder)
-  local returned, failure = pcall(holder.drive, holder, call, "due", holder_phases.period(holder))
+  local returned, failure = pcall(holder.drive, holder, call, "due", agenda.period(holder))
   if not returned then
     failure = failures.adopt("invalid_operation", failure)
     holder:tell({ name = "failed", failure = failure, sent_at = call.started })
@@ -95,7 +95,7 @@ function Upkeep:round()
     pcall(tend, holder, call)
     self.is_in_round = false
     driver:schedule(self, nil)
-    self:hasten(holder_phases.due_at(holder))
+    self:hasten(agenda.due_at(holder))
   end
 end
 

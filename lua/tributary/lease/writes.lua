@@ -1,10 +1,10 @@
 -- A holder's reads and writes of its own record. What the store answers, the holder is told.
+local agenda = require("tributary.lease.agenda")
 local Backoff = require("tributary.driver.backoff")
 local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
-local holder_phases = require("tributary.lease.holder_phases")
 
 local now = core.now
 
@@ -105,7 +105,7 @@ end
 ---@return tributary.Failure?
 function writes.write(holder, call, drafter)
   local _, failure = holder.owner.writing:run(holder, call, function()
-    local pause = holder_phases.pause(holder, now())
+    local pause = agenda.pause(holder, now())
     if pause > 0 and pause < call:remaining() / 2 and call:find_driver() then
       call:sleep(pause)
     end

@@ -23,6 +23,7 @@ local tables = require("tributary.support.tables")
 ---@field stamp integer
 ---@field request? string
 ---@field asked_at? integer
+---@field server? string the id of its server record, if it has `notify`
 ---@field doubt? string
 ---@field brief? string a request whose newcomer is to be passed the lease
 
@@ -74,6 +75,7 @@ local SHAPE = {
     stamp = "number",
     ["request?"] = "string",
     ["asked_at?"] = "number",
+    ["server?"] = "string",
     ["doubt?"] = "string",
     ["brief?"] = "string",
   },

@@ -3,6 +3,7 @@ local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local room = require("tributary.record.room")
+local server_record = require("tributary.record.server_record")
 local tables = require("tributary.support.tables")
 
 local mailbox = { MOST_MESSAGES = 1000 }
@@ -91,7 +92,7 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param messages tributary.Message[]
----@return { view: tributary.View, refusals: table<tributary.Message, tributary.Failure> }? posted
+---@return tributary.Posted? posted
 ---@return tributary.Failure? failure that all of them share
 function mailbox.post(call, entity, messages)
   local refusals
@@ -103,6 +104,7 @@ function mailbox.post(call, entity, messages)
       return Entity.revise(found, { mail = mail })
     end
   end)
+  server_record.announce(call, entity, view)
   return view and { view = view, refusals = refusals }, failure
 end
 

@@ -5,6 +5,7 @@ local Entity = require("tributary.record.entity")
 local entries = require("tributary.record.entries")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
+local server_record = require("tributary.record.server_record")
 
 local recovery = {}
 
@@ -82,9 +83,15 @@ end
 ---@param view tributary.View the latest that is at hand
 ---@return tributary.Failure?
 function recovery.roll_forward(call, participant, id, view)
-  return prove(call, participant, view, function(found)
-    return entries.resolve(found, id, true)
+  local resolved, header
+  local failure = prove(call, participant, view, function(found)
+    resolved, header = entries.resolve(found, id, true), found.header
+    return resolved
   end)
+  if resolved and not failure and entries.pending_id(view) ~= id then -- a message is now due
+    server_record.notify(call, participant, header.lease, { writes = header.writes + 1 })
+  end
+  return failure
 end
 
 ---Rolls forward all that a mark names. Afterwards the mark may be dropped.

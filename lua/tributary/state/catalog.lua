@@ -4,6 +4,7 @@ local Call = require("tributary.driver.call")
 local changes = require("tributary.change")
 local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
+local Listeners = require("tributary.lease.listeners")
 local new_snapshots = require("tributary.state.snapshots")
 local new_states = require("tributary.state.states")
 local StateType = require("tributary.record.state_type")
@@ -15,6 +16,7 @@ local trades = require("tributary.lease.trades")
 ---@field private registry tributary.TypeRegistry
 ---@field private logger tributary.Logger
 ---@field private is_closed boolean?
+---@field private listeners tributary.Listeners
 ---@field private opened table<string, any>
 local Catalog = {}
 Catalog.__index = Catalog
@@ -30,6 +32,7 @@ function Catalog.new(registry, store, logger)
     registry = registry,
     store = store,
     logger = logger,
+    listeners = Listeners.new(store),
     opened = {},
   }, Catalog)
 end
@@ -40,7 +43,8 @@ function Catalog:open(definition)
   local name = definition.name
   if not self.opened[name] then
     local state_type = StateType.new(definition, self.store, self.logger)
-    self.opened[name] = definition.history and new_snapshots(state_type) or new_states(state_type)
+    self.opened[name] = definition.history and new_snapshots(state_type)
+      or new_states(state_type, self.listeners)
     if self.is_closed and not definition.history then
       self.opened[name]._leases:close(Call.begin())
     end
@@ -169,6 +173,7 @@ function Catalog:close(call)
       first = failure
     end
   end)
+  self.listeners:close(call)
   return first
 end
 

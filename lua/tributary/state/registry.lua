@@ -22,7 +22,7 @@ local tables = require("tributary.support.tables")
 ---@field backups? boolean|{ every?: number, keep?: integer }
 ---@field compression? "zstd"
 ---@field numbers? "nearest"
----@field leases? boolean|{ duration?: number, autosave?: number }
+---@field leases? boolean|{ duration?: number, autosave?: number, notify?: boolean|{ interval?: number }, touch?: boolean }
 
 ---@class tributary.TypeRegistry
 ---@field _types table<string, tributary.SnapshotType>
@@ -48,7 +48,7 @@ local FIELDS = {
 -- Each is true, or a table of these.
 local SWITCHES = {
   backups = { every = "seconds", keep = "positive" },
-  leases = { duration = "period", autosave = "period" },
+  leases = { duration = "period", autosave = "period", notify = "any", touch = "boolean" },
 }
 local DEFAULTS = {
   reducers_hash = "",
@@ -89,6 +89,11 @@ function Registry:_add(definition)
     if type(kept[name]) ~= "boolean" then
       kept[name] = kept[name] and tables.merge(check.options(kept[name], fields))
     end
+  end
+  local notify = type(kept.leases) == "table" and kept.leases.notify
+  if notify then
+    kept.leases.notify = notify == true
+      or tables.merge(check.options(notify, { interval = "period" }))
   end
   if kept.history and (kept.leases or kept.backups or kept.operation_ids) then
     check.misuse("leases, backups and operation_ids need history = false")

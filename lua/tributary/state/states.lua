@@ -291,13 +291,14 @@ function States:send(entity_id, message, options)
 end
 
 ---@param state_type tributary.StateType
+---@param listeners tributary.Listeners
 ---@return tributary.States
-return function(state_type)
+return function(state_type, listeners)
   local backups = Backups.new(state_type)
   return setmetatable({
     _type = state_type,
     _backups = backups,
-    _leases = HeldLeases.new(state_type, backups),
+    _leases = HeldLeases.new(state_type, backups, listeners),
     _outbox = changes.new_outbox(),
     _saving = Mutex.new(),
     _updating = SingleFlight.new(),

@@ -8,10 +8,15 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local recovery = require("tributary.record.recovery")
+local server_record = require("tributary.record.server_record")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
 
-local untyped = { BACKUPS_SUFFIX = Backups.SUFFIX, backups_owner = Backups.owner_of }
+local untyped = {
+  BACKUPS_SUFFIX = Backups.SUFFIX,
+  backups_owner = Backups.owner_of,
+  is_server_record = server_record.is_one,
+}
 
 ---A record as an operator sees it.
 ---@class tributary.Sight

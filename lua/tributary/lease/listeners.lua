@@ -1,0 +1,35 @@
+-- A host's listeners: one for each driver on which it holds leases with `notify`. They are made at first
+-- use, so each worker of nginx has its own.
+local Listener = require("tributary.lease.listener")
+
+---@class tributary.Listeners
+---@field private store tributary.Store
+---@field private by_driver table<tributary.Driver, tributary.Listener>
+local Listeners = {}
+Listeners.__index = Listeners
+
+local CLOSING_SECONDS = 2
+
+---@param store tributary.Store
+---@return tributary.Listeners
+function Listeners.new(store)
+  return setmetatable({ store = store, by_driver = {} }, Listeners)
+end
+
+---@param driver tributary.Driver?
+---@return tributary.Listener? listener nil where nothing runs in the background
+function Listeners:on(driver)
+  if driver and driver.schedule and not driver.is_brief then
+    self.by_driver[driver] = self.by_driver[driver] or Listener.new(self.store, driver)
+    return self.by_driver[driver]
+  end
+end
+
+---@param call tributary.Call
+function Listeners:close(call)
+  for _, listener in pairs(self.by_driver) do
+    listener:close(call:within(CLOSING_SECONDS))
+  end
+end
+
+return Listeners

@@ -1,0 +1,167 @@
+local desks = require("spec.support.desk")
+local expect = require("spec.support.expect")
+local fixtures = require("spec.support.fixtures")
+local games = require("spec.support.game")
+local hosts = require("spec.support.hosts")
+local tributary = require("tributary")
+
+local attended, eventually = hosts.attended, games.eventually
+
+-- Its first check is 200 s away at most, so what happens within a spec comes from a notice.
+local NOTIFY = { duration = 600, autosave = 600, notify = { interval = 0.02 } }
+local SERVERS = { snapshot_storage_name = "TRIBUTARY.LEASES.SERVER.V1" }
+
+for store in pairs(hosts.STORES) do
+  describe("a lease with notify on " .. store .. " #drivers", function()
+    local game = games.on(store)
+
+    it(
+      "gets messages and gifts from any server, and is handed over",
+      attended(function()
+        local lease = game.join(game.server(NOTIFY), "p", { on_message = games.take_gold })
+        local other = game.server()
+        assert(other:send("p", 1) and game.join(other, "q"):send("p", 10))
+        game.await_gold("p", 11)
+        lease.state.gold = 12
+        assert.equal(12, assert(other:acquire("p", { timeout = 15 })).state.gold)
+        assert.equal("handed_over", game.ending("p"))
+      end)
+    )
+
+    it(
+      "hears that it was deleted, or that an operator wants it",
+      attended(function()
+        local players, admin = game.server(NOTIFY), game.server()
+        assert(game.join(players, "p"):save() and game.join(players, "q"):save())
+        assert(admin:delete("p"))
+        assert(admin:restore("q", assert(admin:backup("q")), { timeout = 15 }))
+        assert.same({ "deleted", "handed_over" }, { game.ending("p"), game.ending("q") })
+      end)
+    )
+
+    it("polls as ever where nothing runs in the background", function()
+      game.join(game.server(NOTIFY), "p", { blocking = true })
+      assert.is_nil(game.header("p").lease.server)
+    end)
+  end)
+end
+
+describe("a server with notify", function()
+  local game = games.on("Cosmos")
+  local desk, loop = desks(game.gateway), nil
+
+  before_each(function()
+    loop = tributary.loop()
+  end)
+
+  after_each(function()
+    loop:close()
+  end)
+
+  local function join_all(leases, count)
+    local players, host = game.server(leases)
+    local joined = {}
+    for number = 1, count do
+      joined[number] = loop:spawn(game.join, players, "p" .. number):wait()
+    end
+    return joined, host
+  end
+
+  local function play(seconds)
+    loop:spawn(tributary.sleep, seconds):wait()
+  end
+
+  local function server_records()
+    return (game.place("p")):keys(SERVERS):all()
+  end
+
+  it("writes nothing for idle players, reads each once a sweep, and holds them all", function()
+    local leases = join_all({ duration = 0.3, autosave = 600, notify = { interval = 0.05 } }, 10)
+    play(0.3)
+    game.gateway:requests()
+    local started = tributary.now()
+    play(1)
+    local reads = 0
+    for _, request in ipairs(game.gateway:requests()) do
+      if request.headers["x-ms-documentdb-partitionkey"]:find("PLAYER") then
+        reads = reads + 1
+        assert.equal("GET", request.method)
+      end
+    end
+    assert.is_true(reads <= 10 * math.ceil((tributary.now() - started) / 6), reads)
+    loop
+      :spawn(eventually, function()
+        return leases[1]:is_held() and leases[10]:is_held()
+      end)
+      :wait()
+  end)
+
+  it("is waited for by one newcomer when it is silent, and keeps what nobody took", function()
+    local leases = join_all({ duration = 1, autosave = 600, notify = { interval = 0.05 } }, 3)
+    local other = game.server()
+    leases[3].state.gold = 3
+    assert(other:acquire("p1"))
+    game.gateway:requests()
+    assert(other:acquire("p2"))
+    assert.is_true(#game.gateway:requests("GET") <= 4)
+    loop
+      :spawn(eventually, function()
+        return game.lost.p1 and game.lost.p2 and leases[3]:is_held()
+      end)
+      :wait()
+    assert.equal(3, loop:spawn(other.acquire, other, "p3"):wait().state.gold)
+    assert.same({ p1 = "taken unsaved", p2 = "taken unsaved", p3 = "handed_over" }, game.lost)
+  end)
+
+  it("keeps an update out at once, although its idle player's own stamp is old", function()
+    join_all(NOTIFY, 1)
+    game.revise("p1", { lease = fixtures.merge(game.header("p1").lease, { stamp = 1 }) })
+    game.gateway:requests()
+    assert.equal("leased", expect.failure("conflict", "", game.server():update("p1", error)).reason)
+    assert.same({}, game.gateway:requests("PUT"))
+  end)
+
+  it("makes its record anew if that is deleted, and removes it when it stops", function()
+    local _, host = join_all({ duration = 3, notify = { interval = 0.02 } }, 1)
+    assert((game.place("p")):delete(server_records()[1]))
+    loop
+      :spawn(eventually, function()
+        return server_records()[1]
+      end)
+      :wait()
+    assert(host:stop())
+    assert.same({}, server_records())
+  end)
+
+  it("has its record pruned once it is dead #once", function()
+    join_all(NOTIFY, 1)
+    loop:spawn(game.join, (game.server({ duration = 0.01, notify = true })), "q"):wait()
+    tributary.sleep(2)
+    assert.matches("Removed 1 snapshot", desk.exits(0, "prune", "cosmos:db/saves", "--yes"))
+    assert.equal(1, #server_records())
+  end)
+end)
+
+describe("a lease with touch #drivers", function()
+  local game = games.on("SQLite")
+
+  it(
+    "is autosaved only after a touch, and saved by every other save",
+    attended(function()
+      local encodings, serializer = 0, { decode = tributary.json.decode }
+      function serializer.encode(state)
+        encodings = encodings + 1
+        return tributary.json.encode(state)
+      end
+      local lease =
+        game.join(game.server({ autosave = 0.02, touch = true }, { serializer = serializer }), "p")
+      lease.state.gold = 1
+      tributary.sleep(0.2)
+      assert.equal(0, encodings)
+      lease:touch()
+      game.await_gold("p", 1)
+      lease.state.gold = 2
+      assert.same({ true, 2 }, { lease:release(), game.stored("p").gold })
+    end)
+  )
+end)
