@@ -200,7 +200,7 @@ return function(connection_string, options)
     return nil, message, failure
   end
   local origin, _, credential = account:describe()
-  local complete, _, refusal = sign_in.complete(options, origin, credential == "token_provider")
+  local complete, refusal = sign_in.complete(options, origin, credential == "token_provider")
   if not complete then
     return failures.pass(refusal)
   end

@@ -128,31 +128,33 @@ end
 ---@param options tributary.ClientOptions
 ---@param origin string
 ---@param needs_token boolean
----@return tributary.ClientOptions? options, string? message, tributary.Failure? failure
+---@return tributary.ClientOptions? options, tributary.Failure? failure
 function sign_in.complete(options, origin, needs_token)
-  local provider, _, failure = options.token_provider, nil, nil
+  local provider, failure = options.token_provider, nil
   if needs_token and not provider then
-    provider, _, failure = credentials.public.default({
+    provider, failure = credentials.by_environment({
       ca_file = options.ca_file,
       blocking_ca_file = options.blocking_ca_file,
       proxy = options.proxy,
     })
   end
   if failure then
-    return failures.fail(
-      "configuration",
-      "the connection string has no AccountKey, and " .. failures.text(failure),
-      failure
-    )
+    return nil,
+      failures.new(
+        "configuration",
+        "the connection string has no AccountKey, and " .. failures.text(failure),
+        failure
+      )
   elseif not credentials.describe(provider) then
     return options
   end
   local url = assert(core.http.parse_url(origin))
   if not url.tls and not url.loopback then
-    return failures.fail(
-      "configuration",
-      "an Entra ID token is never sent to plain http://, except on loopback"
-    )
+    return nil,
+      failures.new(
+        "configuration",
+        "an Entra ID token is never sent to plain http://, except on loopback"
+      )
   end
   return tables.merge(options, { token_provider = provider, proxy = url.loopback and "" or nil })
 end

@@ -1,5 +1,4 @@
 -- Whoever has run `az login`. The program is started without a shell.
-local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local expiry = require("tributary.credentials.expiry")
 local failures = require("tributary.support.failure")
@@ -9,12 +8,12 @@ local TokenServer = require("tributary.credentials.token_server")
 ---@param call tributary.Call
 ---@param words string[]
 ---@return string[]? outputs the standard one, and that for errors
----@return string? message, tributary.Failure? failure
+---@return tributary.Failure? failure
 local function run(call, words)
   local driver = call:driver()
-  local child, message, failure = core.start_child(words)
+  local child, _, failure = core.start_child(words)
   if not child then
-    return nil, message, failure
+    return nil, failure
   end
   local outputs = {}
   while not outputs[1] and not call:is_over() do
@@ -23,25 +22,25 @@ local function run(call, words)
   end
   child:close()
   if not outputs[1] then
-    return failures.pass(call:ending("while it waited for " .. words[1]))
+    return nil, call:ending("while it waited for " .. words[1])
   end
   return outputs
 end
 
 ---@param given tributary.CredentialOptions
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 return function(given)
   local problem = settings.find_bad_tenant(given.tenant_id)
   if problem then
-    return failures.fail("configuration", problem)
+    return nil, failures.new("configuration", problem)
   end
 
-  return function(scope, options)
+  return function(scope, call)
     -- `az` is itself a shell script on some systems, and would take a leading '-' for an option.
     if not scope:find("^[A-Za-z0-9][A-Za-z0-9._:/-]*$") then
-      return failures.fail("configuration", "the scope has characters that no Azure scope has")
+      return nil, failures.new("configuration", "the scope has characters that no Azure scope has")
     end
-    local outputs, message, failure = run(Call.begin(options), {
+    local outputs, failure = run(call, {
       given.command or "az",
       "account",
       "get-access-token",
@@ -53,7 +52,7 @@ return function(given)
       given.tenant_id,
     })
     if not outputs then
-      return nil, message, failure
+      return nil, failure
     end
     local answer = core.json.decode(outputs[1])
     local expires = type(answer) == "table"
@@ -63,12 +62,13 @@ return function(given)
       local words = TokenServer.mask(
         outputs[2]:match("ERROR[^\r\n]*") or outputs[2]:match("[^\r\n]+") or "it printed no token"
       )
-      return failures.fail(
-        "unauthorized",
-        "the Azure CLI gave no token; try `az login`: " .. words,
-        { reason = words:match("AADSTS%d+") }
-      )
+      return nil,
+        failures.new(
+          "unauthorized",
+          "the Azure CLI gave no token; try `az login`: " .. words,
+          { reason = words:match("AADSTS%d+") }
+        )
     end
-    return answer.accessToken, expires
+    return { text = answer.accessToken, expires = expires }
   end
 end

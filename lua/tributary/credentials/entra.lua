@@ -12,8 +12,8 @@ local MAX_ASSERTION_BYTES = 64 * 1024
 
 ---@param given tributary.CredentialOptions
 ---@param proof_option string
----@param prove fun(): table?, string?, tributary.Failure? the fields of the form that hold the secret
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+---@param prove fun(): table?, tributary.Failure? the fields of the form that hold the secret
+---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 local function provider(given, proof_option, prove)
   local authority = given.authority_host or AUTHORITY
   local url, _, failure =
@@ -26,17 +26,17 @@ local function provider(given, proof_option, prove)
       and not url.loopback
       and "authority_host is plain http:// and not loopback"
   if not url or problem then
-    return failures.fail("configuration", problem --[[@as string]])
+    return nil, failures.new("configuration", problem --[[@as string]])
   end
   url.path = ("%s/%s/oauth2/v2.0/token"):format(url.path:gsub("/+$", ""), given.tenant_id)
   local server, client_id = TokenServer.new(url, given), given.client_id
 
-  return function(scope, options)
-    local proof, message, refusal = prove()
+  return function(scope, call)
+    local proof, refusal = prove()
     if not proof then
-      return nil, message, refusal
+      return nil, refusal
     end
-    return server:ask(options, {
+    return server:ask(call, {
       form = tables.merge(
         proof,
         { grant_type = "client_credentials", client_id = client_id, scope = scope }
@@ -47,7 +47,7 @@ local function provider(given, proof_option, prove)
 end
 
 ---@param given tributary.CredentialOptions
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 function entra.client_secret(given)
   return provider(given, "client_secret", function()
     return { client_secret = given.client_secret }
@@ -56,7 +56,7 @@ end
 
 ---Kubernetes replaces the file every hour or so, so it is read for each request.
 ---@param given tributary.CredentialOptions
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 function entra.workload_identity(given)
   return provider(given, "token_file", function()
     local file, problem = io.open(given.token_file, "rb")
@@ -65,10 +65,11 @@ function entra.workload_identity(given)
       file:close()
     end
     if not assertion then
-      return failures.fail(
-        "configuration",
-        "the federated token file: " .. (problem or given.token_file .. " holds no token")
-      )
+      return nil,
+        failures.new(
+          "configuration",
+          "the federated token file: " .. (problem or given.token_file .. " holds no token")
+        )
     end
     return {
       client_assertion = assertion,

@@ -1,6 +1,7 @@
 -- Ways to sign in with Entra ID. Each gives a token_provider. The environment is read when one is
 -- made, since nginx hides it from workers.
 local azure_cli = require("tributary.credentials.azure_cli")
+local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local entra = require("tributary.credentials.entra")
 local failures = require("tributary.support.failure")
@@ -9,6 +10,13 @@ local settings = require("tributary.credentials.settings")
 local text = require("tributary.support.text")
 
 ---@alias tributary.TokenProvider fun(scope: string, options: tributary.CallOptions): string?, number|string|nil, table?
+
+---@alias tributary.TokenFetcher fun(scope: string, call: tributary.Call): tributary.Token?, tributary.Failure?
+
+---@class tributary.Token
+---@field text string
+---@field expires number in Unix seconds
+---@field refresh_in? number
 
 ---@class tributary.CredentialOptions: tributary.ConnectionOptions
 ---@field tenant_id? string
@@ -35,15 +43,23 @@ local descriptions = setmetatable({}, { __mode = "k" })
 
 ---@param name string
 ---@param given tributary.CredentialOptions with the environment's values filled in
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+---@return tributary.TokenProvider? provider, tributary.Failure? failure
 local function make(name, given)
-  local provider, _, failure = WAYS[name](given)
-  if not provider then
-    return failures.fail(
-      "configuration",
-      name .. ": " .. failures.text(failure --[[@as tributary.Failure]]),
-      { reason = "sign_in" }
-    )
+  local fetch, failure = WAYS[name](given)
+  if not fetch then
+    return nil,
+      failures.new(
+        "configuration",
+        name .. ": " .. failures.text(failure --[[@as tributary.Failure]]),
+        { reason = "sign_in" }
+      )
+  end
+  local function provider(scope, options)
+    local token, refusal = fetch(scope, (Call.begin(options)))
+    if not token then
+      return failures.pass(refusal)
+    end
+    return token.text, token.expires, { refresh_in = token.refresh_in }
   end
   descriptions[provider] =
     { credential = name, client_id = name ~= "azure_cli" and given.client_id or nil }
@@ -62,9 +78,10 @@ local NAMED = {
 local CHOICES =
   "Set AZURE_CLIENT_SECRET, AZURE_FEDERATED_TOKEN_FILE or IDENTITY_ENDPOINT; or set AZURE_TOKEN_CREDENTIALS to ManagedIdentityCredential (a VM), AzureCliCredential, EnvironmentCredential, WorkloadIdentityCredential, prod or dev"
 
----@param given tributary.CredentialOptions
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
-local function by_environment(given)
+---@param options tributary.CredentialOptions
+---@return tributary.TokenProvider? provider, tributary.Failure? failure
+function credentials.by_environment(options)
+  local given = settings.complete(options)
   local named = settings.variable("AZURE_TOKEN_CREDENTIALS")
   local found = given.client_secret and "client_secret"
     or given.token_file and "workload_identity"
@@ -76,7 +93,7 @@ local function by_environment(given)
   if not name then
     local problem = named and "AZURE_TOKEN_CREDENTIALS names no way that this library has. "
       or "the environment shows no way to sign in. "
-    return failures.fail("configuration", problem .. CHOICES, { reason = "sign_in" })
+    return nil, failures.new("configuration", problem .. CHOICES, { reason = "sign_in" })
   end
   return make(name, given)
 end
@@ -85,13 +102,13 @@ end
 credentials.public = {}
 for name in pairs(WAYS) do
   credentials.public[name] = function(options)
-    return make(name, settings.complete(check.options(options, settings.OPTIONS)))
+    return failures.result(make(name, settings.complete(check.options(options, settings.OPTIONS))))
   end
 end
 
 ---Chooses by the environment alone, and probes nothing.
 function credentials.public.default(options)
-  return by_environment(settings.complete(check.options(options, settings.OPTIONS)))
+  return failures.result(credentials.by_environment(check.options(options, settings.OPTIONS)))
 end
 
 ---@param provider any

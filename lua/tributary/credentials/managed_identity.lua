@@ -27,7 +27,7 @@ local function is_the_platforms(address, url)
 end
 
 ---@param given tributary.CredentialOptions
----@return tributary.TokenProvider? provider, string? message, tributary.Failure? failure
+---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 return function(given)
   local is_vm = not given.identity_endpoint
   local address = given.identity_endpoint
@@ -41,13 +41,13 @@ return function(given)
       and not is_the_platforms(address, url)
       and "its address is plain http://, and is neither local nor the platform's own"
   if not url or problem then
-    return failures.fail("configuration", problem --[[@as string]])
+    return nil, failures.new("configuration", problem --[[@as string]])
   end
   local server =
     TokenServer.new(url, tables.merge(given, { proxy = "" }), is_vm and PASSING_ON_A_VM or nil)
 
-  return function(scope, options)
-    return server:ask(options, {
+  return function(scope, call)
+    return server:ask(call, {
       query = {
         ["api-version"] = is_vm and "2018-02-01" or "2019-08-01",
         resource = (scope:gsub("/%.default$", "")),

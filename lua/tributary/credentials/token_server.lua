@@ -1,5 +1,4 @@
 -- Asks a server for a token, through the drivers, and says what its answer means.
-local Call = require("tributary.driver.call")
 local Connection = require("tributary.driver.connection")
 local core = require("tributary.core")
 local expiry = require("tributary.credentials.expiry")
@@ -59,7 +58,7 @@ end
 ---@param reply { status: integer, retry_after: integer? }
 ---@param answer table
 ---@param secret string?
----@return nil, string message, tributary.Failure failure
+---@return tributary.Failure
 function TokenServer:explain(reply, answer, secret)
   local status, codes =
     reply.status, type(answer.error_codes) == "table" and answer.error_codes or {}
@@ -78,7 +77,7 @@ function TokenServer:explain(reply, answer, secret)
   elseif status >= 500 or self.transient[status] then
     code, meaning = "unavailable", status == 429 and "is throttling" or "failed"
   end
-  return failures.fail(
+  return failures.new(
     code,
     ("%s %s (HTTP %d%s)%s"):format(
       self.origin,
@@ -92,11 +91,10 @@ function TokenServer:explain(reply, answer, secret)
 end
 
 ---Redirects are never followed.
----@param options tributary.CallOptions?
+---@param call tributary.Call
 ---@param request { query: table?, form: table?, header: string?, secret: string? }
----@return string? token, number|string|nil expiry, table? details_or_failure
-function TokenServer:ask(options, request)
-  local call = Call.begin(options)
+---@return tributary.Token? token, tributary.Failure? failure
+function TokenServer:ask(call, request)
   local url = self.url
     .. (
       request.query
@@ -120,16 +118,16 @@ function TokenServer:ask(options, request)
     self.connection:retire() -- the next request is far off
   end
   if not reply then
-    return failures.pass(call:is_cancelled() and failures.cancelled() or failure)
+    return nil, call:is_cancelled() and failures.cancelled() or failure
   end
 
   local answer = core.json.decode(reply.body)
   answer = type(answer) == "table" and answer or {}
   local expires = expiry.of(answer)
   if reply.status ~= 200 or type(answer.access_token) ~= "string" or not expires then
-    return self:explain(reply, answer, request.secret)
+    return nil, self:explain(reply, answer, request.secret)
   end
-  return answer.access_token, expires, { refresh_in = tonumber(answer.refresh_in) }
+  return { text = answer.access_token, expires = expires, refresh_in = tonumber(answer.refresh_in) }
 end
 
 return TokenServer
