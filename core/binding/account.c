@@ -93,13 +93,20 @@ static int set_key(lua_State *L) {
     return 1;
 }
 
-/* () -> whether it is usable, and whether it is due for renewal */
+/* () -> whether it is usable, whether it is due for renewal, and whether the service rejected it */
 static int credential_state(lua_State *L) {
     const trb_credential *credential = &check_account(L)->credential;
     int64_t now = trb_clock_now().wall;
     lua_pushboolean(L, trb_credential_is_usable(credential, now));
     lua_pushboolean(L, trb_credential_is_due(credential, now));
-    return 2;
+    lua_pushboolean(L, credential->is_rejected);
+    return 3;
+}
+
+/* Goes on with a secret that the service rejected. */
+static int keep_secret(lua_State *L) {
+    check_account(L)->credential.is_rejected = false;
+    return 0;
 }
 
 static int stats(lua_State *L) {
@@ -168,10 +175,16 @@ static int hash_version(lua_State *L) {
 }
 
 void trb_lua_open_account(lua_State *L) {
-    static const luaL_Reg account_methods[] = {
-        {"__gc", release},        {"close", close_account}, {"describe", describe},
-        {"set_token", set_token}, {"set_key", set_key},     {"credential_state", credential_state},
-        {"stats", stats},         {"container", container}, {NULL, NULL}};
+    static const luaL_Reg account_methods[] = {{"__gc", release},
+                                               {"close", close_account},
+                                               {"describe", describe},
+                                               {"set_token", set_token},
+                                               {"set_key", set_key},
+                                               {"credential_state", credential_state},
+                                               {"keep_secret", keep_secret},
+                                               {"stats", stats},
+                                               {"container", container},
+                                               {NULL, NULL}};
     static const luaL_Reg container_methods[] = {{"__gc", release},
                                                  {"name", name},
                                                  {"session_token", session_token},

@@ -76,21 +76,22 @@ static trb_status fill(lua_State *L, request_box *box, trb_error *error) {
     trb_buffer_add(&box->body, body);
     request->method = body.data ? "POST" : "GET";
     request->body.head = body.data ? trb_buffer_text(&box->body) : TRB_NO_TEXT;
-    request->timeout = request->connect_timeout = request->patience = luaL_checknumber(L, 4);
+    request->timeout = request->patience = luaL_checknumber(L, 4);
+    request->connect_timeout = luaL_optnumber(L, 5, request->timeout);
     return request->url.failed || request->headers.failed || box->body.failed
                ? TRB_OUT_OF_MEMORY(error)
                : TRB_OK;
 }
 
-/* (url, header lines, body or nil, seconds) -> attempt */
+/* (url, header lines, body or nil, seconds, seconds to connect or nil) -> attempt */
 static int new_request(lua_State *L) {
     trb_error error;
-    lua_settop(L, 4);
+    lua_settop(L, 5);
     request_box *box = trb_lua_push_object(L, sizeof *box, REQUEST);
     TRB_LUA_TRY(fill(L, box, &error));
     box->attempt.make = make_request;
     box->attempt.reply = &box->reply;
-    lua_settop(L, 5);
+    lua_settop(L, 6);
     return 1;
 }
 
@@ -116,6 +117,13 @@ static int reply(lua_State *L) {
     return 1;
 }
 
+/* () -> whether a server took the connection */
+static int was_sent(lua_State *L) {
+    const request_box *box = luaL_checkudata(L, 1, REQUEST);
+    lua_pushboolean(L, box->reply.sent);
+    return 1;
+}
+
 static int escape(lua_State *L) {
     trb_text text = trb_lua_check_text(L, 1);
     trb_buffer *escaped = trb_lua_push_scratch(L);
@@ -124,8 +132,11 @@ static int escape(lua_State *L) {
 }
 
 void trb_lua_open_http(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"__gc", release}, {"close", release}, {"reply", reply}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"__gc", release},
+                                       {"close", release},
+                                       {"reply", reply},
+                                       {"was_sent", was_sent},
+                                       {NULL, NULL}};
     static const luaL_Reg functions[] = {{"request", new_request},
                                          {"parse_url", parse_url},
                                          {"escape", escape},

@@ -11,6 +11,9 @@
 
 enum { EARLY_REFRESH_SECONDS = 300, MAX_TOKEN_BYTES = 32 * 1024, TELLING_SECRET_BYTES = 24 };
 
+/* Azure issues long tokens so that their holders outlast an outage, which takes an early start. */
+enum { LONG_LIFE_SECONDS = 2 * 3600 };
+
 /* Before 3.0.3, OpenSSL does not restart an HMAC unless it is given the key again. */
 enum { OPENSSL_RESTARTS_WITHOUT_KEY = 0x30000030 };
 
@@ -72,11 +75,12 @@ trb_status trb_credential_set_token(trb_credential *credential, trb_text token, 
                         "the token has already expired: its expiry is read as Unix seconds");
     TRB_TRY(use_token(credential, token, error));
     int64_t half_life = (expires_at - now) / 2;
-    credential->refresh_at =
-        expires_at - (half_life < EARLY_REFRESH_SECONDS ? half_life : EARLY_REFRESH_SECONDS);
+    bool at_half = half_life < EARLY_REFRESH_SECONDS || expires_at - now > LONG_LIFE_SECONDS;
+    credential->refresh_at = expires_at - (at_half ? half_life : EARLY_REFRESH_SECONDS);
     if (refresh_in > 0 && refresh_in < credential->refresh_at - now)
         credential->refresh_at = now + refresh_in;
     credential->expires_at = expires_at;
+    credential->is_rejected = false;
     credential->generation++;
     return TRB_OK;
 }
@@ -84,6 +88,7 @@ trb_status trb_credential_set_token(trb_credential *credential, trb_text token, 
 trb_status trb_credential_set_key(trb_credential *credential, trb_text key, trb_error *error) {
     trb_credential_wipe(credential);
     credential->expires_at = 0;
+    credential->is_rejected = false;
     TRB_TRY(use_key(credential, trb_text_trim(key), error));
     credential->expires_at = INT64_MAX;
     credential->generation++;
@@ -95,11 +100,11 @@ bool trb_credential_is_due(const trb_credential *credential, int64_t now) {
 }
 
 bool trb_credential_is_usable(const trb_credential *credential, int64_t now) {
-    return !credential->is_renewable || now < credential->expires_at;
+    return !credential->is_renewable || (now < credential->expires_at && !credential->is_rejected);
 }
 
 void trb_credential_reject(trb_credential *credential, unsigned generation) {
-    if (generation == credential->generation) credential->refresh_at = credential->expires_at = 0;
+    if (generation == credential->generation) credential->is_rejected = true;
 }
 
 static void add_lower_line(trb_buffer *out, trb_text text) {

@@ -25,6 +25,7 @@ typedef struct {
     trb_signature last[2]; /* of a GET, and of any other method */
     int64_t refresh_at;    /* Entra ID, in Unix seconds */
     int64_t expires_at;
+    bool is_rejected; /* by the service. Its owner replaces it, or clears this to go on with it */
     unsigned generation; /* counts tokens, so that a late 401 does not discard a newer one */
     int64_t dated_at;
     char date[TRB_DATE_SIZE + 1];
@@ -48,7 +49,8 @@ trb_status trb_credential_set_token(trb_credential *credential, trb_text token, 
                                     int64_t refresh_in, int64_t now, trb_error *error);
 trb_status trb_credential_set_key(trb_credential *credential, trb_text key, trb_error *error);
 
-/* An Entra token is due some minutes before it stops being usable. Others are never due. */
+/* An Entra token is due some minutes before it expires, or at half of a life of over two hours.
+ * Others are never due. */
 bool trb_credential_is_due(const trb_credential *credential, int64_t now);
 bool trb_credential_is_usable(const trb_credential *credential, int64_t now);
 

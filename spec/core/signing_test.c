@@ -85,10 +85,29 @@ TEST(writes_the_partition_key_in_ascii) {
     trb_container_free(operation.container);
 }
 
+TEST(renews_a_long_token_at_half_its_life) {
+    const int64_t now = 1798218191;
+    const struct {
+        int64_t life, refresh_in, due;
+    } rows[] = {{86400, 0, 43200}, {7202, 0, 3601}, {7200, 0, 6900},
+                {3600, 0, 3300},   {100, 0, 50},    {86400, 60, 60}};
+    for (size_t i = 0; i < TRB_COUNT(rows); i++) {
+        trb_error error;
+        trb_credential credential;
+        assert_ok(trb_credential_init(&credential, TRB_ENTRA_TOKEN, TRB_NO_TEXT, &error));
+        assert_ok(trb_credential_set_token(&credential, TRB_TEXT("t"), now + rows[i].life,
+                                           rows[i].refresh_in, now, &error));
+        assert_false(trb_credential_is_due(&credential, now + rows[i].due - 1));
+        assert_true(trb_credential_is_due(&credential, now + rows[i].due));
+        trb_credential_wipe(&credential);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(signs_as_the_reference_does),
         cmocka_unit_test(signs_odd_ids_as_the_official_sdk_does),
+        cmocka_unit_test(renews_a_long_token_at_half_its_life),
         cmocka_unit_test(writes_the_partition_key_in_ascii),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,7 +136,9 @@ describe("a client's credential #drivers", function()
       end
       fixtures.together(fail, fail, fail)
       problem = nil
-      read()
+      fixtures.eventually(function()
+        return entra:read_account()
+      end)
       assert.equal(2, asked)
     end)
 

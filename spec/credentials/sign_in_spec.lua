@@ -86,20 +86,6 @@ describe("signing in #drivers", function()
     assert.equal(2, #token_requests())
   end)
 
-  it("rides out a token server's hiccup", function()
-    gateway:script({ path = "token", status = 410 }, { path = "token", drop = "before" })
-    assert(client("a VM"):read_account())
-  end)
-
-  it("is unavailable while the token server fails, with one back-off for all callers", function()
-    local signed_in = client("a client secret")
-    gateway:script({ path = "token", status = 503, times = 1000 })
-    crowd(100, function()
-      expect.failure("unavailable", "503", signed_in:read_account())
-    end)
-    assert.is_true(#token_requests() <= 5)
-  end)
-
   it("stays away for as long as a throttling token server asks", function()
     local signed_in = client("App Service")
     gateway:script({ path = "token", status = 429, headers = { ["Retry-After"] = 60 } })
@@ -114,14 +100,14 @@ describe("signing in #drivers", function()
 
   it("follows no redirect, and shows nothing of an answer that it cannot use", function()
     local elsewhere = { Location = gateway.https .. "/elsewhere" }
-    gateway:script({ status = 307, headers = elsewhere, times = 3 })
+    gateway:script({ status = 307, headers = elsewhere })
     expect.failure("unavailable", "not followed", client("a client secret"):read_account())
-    gateway:script({ status = 200, body = '{"access_token":"t0k3n"}', times = 3 })
+    gateway:script({ status = 200, body = '{"access_token":"t0k3n"}' })
     assert.not_matches(
       "t0k3n",
       expect.failure("unavailable", "no token", client("a VM"):read_account()).message
     )
-    assert.equal(#gateway:requests(), 6)
+    assert.equal(2, #gateway:requests())
   end)
 
   it("fails no call while the token lasts, though renewal meets an outage", function()
@@ -177,10 +163,8 @@ describe("signing in #drivers", function()
         return "t", 60
       end,
     })
-    expect.failure("unavailable", "the vault is restarting", signed_in:read_account())
-    fixtures.eventually(function()
-      return signed_in:read_account()
-    end)
+    assert(signed_in:read_account())
+    assert.equal(5, asked)
   end)
 
   it("asks a key function again after a 401, once for all callers", function()

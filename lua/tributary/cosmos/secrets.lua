@@ -1,5 +1,5 @@
 -- A client's secret when a function supplies it: an Entra ID token, or an account key. One call
--- asks, the others wait for that answer, and all share the back-off after a failure.
+-- asks, the others wait for that answer, and all share the pause after a failure.
 local Backoff = require("tributary.driver.backoff")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
@@ -14,18 +14,31 @@ local now = core.now
 ---@field private source tributary.SecretSource
 ---@field private logger tributary.Logger
 ---@field private asking tributary.SingleFlight
+---@field private max_retries number
 ---@field private answers integer
 ---@field private failure tributary.Failure? the last answer's
----@field private failures_in_a_row integer
+---@field private failures_in_a_row integer that all pass, or all do not
 ---@field private quiet_until number
 ---@field private renewing_until number
+---@field private replacements integer of secrets that the account rejected, in a row
+---@field private keep_until number until then, a secret that the account rejects is not replaced
 local Secrets = {}
 Secrets.__index = Secrets
 
-local BACKOFF, LONGEST_RETRY_AFTER = Backoff.new(0.25, 30), 300
--- A call waits out short pauses, for so many answers. During a longer one it fails at once.
-local TRIES, LONGEST_WAIT = 3, 2
-local RENEWAL_SECONDS, PAUSE_AFTER_REFUSED_RENEWAL = 10, 5
+-- Calls wait out an outage, so its pauses stay short. After a refusal they fail at once.
+local IN_AN_OUTAGE, AFTER_REFUSAL = Backoff.new(0.25, 2), Backoff.new(1, 10)
+local AFTER_RENEWAL = Backoff.new(10, 60)
+local LONGEST_RETRY_AFTER, RENEWAL_SECONDS = 300, 10
+-- A secret that served for this long was good, and its rejection starts a new count.
+local PROVEN_SECONDS = 60
+-- Reasons for `unavailable` that waiting does not mend.
+local LASTING = { certificate = true, no_identity_service = true, no_token = true }
+
+---@param failure tributary.Failure?
+---@return boolean
+local function passes(failure)
+  return failure ~= nil and failure.code == "unavailable" and not LASTING[failure.reason]
+end
 
 ---@param account tributary.core.Account
 ---@param options tributary.ClientOptions
@@ -40,10 +53,13 @@ function Secrets.new(account, options, origin, logger)
       source = source,
       logger = logger,
       asking = SingleFlight.new(),
+      max_retries = options.retry and options.retry.max_retries or math.huge,
       answers = 0,
       failures_in_a_row = 0,
       quiet_until = 0,
       renewing_until = 0,
+      replacements = 0,
+      keep_until = 0,
     }, Secrets)
 end
 
@@ -53,22 +69,43 @@ function Secrets:identity()
 end
 
 ---@private
+---@param failure tributary.Failure
+function Secrets:pause_after(failure)
+  local is_alike = passes(failure) == passes(self.failure)
+  self.failures_in_a_row = is_alike and self.failures_in_a_row + 1 or 1
+  local backoff = passes(failure) and IN_AN_OUTAGE or AFTER_REFUSAL
+  local asked_for = math.min(failure.retry_after or 0, LONGEST_RETRY_AFTER)
+  self.quiet_until = now() + math.max(backoff:delay(self.failures_in_a_row), asked_for)
+end
+
+---One rejection may be a rotation. When the replacement is rejected too, more are unlikely to help.
+---@private
+function Secrets:count_replacement()
+  local earlier = now() < self.keep_until + PROVEN_SECONDS and self.replacements or 0
+  self.replacements = earlier + 1
+  self.keep_until = now() + (earlier > 0 and AFTER_REFUSAL:delay(earlier) or 0)
+end
+
+---@private
 ---@param call tributary.Call
 ---@return [any]? raised
 function Secrets:ask(call)
+  local _, _, was_rejected = self.account:credential_state()
   local returned, failure = pcall(self.source.fetch, call)
   local raised = not returned and { failure } or nil
   if raised then
     failure = failures.new("unauthorized", self.source.name .. " raised an error")
   elseif failure and call:is_over() then
     return nil -- it ended with its caller, and has told the others nothing
+  elseif failure then
+    self:pause_after(failure)
+  else
+    self.failures_in_a_row, self.quiet_until = 0, 0
+    if was_rejected then
+      self:count_replacement()
+    end
   end
   self.answers, self.failure = self.answers + 1, failure
-  self.failures_in_a_row = failure and self.failures_in_a_row + 1 or 0
-  if failure and failure.code == "unavailable" then
-    local asked_for = math.min(failure.retry_after or 0, LONGEST_RETRY_AFTER)
-    self.quiet_until = now() + math.max(BACKOFF:delay(self.failures_in_a_row), asked_for)
-  end
   return raised
 end
 
@@ -82,7 +119,7 @@ function Secrets:renew_if_due(call)
   end
   local driver, own =
     call:driver(), Call.begin({ blocking = call.blocking, timeout = RENEWAL_SECONDS })
-  self.renewing_until = own.deadline + PAUSE_AFTER_REFUSED_RENEWAL
+  self.renewing_until = own.deadline + AFTER_RENEWAL:delay(1)
   driver:detach(function()
     local answers = self.answers
     self.asking:run(self, own, function()
@@ -92,7 +129,9 @@ function Secrets:renew_if_due(call)
     end)
     local problem = answers == self.answers and "it gave no answer in time"
       or self.failure and failures.text(self.failure)
-    self.renewing_until = problem and now() + PAUSE_AFTER_REFUSED_RENEWAL or 0
+    self.renewing_until = problem
+        and now() + AFTER_RENEWAL:delay(math.max(self.failures_in_a_row, 1))
+      or 0
     if problem and not own:is_cancelled() then
       self.logger:warn("renewal failed, so the current token stays in use: " .. problem)
     end
@@ -112,31 +151,50 @@ function Secrets:await_answer(call)
   return raised
 end
 
----Leaves the account with a usable secret, or ends the exchange.
+---Whether a call that has met so many failures waits for another answer.
+---@private
+---@param call tributary.Call
+---@param failed integer
+---@return boolean
+function Secrets:is_worth_waiting(call, failed)
+  return passes(self.failure)
+    and failed <= self.max_retries
+    and math.max(self.quiet_until, now()) < call.deadline
+end
+
+---Leaves the account with a usable secret, or ends the exchange, unless the call has ended by itself.
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
 function Secrets:provide(exchange, call)
-  for _ = 1, TRIES do
-    local answers, pause = self.answers, self.failure and self.quiet_until - now() or 0
-    if pause > math.min(LONGEST_WAIT, call:remaining()) then
-      break
-    elseif pause > 0 then
-      call:sleep(pause)
+  if now() < self.keep_until then
+    self.account:keep_secret()
+  end
+  -- A failure whose pause still runs counts as this call's first.
+  local before = self.answers - (now() < self.quiet_until and 1 or 0)
+  while not self.account:credential_state() and not call:is_cancelled() do
+    local answers, failure = self.answers, self.failure
+    if answers == before and call:is_over() or answers > before and not failure then
+      return
+    elseif failure and answers > before and not self:is_worth_waiting(call, answers - before) then
+      local source = self.source
+      exchange:interrupt(
+        failure.code,
+        ("%s gave no %s: %s"):format(source.name, source.noun, failures.text(failure))
+      )
+      return
+    elseif now() < self.quiet_until then
+      call:sleep(self.quiet_until - now())
     end
-    local raised = answers == self.answers and self:await_answer(call)
+    local is_needed = answers == self.answers and not call:is_over()
+    if is_needed and exchange:advance() == "finish" then
+      return -- the client was closed meanwhile
+    end
+    local raised = is_needed and self:await_answer(call)
     -- Once a write may have been applied, the caller must hear that before anything else.
     if raised and exchange:report().attempts == 0 then
       error(raised[1], 0)
-    elseif not self.failure or call:is_over() or self.account:credential_state() then
-      return
-    elseif self.failure.code ~= "unavailable" then
-      break
     end
   end
-  exchange:interrupt(
-    self.failure.code,
-    self.source.name .. " gave no " .. self.source.noun .. ": " .. failures.text(self.failure)
-  )
 end
 
 return Secrets

@@ -5,6 +5,44 @@ local failures = require("tributary.support.failure")
 local settings = require("tributary.credentials.settings")
 local TokenServer = require("tributary.credentials.token_server")
 
+-- `az` renews its own token five minutes before the end, so what it prints lasts about that long.
+local SECONDS_WITHOUT_EXPIRY = 300
+
+-- `az` exits with the same status for nearly every failure, so only its words tell them apart.
+local SIGNS_OF_AN_OUTAGE = {
+  "Max retries exceeded",
+  "ConnectionError",
+  "Connection aborted",
+  "Read timed out",
+  "ensure you have network connection",
+  "temporarily_unavailable",
+}
+
+---@param errors string what `az` printed
+---@return tributary.Failure
+local function explain(errors)
+  local words = TokenServer.mask(
+    errors:match("ERROR[^\r\n]*") or errors:match("[^\r\n]+") or "it printed no token"
+  )
+  if errors:find("certificate verify failed", 1, true) then
+    return failures.new(
+      "unavailable",
+      "the Azure CLI rejected the server's certificate: " .. words,
+      { reason = "certificate" }
+    )
+  end
+  for _, sign in ipairs(SIGNS_OF_AN_OUTAGE) do
+    if errors:find(sign, 1, true) then
+      return failures.new("unavailable", "the Azure CLI could not reach Entra ID: " .. words)
+    end
+  end
+  return failures.new(
+    "unauthorized",
+    "the Azure CLI gave no token; try `az login`: " .. words,
+    { reason = words:match("AADSTS%d+") }
+  )
+end
+
 ---@param call tributary.Call
 ---@param words string[]
 ---@return string[]? outputs the standard one, and that for errors
@@ -55,20 +93,12 @@ return function(given)
       return nil, failure
     end
     local answer = core.json.decode(outputs[1])
-    local expires = type(answer) == "table"
-      and type(answer.accessToken) == "string"
-      and expiry.of(answer)
-    if not expires then
-      local words = TokenServer.mask(
-        outputs[2]:match("ERROR[^\r\n]*") or outputs[2]:match("[^\r\n]+") or "it printed no token"
-      )
-      return nil,
-        failures.new(
-          "unauthorized",
-          "the Azure CLI gave no token; try `az login`: " .. words,
-          { reason = words:match("AADSTS%d+") }
-        )
+    if type(answer) ~= "table" or type(answer.accessToken) ~= "string" then
+      return nil, explain(outputs[2])
     end
-    return { text = answer.accessToken, expires = expires }
+    return {
+      text = answer.accessToken,
+      expires = expiry.of(answer) or os.time() + SECONDS_WITHOUT_EXPIRY,
+    }
   end
 end

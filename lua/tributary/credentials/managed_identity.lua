@@ -6,8 +6,10 @@ local tables = require("tributary.support.tables")
 local TokenServer = require("tributary.credentials.token_server")
 
 local METADATA_HOST = "http://169.254.169.254"
--- A VM's service gives these while it is being updated.
-local PASSING_ON_A_VM = { 404, 410 }
+-- The services give these while they start or are being updated.
+local PASSING_ON_A_VM, PASSING_IN_AN_APP = { 404, 410 }, { 404 }
+-- No variable shows that a machine is a VM, and elsewhere the address often swallows packets.
+local PROBES, PROBE_SECONDS = 3, 1
 
 ---Both have IDENTITY_ENDPOINT too, and other protocols.
 ---@return string?
@@ -43,11 +45,15 @@ return function(given)
   if not url or problem then
     return nil, failures.new("configuration", problem --[[@as string]])
   end
-  local server =
-    TokenServer.new(url, tables.merge(given, { proxy = "" }), is_vm and PASSING_ON_A_VM or nil)
+  local server = TokenServer.new(
+    url,
+    tables.merge(given, { proxy = "" }),
+    is_vm and PASSING_ON_A_VM or PASSING_IN_AN_APP
+  )
+  local misses = 0
 
   return function(scope, call)
-    return server:ask(call, {
+    local token, refusal = server:ask(call, {
       query = {
         ["api-version"] = is_vm and "2018-02-01" or "2019-08-01",
         resource = (scope:gsub("/%.default$", "")),
@@ -55,6 +61,19 @@ return function(given)
       },
       header = is_vm and "Metadata: true" or "X-IDENTITY-HEADER: " .. given.identity_header,
       secret = not is_vm and given.identity_header or nil,
+      connect_seconds = is_vm and not server.is_known and PROBE_SECONDS or nil,
     })
+    if not is_vm or server.is_known or call:is_over() then
+      return token, refusal
+    end
+    ---@cast refusal -nil
+    misses = misses + 1
+    return nil,
+      misses >= PROBES and failures.is_transient(refusal) and failures.new(
+        "unavailable",
+        "this machine seems to have no identity service; outside Azure, sign in another way: "
+          .. failures.text(refusal),
+        { reason = "no_identity_service" }
+      ) or refusal
   end
 end

@@ -10,6 +10,7 @@ local tables = require("tributary.support.tables")
 ---@field private origin string
 ---@field private connection tributary.Connection
 ---@field private transient table<integer, true>
+---@field is_known boolean something at its address has behaved as a token server would
 local TokenServer = {}
 TokenServer.__index = TokenServer
 
@@ -29,6 +30,7 @@ function TokenServer.new(url, options, transient)
       tables.merge(options, { proxy = url.loopback and "" or nil })
     ),
     transient = tables.set_of({ 408, 429, tables.unpack(transient or {}) }),
+    is_known = false,
   }, TokenServer)
 end
 
@@ -68,8 +70,9 @@ function TokenServer:explain(reply, answer, secret)
     or ""
   local aadsts = core.is_whole(codes[1]) and ("AADSTS%d"):format(codes[1])
     or detail:match("AADSTS%d+")
-  local code, meaning = "unauthorized", "refused"
+  local code, meaning, reason = "unauthorized", "refused", aadsts
   if status < 400 then
+    reason = "no_token"
     code, meaning, detail =
       "unavailable",
       status < 300 and "answered with no token" or "redirects, which is not followed",
@@ -86,13 +89,13 @@ function TokenServer:explain(reply, answer, secret)
       aadsts and ", " .. aadsts or "",
       detail
     ),
-    { reason = aadsts, status = status, retry_after = reply.retry_after }
+    { reason = reason, status = status, retry_after = reply.retry_after }
   )
 end
 
 ---Redirects are never followed.
 ---@param call tributary.Call
----@param request { query: table?, form: table?, header: string?, secret: string? }
+---@param request { query: table?, form: table?, header: string?, secret: string?, connect_seconds: number? }
 ---@return tributary.Token? token, tributary.Failure? failure
 function TokenServer:ask(call, request)
   local url = self.url
@@ -107,13 +110,22 @@ function TokenServer:ask(call, request)
   }
   local body = request.form and TokenServer.encode(request.form)
   local seconds = math.max(math.min(call:remaining(), ATTEMPT_SECONDS), 0.001)
-  local attempt, _, failure = core.http.request(url, lines, body, seconds)
+  local attempt, _, failure = core.http.request(
+    url,
+    lines,
+    body,
+    seconds,
+    math.min(request.connect_seconds or seconds, seconds)
+  )
   local reply
   if attempt and not call:is_over() then
     self.connection:send(attempt, call)
   end
   if attempt then
     reply, _, failure = attempt:reply()
+    -- Other clouds have a service at a VM's address too, which answers with a page of HTML.
+    local is_foreign = reply and reply.status == 404 and reply.body:find("^%s*<")
+    self.is_known = self.is_known or attempt:was_sent() and not is_foreign
     attempt:close()
     self.connection:retire() -- the next request is far off
   end

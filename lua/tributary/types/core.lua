@@ -39,7 +39,8 @@
 ---@field container fun(self, database_id: string, id: string): tributary.core.Container?, string?, tributary.Failure?
 ---@field set_token fun(self, token: string, expires_at: integer, refresh_in: integer?): true?, string?, tributary.Failure?
 ---@field set_key fun(self, key: string): true?, string?, tributary.Failure?
----@field credential_state fun(self): boolean, boolean usable, and due for renewal
+---@field credential_state fun(self): boolean, boolean, boolean usable, due for renewal, and rejected by the service
+---@field keep_secret fun(self) goes on with one that was rejected
 ---@field stats fun(self): table<string, number>
 ---@field close fun(self)
 
@@ -85,11 +86,12 @@
 
 ---@class tributary.core.HttpRequest: tributary.core.Attempt
 ---@field reply fun(self): { status: integer, body: string, retry_after: integer? }?, string?, tributary.Failure?
+---@field was_sent fun(self): boolean
 ---@field close fun(self)
 
 ---@class tributary.core.Http
 ---@field parse_url fun(url: string): tributary.core.Url?, string?, tributary.Failure?
----@field request fun(url: string, headers: string[], body: string?, seconds: number): tributary.core.HttpRequest?, string?, tributary.Failure?
+---@field request fun(url: string, headers: string[], body: string?, seconds: number, connect_seconds: number?): tributary.core.HttpRequest?, string?, tributary.Failure?
 ---@field escape fun(text: string): string
 
 ---@class tributary.core.Child
