@@ -100,6 +100,7 @@ int luaopen_tributary_core(lua_State *L) {
     trb_lua_open_exchange(L);
     trb_lua_open_curl(L);
     trb_lua_open_http(L);
+    trb_lua_open_certificate(L);
     trb_lua_open_child(L);
     trb_lua_open_signals(L);
     return 1;

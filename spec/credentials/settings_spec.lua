@@ -156,6 +156,8 @@ describe("the environment #once", function()
 
   for name, official in pairs({
     ["a client secret"] = "EnvironmentCredential",
+    ["a certificate"] = "EnvironmentCredential",
+    ["the Azure CLI"] = "AzureCliCredential",
     ["workload identity"] = "WorkloadIdentityCredential",
     ["App Service"] = "ManagedIdentityCredential",
     ["a VM"] = "ManagedIdentityCredential",
@@ -163,15 +165,55 @@ describe("the environment #once", function()
     it("signs the official SDK in at the same server with " .. name, function()
       local variables = identities.all(gateway)[name][3]
       fixtures.container(gateway)
-      table.insert(variables, "NODE_EXTRA_CA_CERTS=" .. fixtures.CA_FILE)
-      table.insert(variables, "NO_PROXY=localhost,127.0.0.1")
-      local command = shell.command("node", "spec/support/sdk/sign_in.js", official, gateway.https)
-      assert.equal(
-        "items\n",
-        shell.check(shell.plain(identities.environment(variables) .. command))
-      )
+      assert.equal("items\n", identities.official(gateway, official, variables))
     end)
   end
+
+  it("exchanges AKS's token when it names a managed identity, as the official SDK does", function()
+    local variables = identities.all(gateway)["workload identity"][3]
+    table.insert(variables, "AZURE_POD_IDENTITY_AUTHORITY_HOST=" .. gateway.http)
+    table.insert(variables, "AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential")
+    fixtures.container(gateway)
+    assert.equal("opened", open(variables))
+    assert.equal("items\n", identities.official(gateway, "ManagedIdentityCredential", variables))
+    for _, request in ipairs(gateway:requests()) do
+      assert.not_matches("^/metadata", request.path)
+    end
+  end)
+
+  it("signs in at the cloud that the account is in, unless it names an authority", function()
+    -- No request is sent: each is printed, and refused as a tenant without that scope would.
+    local script = [[
+      require("tributary.driver.connection").send = function(_, attempt)
+        local host, _, body = attempt:open(), attempt:take_bytes()
+        io.write(host, " ", body:match("scope=https%%3A%%2F%%2F([^%%]*)"), ";")
+        attempt:feed('HTTP/1.1 400 Bad\r\n\r\n{"error_codes":[500011]}')
+        attempt:feed(nil)
+      end
+      require("tributary").cosmos_client(...):read_account()
+    ]]
+    for _, case in ipairs({
+      { "a.documents.azure.com", "login.microsoftonline.com" },
+      { "a.documents.azure.us", "login.microsoftonline.us", "cosmos.azure.us" },
+      { "a.documents.azure.cn", "login.chinacloudapi.cn", "cosmos.azure.cn" },
+      { "a.documents.azure.cn", "login.example", "cosmos.azure.cn", "login.example" },
+    }) do
+      local variables = {
+        "AZURE_TENANT_ID=t",
+        "AZURE_CLIENT_ID=c",
+        "AZURE_CLIENT_SECRET=s",
+        "AZURE_AUTHORITY_HOST=" .. (case[4] or ""),
+      }
+      local scopes = case[1] .. ";" .. (case[3] and case[3] .. ";" or "") .. "cosmos.azure.com;"
+      assert.equal(
+        (scopes:gsub("[^;]+", case[2] .. " %0")),
+        shell.check(
+          identities.environment(variables)
+            .. shell.script(script, "https://" .. case[1] .. ":443/")
+        )
+      )
+    end
+  end)
 
   it("is never probed: without a sign of a way, the choices are listed", function()
     assert.matches("^configuration: .*no AccountKey.*AZURE_TOKEN_CREDENTIALS", open({ "A=1" }))
@@ -192,13 +234,21 @@ describe("the environment #once", function()
     assert.same({}, gateway:requests())
   end)
 
-  it("prefers a secret to a token file, and that to IDENTITY_ENDPOINT", function()
-    local ways, variables = identities.all(gateway), { "AZURE_TOKEN_CREDENTIALS=prod" }
-    for _, name in ipairs({ "App Service", "workload identity", "a client secret" }) do
-      require("pl.tablex").insertvalues(variables, ways[name][3])
-      assert.matches("credential +" .. ways[name][1], (check(variables)))
+  it(
+    "prefers a secret, a certificate, a token file and IDENTITY_ENDPOINT, in that order",
+    function()
+      local ways, variables = identities.all(gateway), { "AZURE_TOKEN_CREDENTIALS=prod" }
+      for _, name in ipairs({
+        "App Service",
+        "workload identity",
+        "a certificate",
+        "a client secret",
+      }) do
+        require("pl.tablex").insertvalues(variables, ways[name][3])
+        assert.matches("credential +" .. ways[name][1], (check(variables)))
+      end
     end
-  end)
+  )
 
   it("can override the scope, which turns the fallback off", function()
     local variables = identities.all(gateway)["App Service"][3]

@@ -1,4 +1,5 @@
 -- Each credential, pointed at the gateway's token servers on loopback.
+local certificates = require("spec.support.certificates")
 local shell = require("spec.support.shell")
 
 local identities = { SECRET = "s3cr3t +&=é%value", HEADER = "h3ad3r-s3cr3t" }
@@ -28,7 +29,8 @@ end
 -- For each: the credential, its options, and the variables that say the same.
 function identities.all(gateway)
   local token_file = shell.file("assertion-1\n")
-  gateway:configure({ assertion = "assertion-1" })
+  local certificate = shell.file(certificates.pem("key") .. certificates.pem("app"))
+  gateway:configure({ assertion = "assertion-1", certificate = certificates.pem("app") })
   local function app(options, variables)
     options.tenant_id, options.client_id, options.authority_host =
       "tenant-1", "client-1", gateway.https
@@ -45,6 +47,10 @@ function identities.all(gateway)
     ["a client secret"] = {
       "client_secret",
       app({ client_secret = identities.SECRET }, "AZURE_CLIENT_SECRET=" .. identities.SECRET),
+    },
+    ["a certificate"] = {
+      "client_certificate",
+      app({ certificate_path = certificate }, "AZURE_CLIENT_CERTIFICATE_PATH=" .. certificate),
     },
     ["workload identity"] = {
       "workload_identity",
@@ -71,12 +77,35 @@ function identities.all(gateway)
   }
 end
 
-identities.NAMES =
-  { "a client secret", "workload identity", "App Service", "a VM", "the Azure CLI" }
+identities.NAMES = {
+  "a client secret",
+  "a certificate",
+  "workload identity",
+  "App Service",
+  "a VM",
+  "the Azure CLI",
+}
 
 -- The start of a command that runs with those variables.
 function identities.environment(variables)
   return shell.command("env", require("pl.utils").unpack(variables)) .. " "
+end
+
+-- Has a credential of @azure/identity sign in with those variables, and gives what it read.
+function identities.official(gateway, name, variables)
+  return shell.check(
+    shell.plain(
+      identities.environment(variables)
+        .. shell.command(
+          "NODE_EXTRA_CA_CERTS=" .. require("spec.support.fixtures").CA_FILE,
+          "NO_PROXY=localhost,127.0.0.1",
+          "node",
+          "spec/support/sdk/sign_in.js",
+          name,
+          gateway.https
+        )
+    )
+  )
 end
 
 return identities

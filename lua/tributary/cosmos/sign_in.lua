@@ -1,4 +1,5 @@
 -- Turns a user's function into a secret for the account.
+local clouds = require("tributary.credentials.clouds")
 local core = require("tributary.core")
 local credentials = require("tributary.credentials")
 local failures = require("tributary.support.failure")
@@ -13,7 +14,6 @@ local tables = require("tributary.support.tables")
 
 local sign_in = {}
 
-local ANY_ACCOUNT_SCOPE = "https://cosmos.azure.com/.default"
 local UNKNOWN_RESOURCE = "AADSTS500011"
 -- No lifetime is this long, and no date this early.
 local SMALLEST_DATE = 1e9
@@ -51,23 +51,35 @@ local function shown(value)
   return type(value) == "string" and core.printable(value:sub(1, 200)) or nil
 end
 
+---The scopes to try, in order. The Cosmos SDKs fall back to the public cloud's in every cloud.
+---@param origin string
+---@return string[]
+local function scopes_for(origin)
+  local override, cloud = settings.variable("AZURE_COSMOS_AAD_SCOPE_OVERRIDE"), clouds.of(origin)
+  return override and { override }
+    or {
+      origin:gsub(":%d+$", "") .. "/.default",
+      cloud.scope,
+      cloud ~= clouds.PUBLIC and clouds.PUBLIC.scope or nil,
+    }
+end
+
 ---@param account tributary.core.Account
 ---@param provider tributary.TokenProvider
 ---@param origin string
 ---@return tributary.SecretSource
 local function token_source(account, provider, origin)
-  local override = settings.variable("AZURE_COSMOS_AAD_SCOPE_OVERRIDE")
-  local scope = override or origin:gsub(":%d+$", "") .. "/.default"
+  local scopes = scopes_for(origin)
   local identity = tables.merge({ credential = "token_provider" }, credentials.describe(provider))
 
   local function fetch(call)
-    local token, expiry, details = provider(scope, call:inner_options())
+    local token, expiry, details = provider(scopes[1], call:inner_options())
     if not token then
       local failure = classify(expiry, details)
-      if failure.reason ~= UNKNOWN_RESOURCE or override or scope == ANY_ACCOUNT_SCOPE then
+      if failure.reason ~= UNKNOWN_RESOURCE or #scopes == 1 then
         return failure
       end
-      scope = ANY_ACCOUNT_SCOPE
+      table.remove(scopes, 1)
       return fetch(call)
     end
     expiry = tonumber(expiry)
@@ -133,6 +145,8 @@ function sign_in.complete(options, origin, needs_token)
   local provider, failure = options.token_provider, nil
   if needs_token and not provider then
     provider, failure = credentials.by_environment({
+      authority_host = settings.variable("AZURE_AUTHORITY_HOST")
+        or clouds.of(origin).authority_host,
       ca_file = options.ca_file,
       blocking_ca_file = options.blocking_ca_file,
       proxy = options.proxy,

@@ -1,4 +1,7 @@
--- An application that proves itself to Entra ID: by a secret, or by a token that Kubernetes signed.
+-- An application that proves itself to Entra ID: by a secret, by a certificate, or by a token that
+-- Kubernetes signed.
+local certificate = require("tributary.credentials.certificate")
+local clouds = require("tributary.credentials.clouds")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local settings = require("tributary.credentials.settings")
@@ -7,15 +10,15 @@ local TokenServer = require("tributary.credentials.token_server")
 
 local entra = {}
 
-local AUTHORITY = "https://login.microsoftonline.com"
+local ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 local MAX_ASSERTION_BYTES = 64 * 1024
 
 ---@param given tributary.CredentialOptions
 ---@param proof_option string
----@param prove fun(): table?, tributary.Failure? the fields of the form that hold the secret
+---@param prove fun(url: string): table?, tributary.Failure? the fields of the form that hold the secret
 ---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 local function provider(given, proof_option, prove)
-  local authority = given.authority_host or AUTHORITY
+  local authority = given.authority_host or clouds.PUBLIC.authority_host
   local url, _, failure =
     core.http.parse_url(authority:find("://") and authority or "https://" .. authority)
   local problem = settings.find_missing(given, "tenant_id", "client_id", proof_option)
@@ -32,7 +35,7 @@ local function provider(given, proof_option, prove)
   local server, client_id = TokenServer.new(url, given), given.client_id
 
   return function(scope, call)
-    local proof, refusal = prove()
+    local proof, refusal = prove(server.url)
     if not proof then
       return nil, refusal
     end
@@ -54,6 +57,30 @@ function entra.client_secret(given)
   end)
 end
 
+---The file is read for each request, since it may have been replaced. If that fails, the last one
+---serves: nginx's workers often may not read what their master did.
+---@param given tributary.CredentialOptions
+---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
+function entra.client_certificate(given)
+  local signer
+  local function read()
+    local found, failure = certificate.read(given.certificate_path, given.certificate_password)
+    if found and signer then
+      signer:close()
+    end
+    signer = found or signer
+    return failure
+  end
+  local fetch, failure = provider(given, "certificate_path", function(url)
+    read()
+    local assertion, refusal = certificate.assertion(signer, given, url)
+    return assertion and { client_assertion = assertion, client_assertion_type = ASSERTION_TYPE },
+      refusal
+  end)
+  failure = failure or read()
+  return not failure and fetch or nil, failure
+end
+
 ---Kubernetes replaces the file every hour or so, so it is read for each request.
 ---@param given tributary.CredentialOptions
 ---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
@@ -71,10 +98,7 @@ function entra.workload_identity(given)
           "the federated token file: " .. (problem or given.token_file .. " holds no token")
         )
     end
-    return {
-      client_assertion = assertion,
-      client_assertion_type = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
-    }
+    return { client_assertion = assertion, client_assertion_type = ASSERTION_TYPE }
   end)
 end
 

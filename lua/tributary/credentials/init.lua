@@ -22,6 +22,9 @@ local text = require("tributary.support.text")
 ---@field tenant_id? string
 ---@field client_id? string
 ---@field client_secret? string
+---@field certificate_path? string
+---@field certificate_password? string
+---@field send_certificate_chain? boolean
 ---@field token_file? string
 ---@field authority_host? string
 ---@field identity_endpoint? string
@@ -33,6 +36,7 @@ local credentials = {}
 
 local WAYS = {
   client_secret = entra.client_secret,
+  client_certificate = entra.client_certificate,
   workload_identity = entra.workload_identity,
   managed_identity = managed_identity,
   azure_cli = azure_cli,
@@ -45,6 +49,11 @@ local descriptions = setmetatable({}, { __mode = "k" })
 ---@param given tributary.CredentialOptions with the environment's values filled in
 ---@return tributary.TokenProvider? provider, tributary.Failure? failure
 local function make(name, given)
+  -- As in the SDKs: on AKS the VM's service has the node's identity, not the pod's.
+  local is_federated = given.token_file and given.tenant_id and given.client_id
+  if name == "managed_identity" and is_federated and not given.identity_endpoint then
+    name = "workload_identity"
+  end
   local fetch, failure = WAYS[name](given)
   if not fetch then
     return nil,
@@ -76,7 +85,7 @@ local NAMED = {
 }
 
 local CHOICES =
-  "Set AZURE_CLIENT_SECRET, AZURE_FEDERATED_TOKEN_FILE or IDENTITY_ENDPOINT; or set AZURE_TOKEN_CREDENTIALS to ManagedIdentityCredential (a VM), AzureCliCredential, EnvironmentCredential, WorkloadIdentityCredential, prod or dev"
+  "Set AZURE_CLIENT_SECRET, AZURE_CLIENT_CERTIFICATE_PATH, AZURE_FEDERATED_TOKEN_FILE or IDENTITY_ENDPOINT; or set AZURE_TOKEN_CREDENTIALS to ManagedIdentityCredential (a VM), AzureCliCredential, EnvironmentCredential, WorkloadIdentityCredential, prod or dev"
 
 ---@param options tributary.CredentialOptions
 ---@return tributary.TokenProvider? provider, tributary.Failure? failure
@@ -84,10 +93,12 @@ function credentials.by_environment(options)
   local given = settings.complete(options)
   local named = settings.variable("AZURE_TOKEN_CREDENTIALS")
   local found = given.client_secret and "client_secret"
+    or given.certificate_path and "client_certificate"
     or given.token_file and "workload_identity"
     or given.identity_endpoint and "managed_identity"
   local word = named and text.fold(named)
   local name = word == "prod" and (found or "managed_identity")
+    or word == "environmentcredential" and found == "client_certificate" and found
     or NAMED[word]
     or not named and found
   if not name then

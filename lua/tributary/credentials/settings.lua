@@ -1,5 +1,6 @@
 -- The options of a credential, and Azure's variables behind them.
 local tables = require("tributary.support.tables")
+local text = require("tributary.support.text")
 
 local settings = {}
 
@@ -7,6 +8,7 @@ local VARIABLES = {
   tenant_id = "AZURE_TENANT_ID",
   client_id = "AZURE_CLIENT_ID",
   client_secret = "AZURE_CLIENT_SECRET",
+  certificate_path = "AZURE_CLIENT_CERTIFICATE_PATH",
   token_file = "AZURE_FEDERATED_TOKEN_FILE",
   authority_host = "AZURE_AUTHORITY_HOST",
   identity_endpoint = "IDENTITY_ENDPOINT",
@@ -14,8 +16,14 @@ local VARIABLES = {
   metadata_host = "AZURE_POD_IDENTITY_AUTHORITY_HOST",
 }
 
-settings.OPTIONS =
-  { command = "string", ca_file = "string", blocking_ca_file = "string", proxy = "string" }
+settings.OPTIONS = {
+  certificate_password = "string",
+  send_certificate_chain = "boolean",
+  command = "string",
+  ca_file = "string",
+  blocking_ca_file = "string",
+  proxy = "string",
+}
 for option in pairs(VARIABLES) do
   settings.OPTIONS[option] = "string"
 end
@@ -33,6 +41,13 @@ function settings.complete(options)
   local complete = tables.merge(options)
   for option, variable in pairs(VARIABLES) do
     complete[option] = complete[option] or settings.variable(variable)
+  end
+  -- A password can begin or end with a space.
+  complete.certificate_password = options.certificate_password
+    or (os.getenv("AZURE_CLIENT_CERTIFICATE_PASSWORD") or ""):match("[^\r\n]+")
+  if options.send_certificate_chain == nil then
+    local word = text.fold(settings.variable("AZURE_CLIENT_SEND_CERTIFICATE_CHAIN") or "")
+    complete.send_certificate_chain = word == "true" or word == "1"
   end
   return complete
 end

@@ -94,6 +94,12 @@
 ---@field request fun(url: string, headers: string[], body: string?, seconds: number, connect_seconds: number?): tributary.core.HttpRequest?, string?, tributary.Failure?
 ---@field escape fun(text: string): string
 
+---@class tributary.core.Certificate
+---@field chain fun(self): string[] DER, the key's own first
+---@field thumbprint fun(self): string
+---@field sign fun(self, text: string): string?, string?, tributary.Failure?
+---@field close fun(self)
+
 ---@class tributary.core.Child
 ---@field pipes fun(self): integer[]
 ---@field output fun(self): string?, string?
@@ -101,6 +107,7 @@
 
 ---@class tributary.core
 ---@field http tributary.core.Http
+---@field read_certificate fun(file: string, password: string?): tributary.core.Certificate?, string?, tributary.Failure?
 ---@field start_child fun(words: string[]): tributary.core.Child?, string?, tributary.Failure?
 ---@field catch_signals fun() these three are for the command alone
 ---@field is_interrupted fun(): boolean

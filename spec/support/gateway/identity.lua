@@ -1,5 +1,7 @@
 -- Entra ID's token endpoint, App Service's and a VM's, as strict as their documentation. Settings:
--- `assertion`, `token_seconds`, and `unknown_resource` for a tenant without the account's own scope.
+-- `assertion`, `certificate`, `chain`, `token_seconds`, and `unknown_resource` for a tenant without
+-- the account's own scope.
+local find_bad_assertion = require("spec.support.gateway.assertion")
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
 local mime = require("mime")
@@ -62,6 +64,12 @@ local function entra(request, tenant, settings)
     return refusal(400, 700016, "The application was not found.")
   elseif not (form.scope or ""):find("^%S+/%.default$") then
     return refusal(400, 1002012, "The scope must end in /.default.")
+  elseif is_asserted and form.client_assertion:find("^eyJ") then
+    local audience = ("https://%s%s"):format(request.headers.host, request.path:match("[^?]*"))
+    local problem = find_bad_assertion(form.client_assertion, CLIENT, audience, settings)
+    if problem then
+      return refusal(401, 700027, ("%s: %s"):format(problem, form.client_assertion))
+    end
   elseif is_asserted and form.client_assertion ~= settings.assertion then
     return refusal(
       401,
