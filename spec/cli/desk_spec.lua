@@ -1,3 +1,4 @@
+local beside = require("spec.support.beside")
 local desk_jobs = require("spec.support.desk_jobs")
 local desks = require("spec.support.desk")
 local fixtures = require("spec.support.fixtures")
@@ -110,6 +111,113 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       )
       assert.equal(expected, desk.exits(0, "get", address, STREAM))
     end)
+
+    it("refuses a damaged frame, and a version beside a state, which prune then spares", function()
+      open({ leases = true }, { gold = 1 })
+      local stream = players:stream("p")
+      local before = store:read(stream:at(0))
+      assert.matches("damaged frame", put(1, before.data:sub(1, 40), "--overwrite"))
+      local line = desk.command("put", address, tostring(stream:at(1))) .. " <" .. shell.file("{}")
+      assert.matches("version 0", desk.line_exits(1, line))
+      assert(store:write(stream:at(1), { data = "{}" }))
+      assert.matches("left alone", desk.exits(1, "prune", address, "--yes"))
+      assert.equal(before.etag, store:read(stream:at(0)).etag)
+    end)
+
+    it("puts an older state back with its schema, so that it is migrated", function()
+      open({ backups = true }, { gold = 1 })
+      open(
+        {
+          backups = true,
+          migrations = {
+            function(player)
+              player.coins = player.gold
+            end,
+          },
+        },
+        { coins = 9 }
+      )
+      assert.matches(
+        "schema 1, and the state 2",
+        desk.exits(0, "get", address, STREAM, "--backup", "0s")
+      )
+      assert.matches("give %-%-schema", put(0, '{"gold":1}', "--overwrite", "--dry-run"))
+      put(0, '{"gold":1}', "--overwrite", "--schema", 1)
+      assert.equal(1, players:load("p").state.coins)
+    end)
+
+    it("edits only what it expects, and says that a message is a repeat", function()
+      open({ leases = true }, { bag = { "a", "b" } })
+      assert.matches(
+        "expected",
+        desk.exits(
+          1,
+          "edit",
+          address,
+          STREAM,
+          "--expect",
+          '/bag/0="b"',
+          "--remove",
+          "/bag/0",
+          "--yes"
+        )
+      )
+      desk.exits(
+        0,
+        "edit",
+        address,
+        STREAM,
+        "--expect",
+        '/bag/0="a"',
+        "--remove",
+        "/bag/0",
+        "--yes"
+      )
+      assert.same({ "b" }, players:load("p").state.bag)
+      desk.exits(0, "send", address, STREAM, 7, "--operation-id", "t")
+      assert.matches("already", desk.exits(0, "send", address, STREAM, 700, "--operation-id", "t"))
+      assert.matches("1 waiting message", desk.exits(0, "erase", address, "--entity", "p"))
+      assert.matches(
+        "nothing was erased",
+        desk.exits(1, "erase", address, "--entity", "pp", "--yes")
+      )
+    end)
+
+    it("does not copy over a live player who is many writes behind the source", function()
+      local leases, stage = { leases = { duration = 0.6, autosave = 600 } }, desk.new_file()
+      open(leases, { gold = 1 })
+      desk.exits(0, "copy", address, stage)
+      local staged =
+        select(2, desk.open(stage, { fixtures.merge({ name = NAME, history = false }, leases) }))
+      for gold = 1, 30 do
+        assert(staged:states(NAME):update("p", function()
+          return { gold = gold }
+        end))
+      end
+      local loop = tributary.loop()
+      loop:spawn(players.acquire, players, "p"):wait().state.gold = 9999
+      local output, status = beside(desk.command("copy", stage, address, "--overwrite"), function()
+        loop:step(0.01)
+      end)
+      assert.equal(1, status, output)
+      local lease = players:held("p")
+      assert.equal(9999, (lease or players:load("p")).state.gold)
+      loop:close()
+    end)
+
+    if kind == "Cosmos" then
+      it("erases a first backup that is made while it runs", function()
+        open({}, { gold = 1 })
+        gateway:requests()
+        gateway:script({ method = "DELETE", delay = 1 })
+        local finish = shell.start(desk.command("erase", address, "--entity", "p", "--yes"))
+        fixtures.eventually(function()
+          return gateway:requests("DELETE")[1]
+        end)
+        assert(store:write(tributary.parse_stream_key(STREAM .. "~backups"):at(7), { data = "{}" }))
+        assert.same({ 0, {} }, { select(2, finish()), store:keys():all() })
+      end)
+    end
 
     it("reads a backup, and prunes none whatever the flags", function()
       open({ backups = { every = 0 } }, { gold = 1 }, { gold = 2 }, { gold = 3 })

@@ -4,6 +4,7 @@ local desks = require("spec.support.desk")
 local fixtures = require("spec.support.fixtures")
 local frame = require("tributary.core").frame
 local shell = require("spec.support.shell")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 local NAME = "GAME.WORLD.PLAYER.V1"
@@ -175,7 +176,7 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       return desk.command(
         command,
         address,
-        require("tributary.support.tables").unpack(({
+        tables.unpack(({
           edit = { STREAM, "--set", "/gold=7", "--yes" },
           restore = { STREAM, "2999-01-01", "--yes" },
           send = { STREAM, '"hello"' },

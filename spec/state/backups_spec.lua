@@ -59,10 +59,17 @@ for store in pairs(hosts.STORES) do
 
     it("mend a record whose frame is damaged", function()
       local players = game.server(nil, { backups = true })
-      assert(players:update("p", set(3)))
+      assert(players:update("p", set(3), { operation_id = "receipt" }))
       game.plant("p", game.payload("p"):sub(1, 30))
       assert(players:restore("p", math.huge))
-      assert.equal(3, game.stored("p").gold)
+      assert.equal(3, players:update("p", error, { operation_id = "receipt" }).state.gold)
+    end)
+
+    it("keep the one that a restore has used", function()
+      local players = game.server(nil, { backups = { keep = 1 } })
+      assert(players:update("p", set(1)) and players:update("p", set(2)))
+      assert(players:restore("p", os.time()))
+      assert.same({ 1, 2 }, golds(players))
     end)
 
     it("are made for a player who changes only by trades", function()

@@ -3,6 +3,7 @@
 local assert = require("luassert")
 local beside = require("spec.support.beside")
 local shell = require("spec.support.shell")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 local PLAYER = {
@@ -107,8 +108,7 @@ return function(command, address, connection_string)
     end)
   end
 
-  local look, edit, send =
-    require("tributary.support.tables").unpack(blocks_under("My sword is gone"))
+  local look, edit, send = tables.unpack(blocks_under("My sword is gone"))
   assert.matches('\n  /bag/1: added "sword"\n', run(look))
   assert.same({}, server.endings)
   run(send .. send)
@@ -118,8 +118,10 @@ return function(command, address, connection_string)
   bag_becomes("shield sword sword")
   assert.equal(server.steps, server.lease.state.steps)
 
-  local roll_back, undo = require("tributary.support.tables").unpack(blocks_under("Roll me back"))
-  local undo_time = run(roll_back):match("To undo it, restore the backup of (%S+Z)")
+  local preview, roll_back, undo = tables.unpack(blocks_under("Roll me back"))
+  local time = run(preview):match("with the time (%S+Z)")
+  local undo_time =
+    run(roll_back, "TIME=" .. time):match("To undo it, restore the backup of (%S+Z)")
   bag_becomes("shield sword")
   local steps_before = server.steps - server.lease.state.steps
   assert.is_true(server.loop:spawn(server.lease.once, server.lease, "receipt", error):wait())

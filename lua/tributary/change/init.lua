@@ -7,7 +7,7 @@ local removals = require("tributary.change.removals")
 local replacements = require("tributary.change.replacements")
 local saves = require("tributary.change.saves")
 
-local changes = {
+local change = {
   -- By a program that has the type. These leave a held record alone.
   remember = saves.remember,
   read_to_change = saves.read_to_change,
@@ -20,7 +20,7 @@ local changes = {
   replace_state = replacements.replace_state,
   restore = replacements.restore,
   replace_record = replacements.replace_record,
-  write_record = replacements.write_record,
+  create_record = replacements.create_record,
 
   -- These end a lease.
   delete = removals.delete,
@@ -29,7 +29,7 @@ local changes = {
 }
 
 ---@return tributary.Outbox
-function changes.new_outbox()
+function change.new_outbox()
   return Outbox.new(mailbox.post)
 end
 
@@ -39,9 +39,9 @@ end
 ---@param value any
 ---@param operation_id string?
 ---@return tributary.Failure?
-function changes.send(call, outbox, entity, value, operation_id)
+function change.send(call, outbox, entity, value, operation_id)
   local message, failure = mailbox.message(value, operation_id)
   return message and select(2, outbox:send(call, entity, message)) or failure
 end
 
-return changes
+return change

@@ -16,20 +16,6 @@ local removals = {}
 local JSON_TYPES = { ["application/json"] = true, ["System.Text.Json"] = true }
 local PROBES = 3
 
----A read can be stale, so it cannot prove that a record is absent. A delete under an etag that no record
----has can, and unlike an empty frame it leaves nothing in a store that .NET reads.
----@param call tributary.Call
----@param entity tributary.Entity
----@param may_probe boolean
----@return tributary.View|integer|nil found a view, or how many were removed
----@return tributary.Failure? failure
-local function find_absent(call, entity, may_probe)
-  if may_probe then
-    return entity:delete(call, Entity.SUPERSEDED)
-  end
-  return entity:open(call, true)
-end
-
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param view tributary.View
@@ -46,25 +32,32 @@ end
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param terms { framed?: boolean, if_idle?: string } `if_idle` spares one that is held, or has another etag
+---@param terms { framed?: boolean, if_idle?: string, dry_run?: boolean } `if_idle` spares one that is held, or has another etag
 ---@return integer|false|nil removed 1 if it had a state; false if it was spared
 ---@return tributary.Failure? failure
 function removals.delete(call, entity, terms)
   local removed, etag = 0, terms.if_idle
   return etag_retry.run(call, math.huge, function(attempt)
-    local view, failure = entity:read(call) ---@type any, tributary.Failure?
-    if failure and recovery.is_unreadable(failure) then
-      return entity:delete(call, etag)
-    elseif view and etag and is_in_use(call, entity, view, etag) then
+    local view, failure = entity:read(call)
+    if view and etag and is_in_use(call, entity, view, etag) then
       return false
+    elseif terms.dry_run then
+      return 1, failure and not recovery.is_unreadable(failure) and failure or nil
+    elseif failure and recovery.is_unreadable(failure) then
+      return entity:delete(call, etag)
+    elseif view and not view.etag and not terms.framed and attempt <= PROBES then
+      -- A read can be stale, so it cannot prove that a record is absent. A delete under an etag that no
+      -- record has can, and unlike an empty frame it leaves nothing in a store that .NET reads.
+      local count, refusal = entity:delete(call, Entity.SUPERSEDED)
+      return etag_retry.written(count, failures.not_applied(refusal))
     elseif view and not view.etag then
-      view, failure = find_absent(call, entity, not terms.framed and attempt <= PROBES)
+      view, failure = entity:open(call, true)
     end
-    if type(view) == "table" then
+    if view then
       view, failure = recovery.settle_all(call, entity, view)
     end
-    if type(view) ~= "table" then
-      return etag_retry.written(view, failures.not_applied(failure))
+    if not view then
+      return nil, failure
     end
     local count, refusal = entity:delete(call, view.etag)
     if view.header and not etag_retry.lost_race(refusal) then
@@ -169,6 +162,11 @@ function removals.prune(call, store, highest, moduli, options)
     return doomed, failure
   end
   failure = find_damage(call:renew(), Entity.new(store, highest))
+  local first = doomed[1] == 0 and Entity.new(store, highest.stream:at(0)):read(call:renew())
+  if first and first.header and first.header.writes > 1 then -- a version is written only once
+    failure =
+      failures.new("conflict", "its version 0 is a game's state, and the higher ones are not")
+  end
   if failure then
     return nil,
       failures.new(failure.code, "it was left alone, since " .. failures.text(failure), failure)

@@ -7,11 +7,13 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local recovery = require("tributary.record.recovery")
+local server_record = require("tributary.record.server_record")
 local tables = require("tributary.support.tables")
 
 local replacements = {}
 
 local WITHDRAWAL_SECONDS = 5
+local FRESH_DURATIONS = 21 -- a living holder stamps more often
 
 ---Calls `fn` with a view that nobody else holds and that has nothing left to settle, again for as long
 ---as it loses a race.
@@ -62,7 +64,24 @@ end
 ---@class tributary.ReplacementTerms
 ---@field state_type tributary.StateType
 ---@field backups tributary.Backups
----@field always_back_up boolean? and not only if the entity has backups
+---@field purpose "undo"|"undo_if_any"|nil of the backup of the old state; nil for none
+---@field header tributary.Header? for a record that has none left
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param terms tributary.ReplacementTerms
+---@return fun(old: tributary.View): integer?, tributary.Failure? back_up which does so once for each state
+local function undoer(call, entity, terms)
+  local backed_up, time
+  return function(old)
+    local failure
+    if terms.purpose and old.state and old.state.bytes ~= backed_up and entity.key.version == 0 then
+      time, failure = terms.backups:add(call, entity, old, terms.purpose)
+      backed_up = not failure and old.state.bytes
+    end
+    return time, failures.not_applied(failure)
+  end
+end
 
 ---Replaces the state with what `fn` makes of the record, and keeps the header: its ids, so that nothing
 ---is paid twice, and its messages. The old state is backed up first.
@@ -72,23 +91,24 @@ end
 ---@param fn fun(view: tributary.View): tributary.Stored|false|nil, tributary.Failure? false to leave it
 ---@return tributary.Replacement|false|nil replacement, tributary.Failure? failure
 function replacements.replace_state(call, entity, terms, fn)
-  local backed_up, undo
+  local back_up = undoer(call, entity, terms)
   return with_record(call, terms.state_type, entity, function(old)
     local state, failure = fn(old)
-    if not state then
-      return state, failure
-    elseif old.state and old.state.bytes ~= backed_up and entity.key.version == 0 then
-      undo, failure = terms.backups:add(call, entity, old.state, not terms.always_back_up)
-      if failure then
-        return nil, failures.not_applied(failure)
-      end
-      backed_up = old.state.bytes
+    local undo
+    if state then
+      undo, failure = back_up(old)
     end
-    local is_framed = terms.state_type.framed
-      or old.header
+    if failure then
+      return nil, failure
+    elseif not state then
+      return false
+    end
+    local kept = old.header or not old.state and terms.header
+    local is_framed = kept
+      or terms.state_type.framed
       or state.encoding ~= core.frame.PLAIN
       or state.schema > 1
-    local header = is_framed and headers.with(old.header, { lease = false, epoch = false }) or nil
+    local header = is_framed and headers.with(kept or nil, { lease = false, epoch = false }) or nil
     local new
     new, failure = entity:write(call, old, { header = header, state = state })
     return etag_retry.written(new and { old = old, new = new, undo = undo }, failure)
@@ -101,39 +121,73 @@ end
 ---@param backup tributary.Backup
 ---@return tributary.Replacement? replacement, tributary.Failure? failure
 function replacements.restore(call, entity, terms, backup)
-  local with_undo = tables.merge(terms, { always_back_up = true })
+  local with_undo = tables.merge(terms, { purpose = "undo", header = backup.header })
   local replacement, failure = replacements.replace_state(call, entity, with_undo, function()
     return backup.state
   end)
   return replacement or nil, failure
 end
 
----Replaces the whole record, header and all.
 ---@param call tributary.Call
----@param state_type tributary.StateType
 ---@param entity tributary.Entity
 ---@param envelope tributary.Envelope
----@param check? fun(view: tributary.View): tributary.Failure? may refuse what a holder has left
+---@param etag string? nil to create it
 ---@return string? etag, tributary.Failure? failure
-function replacements.replace_record(call, state_type, entity, envelope, check)
-  return with_record(call, state_type, entity, function(old)
-    local refusal = check and check(old)
+local function write_record(call, entity, envelope, etag)
+  local options = call:inner_options({ if_match = etag, if_absent = not etag or nil })
+  return failures.outcome(entity.store:write(entity.key, envelope, options))
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param envelope tributary.Envelope
+---@return string? etag, tributary.Failure? failure `conflict` if there is a record
+function replacements.create_record(call, entity, envelope)
+  return write_record(call, entity, envelope)
+end
+
+---An earlier copy of the same record, as in a backup store, has the lease and the trades of its source,
+---for which nobody here would answer. But a fresh lease that the source does not share may be alive.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param old tributary.Header?
+---@param new tributary.Header?
+---@return boolean
+local function needs_handover(call, entity, old, new)
+  if not old or not (old.lease or old.pending or old.marks or old.mail) then
+    return false
+  end
+  local fate, claim = new and new.life == old.life and headers.fate(new, old), old.lease
+  if not new or (fate ~= "applied" and fate ~= "unknown") then
+    return true
+  elseif not claim or claim.holder == (new.lease or {}).holder then
+    return false
+  end
+  return os.time() - (server_record.stamp_of(call, entity, claim) or math.huge)
+    <= FRESH_DURATIONS * claim.duration
+end
+
+---Replaces the whole record, header and all.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param terms tributary.ReplacementTerms
+---@param known { etag: string?, header: tributary.Header? } the record as the caller has seen it
+---@param envelope tributary.Envelope
+---@param check fun(view: tributary.View): tributary.Failure? may refuse what a holder has left
+---@return string? etag, tributary.Failure? failure
+function replacements.replace_record(call, entity, terms, known, envelope, check)
+  local incoming = entity:view_of(envelope) or {}
+  if not terms.purpose and not needs_handover(call, entity, known.header, incoming.header) then
+    return write_record(call, entity, envelope, known.etag)
+  end
+  local back_up = undoer(call, entity, terms)
+  return with_record(call, terms.state_type, entity, function(old)
+    local refusal = check(old) or select(2, back_up(old))
     if refusal then
       return nil, refusal
     end
-    return etag_retry.written(replacements.write_record(call, entity, envelope, old.etag))
+    return etag_retry.written(write_record(call, entity, envelope, old.etag))
   end)
-end
-
----Stores an envelope where there is no record, or over one that nobody holds and that has that etag.
----@param call tributary.Call
----@param entity tributary.Entity
----@param envelope tributary.Envelope
----@param etag string?
----@return string? etag, tributary.Failure? failure
-function replacements.write_record(call, entity, envelope, etag)
-  local options = call:inner_options({ if_match = etag, if_absent = not etag or nil })
-  return failures.outcome(entity.store:write(entity.key, envelope, options))
 end
 
 return replacements

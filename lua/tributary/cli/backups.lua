@@ -20,6 +20,13 @@ function backups.list(arguments, stores)
   terminal.table(rows)
 end
 
+---@param found tributary.Inspection
+local function warn_if_damaged(found)
+  if found.damage and not found.header then
+    desk.warn_of_header(say, found)
+  end
+end
+
 ---@param arguments table
 ---@param stores tributary.cli.Stores
 function backups.restore(arguments, stores)
@@ -29,16 +36,22 @@ function backups.restore(arguments, stores)
   if backup.damage then
     error(backup.damage.message, 0)
   end
-  local sight = must(untyped.look(store, key, stores:options()))
+  local found = must(untyped.inspect(store, key, stores:options()))
   local what = ("%s to its backup of %s:"):format(tostring(stream), times.show(backup.time))
   if not arguments.yes then
-    desk.show(say, "Would restore " .. what, sight, backup)
-    desk.warn_if_held(say, sight)
-    return say("Add --yes to do it.")
+    desk.show(say, "Would restore " .. what, found, backup)
+    warn_if_damaged(found)
+    desk.warn_if_held(say, found)
+    return say(
+      ("Add --yes to do it, with the time %s to be sure of this backup."):format(
+        times.show(backup.time)
+      )
+    )
   end
-  local outcome = must(untyped.restore(store, key, sight, backup, stores:options()))
-  ---@cast outcome tributary.Outcome
+  local outcome = must(untyped.restore(store, key, found, backup, stores:options()))
+  ---@cast outcome tributary.Replaced
   desk.show(say, "Restored " .. what, outcome.old, outcome.new)
+  warn_if_damaged(outcome.old)
   desk.offer_undo(say, outcome)
 end
 

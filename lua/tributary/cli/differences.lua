@@ -72,14 +72,14 @@ local function compare(path, old, new, lines)
   end
 end
 
----@param sight tributary.Sight
+---@param found tributary.Inspection
 ---@return string
-local function sketch(sight)
-  return sight.damage and "damaged" or sight.bytes and ("%d bytes"):format(#sight.bytes) or "none"
+local function sketch(found)
+  return found.damage and "damaged" or found.bytes and ("%d bytes"):format(#found.bytes) or "none"
 end
 
----@param old tributary.Sight
----@param new tributary.Sight
+---@param old tributary.Inspection
+---@param new tributary.Inspection
 ---@return string[] lines
 return function(old, new)
   local lines = {}

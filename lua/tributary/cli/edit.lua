@@ -8,15 +8,15 @@ local untyped = require("tributary.state.untyped")
 
 local json, must, say = tributary.json, terminal.must, terminal.say
 
----@param sight tributary.Sight
+---@param found tributary.Inspection
 ---@param edits tributary.cli.Edit[]
 ---@return string|false|nil bytes false if they change nothing
 ---@return tributary.Failure? failure
-local function edited(sight, edits)
-  if not sight.bytes then
-    return nil, sight.damage or failures.new("not_found", "it has no state yet")
+local function edited(found, edits)
+  if not found.bytes then
+    return nil, found.damage or failures.new("not_found", "it has no state yet")
   end
-  local state, problem = json.decode(sight.bytes)
+  local state, problem = json.decode(found.bytes)
   if state == nil then
     return nil, failures.new("invalid_operation", "its state cannot be edited as JSON: " .. problem)
   end
@@ -36,23 +36,23 @@ end
 return function(arguments, stores)
   local edits = arguments.edits or error("give --set PATH=JSON or --remove PATH", 0)
   local store = stores:open(arguments.store)
-  local key, sight = desk.find(stores, store, arguments.key)
-  local is_held = sight.header and sight.header.lease
+  local key, found = desk.find(stores, store, arguments.key)
+  local is_held = found.header and found.header.lease
   -- A holder's next save may have what the stored state lacks, so only that one's verdict is final.
-  local bytes, failure = edited(sight, edits)
+  local bytes, failure = edited(found, edits)
   if failure and not (is_held and arguments.yes) then
     error(failure.message, 0)
   elseif not arguments.yes then
     desk.show(
       say,
       ("Would edit %s:"):format(tostring(key)),
-      sight,
-      { bytes = bytes or sight.bytes }
+      found,
+      { bytes = bytes or found.bytes }
     )
-    desk.warn_if_held(say, sight)
+    desk.warn_if_held(say, found)
     return say("Add --yes to do it.")
   end
-  local outcome = must(untyped.replace_state(store, key, sight, stores:options(), function(current)
+  local outcome = must(untyped.replace_state(store, key, found, stores:options(), function(current)
     return edited(current, edits)
   end))
   if not outcome then

@@ -1,4 +1,5 @@
 -- The fields of a state, as the command line names them: /bag/0/count, or bag.0.count.
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 local json = tributary.json
@@ -7,6 +8,7 @@ local json = tributary.json
 ---@field path string as it was typed
 ---@field names string[]
 ---@field value any nil to remove the field
+---@field only_checks boolean? that the field has the value
 
 local fields = {}
 
@@ -29,13 +31,13 @@ end
 function fields.parse_setting(text)
   local path, written = text:match("^(.-)=(.*)$")
   if not path then
-    return nil, "--set takes PATH=JSON, such as /gold=100"
+    return nil, "give PATH=JSON, such as /gold=100"
   end
   local edit, problem = fields.parse_removal(path)
   local value = json.decode(written)
   if not edit then
     return nil, problem
-  elseif value == nil then
+  elseif value == nil or not json.encode(value) then
     return nil,
       ("the value for %s is not JSON. Text needs double quotes, which the shell must keep"):format(
         path
@@ -43,6 +45,13 @@ function fields.parse_setting(text)
   end
   edit.value = value
   return edit
+end
+
+---@param text string PATH=JSON
+---@return tributary.cli.Edit? edit, string? problem
+function fields.parse_expectation(text)
+  local edit, problem = fields.parse_setting(text)
+  return edit and tables.merge(edit, { only_checks = true }), problem
 end
 
 ---@param node table
@@ -74,6 +83,10 @@ function fields.apply(state, edit)
       )
     elseif depth < #names then
       node = node[key]
+    elseif edit.only_checks then
+      return not tables.equal(node[key], edit.value)
+          and edit.path .. " does not have the value that was expected"
+        or nil
     elseif is_list and edit.value == nil then
       table.remove(json.array(node), key --[[@as integer]])
     else

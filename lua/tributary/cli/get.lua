@@ -5,14 +5,14 @@ local untyped = require("tributary.state.untyped")
 
 local must = terminal.must
 
----@param sight tributary.Sight
+---@param found tributary.Inspection
 ---@param key any
-local function write_state(sight, key)
-  if sight.damage then
-    error(sight.damage.message, 0)
+local function write_state(found, key)
+  if found.damage then
+    error(found.damage.message, 0)
   end
   terminal.write(
-    sight.bytes or error(("not_found: %s has a header, and no state yet"):format(tostring(key)), 0)
+    found.bytes or error(("not_found: %s has a header, and no state yet"):format(tostring(key)), 0)
   )
 end
 
@@ -27,11 +27,19 @@ return function(arguments, stores)
         0
       )
     end
-    local backup = must(
-      untyped.backup(store, key.version and key.stream or key, arguments.backup, stores:options())
-    )
+    local stream = key.version and key.stream or key
+    local backup = must(untyped.backup(store, stream, arguments.backup, stores:options()))
     if backup.time ~= arguments.backup then
       terminal.complain("this is the backup of " .. times.show(backup.time))
+    end
+    local current = must(untyped.inspect(store, stream:at(0), stores:options()))
+    if current.schema and current.schema ~= backup.schema then
+      terminal.complain(
+        ("it has schema %d, and the state %d: to put it back, give --schema"):format(
+          backup.schema,
+          current.schema
+        )
+      )
     end
     return write_state(backup, key)
   end
@@ -42,7 +50,7 @@ return function(arguments, stores)
   elseif arguments.header then
     terminal.say(must(tributary.json.encode(must(untyped.header(store, envelope)))))
   elseif arguments.state then
-    write_state(must(untyped.look(store, envelope.key, stores:options())), key)
+    write_state(must(untyped.inspect(store, envelope.key, stores:options())), key)
   else
     terminal.write(envelope.data)
   end

@@ -123,7 +123,9 @@ get
   :convert(times.parse)
 
 local put = command("put", "Store standard input as a new snapshot, and print its etag.", "store")
-put:argument("key", "brook|entity|version|storageName|hash"):convert(tributary.parse_snapshot_key)
+put
+  :argument("key", "brook|entity|version|storageName|hash; or a stream key, for a state.")
+  :convert(any_key)
 put:mutex(
   put:option("--if-match", "Replace the snapshot that has this etag."):argname("ETAG"),
   put:flag("--overwrite", "Replace whatever is there.")
@@ -132,6 +134,10 @@ put
   :option("--content-type", "By default that of what it replaces, or application/json.")
   :argname("TYPE")
 put:flag("--allow-empty", "Store an empty payload.")
+put
+  :option("--schema", "That of the new state. By default, that of the one it replaces.")
+  :argname("N")
+  :convert(positive)
 put:flag("--dry-run", "Only show what would change.")
 
 local edit =
@@ -143,6 +149,12 @@ for _, option in ipairs({
     "PATH=JSON",
     "Such as /gold=100, or /bag/-={...} to add to a list.",
     fields.parse_setting,
+  },
+  {
+    "--expect",
+    "PATH=JSON",
+    "Change nothing unless the field has this value.",
+    fields.parse_expectation,
   },
   { "--remove", "PATH", "Such as /bag/0.", fields.parse_removal },
 }) do

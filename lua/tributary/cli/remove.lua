@@ -1,4 +1,5 @@
 -- `prune`, `delete` and `erase`.
+local desk = require("tributary.cli.desk")
 local survey = require("tributary.cli.survey")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
@@ -69,12 +70,13 @@ function actions.delete(arguments, stores, store, summary)
     end
   end
   for position, entry in ipairs(entries) do
-    local removed, message, failure = true, nil, nil ---@type any, string?, tributary.Failure?
-    if arguments.yes then
-      removed, message, failure = untyped.delete_if_idle(store, entry, stores:options())
-    end
-    if not removed then
-      return not failure and versions or nil, message, failure
+    local removed, message, failure =
+      untyped.delete_if_idle(store, entry, not arguments.yes, stores:options())
+    if failure then
+      return nil, message, failure
+    elseif not removed then
+      terminal.complain(summary.key .. ": it stays, since a server holds it or has just written it")
+      return versions
     end
     versions[position] = entry.key.version
   end
@@ -107,8 +109,16 @@ local function streams_to_erase(arguments, stores, store)
     return not spared[summary.stream.snapshot_storage_name]
       and (not hash or own == hash or own == hash .. untyped.BACKUPS_SUFFIX)
   end)
-  if hash and not summaries[1] then
-    stores:say_once("no stream matches the filters, each of which is the whole of a key's part")
+  if not summaries[1] then -- a mistyped id must not look like an erasure
+    error("nothing was erased: " .. stores.NO_MATCH, 0)
+  end
+  -- A holder may make its first backup while this runs.
+  for _, summary in ipairs(arguments.yes and tables.merge(summaries) or {}) do
+    local stream = not untyped.backups_owner(summary.stream)
+      and untyped.backups_stream(summary.stream)
+    if stream and summary.version == 0 and not tables.find(summaries, tostring(stream), "key") then
+      table.insert(summaries, { stream = stream, key = tostring(stream) })
+    end
   end
   return summaries
 end
@@ -139,12 +149,19 @@ local function remove(arguments, stores, store, summaries, tally)
     local count = type(result) == "table" and #result or result or 0
     tally.snapshots, tally.streams = tally.snapshots + count, tally.streams + math.min(count, 1)
     tally.removed[summary.key] = count > 0 or nil
-    lines[position] = count > 0
+    local line = count > 0
       and ("%s: %s%s"):format(
         summary.key,
         plural(count, "snapshot"),
         arguments.yes and "" or " (" .. sketch(result) .. ")"
       )
+    if line and arguments.command == "erase" and not arguments.yes and summary.version == 0 then
+      local belongings = desk.belongings(
+        terminal.must(untyped.inspect(store, summary.stream:at(0), stores:options()))
+      )
+      line = line .. (belongings and "; " .. belongings or "")
+    end
+    lines[position] = line
     while lines[shown + 1] ~= nil do
       shown = shown + 1
       if lines[shown] then

@@ -1,6 +1,7 @@
 -- Where `copy` and `import` write. Every write is create-only or under an etag, so either can be
 -- interrupted and run again.
 local desk = require("tributary.cli.desk")
+local failures = require("tributary.support.failure")
 local newer = require("tributary.cli.newer")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
@@ -57,9 +58,22 @@ end
 ---@return "replaced"? outcome, tributary.Failure? failure
 function Target:replace(existing, envelope)
   local store = self.store --[[@as tributary.Store]]
-  local sight = existing and untyped.sight(store, existing) or { etag = "*" }
-  local _, _, failure =
-    untyped.overwrite(store, envelope.key, sight, envelope, self.stores:options())
+  local found = existing and untyped.inspect_envelope(store, existing) or { etag = "*" }
+  local _, _, failure = untyped.overwrite(
+    store,
+    envelope.key,
+    found,
+    envelope,
+    self.stores:options(),
+    function(current)
+      if current.bytes ~= found.bytes and not self.arguments.yes then
+        return failures.new(
+          "precondition_failed",
+          "a server has just saved it at the target; --yes replaces it even so"
+        )
+      end
+    end
+  )
   return not failure and "replaced" or nil, failure
 end
 
@@ -82,8 +96,14 @@ function Target:resolve(existing, envelope, is_incremental)
     return "newer"
   elseif arguments.dry_run then
     local store = self.store --[[@as tributary.Store]]
-    local old = existing and untyped.sight(store, existing) or {}
-    desk.show(terminal.say, name .. ": it would be replaced", old, untyped.sight(store, envelope))
+    local old = existing and untyped.inspect_envelope(store, existing) or {}
+    desk.show(
+      terminal.say,
+      name .. ": it would be replaced",
+      old,
+      untyped.inspect_envelope(store, envelope)
+    )
+    desk.warn_of_header(terminal.say, old)
     return "replaced"
   end
   return self:replace(existing, envelope)

@@ -1,8 +1,9 @@
 -- `usage`: what takes the space. It lists keys and sizes, once, and reads no payload.
 local terminal = require("tributary.cli.terminal")
 local tributary = require("tributary")
+local untyped = require("tributary.state.untyped")
 
-local BACKUPS = "~backups$"
+local BACKUPS = untyped.BACKUPS_SUFFIX .. "$"
 local UNITS = { "kB", "MB", "GB", "TB" }
 
 ---@class tributary.cli.Usage

@@ -98,12 +98,15 @@ function Resolver:_make(registration)
       )
     )
   end
+  local is_same_class = getmetatable(instance) ~= nil
+    and getmetatable(instance) == getmetatable(inner)
+    and instance ~= inner
   if
     type(instance) == "table"
     and not self._claimed[instance]
     and type(instance.close) == "function"
     -- A wrapper that only inherits `close` leaves that to the owner of what it wraps.
-    and not (type(inner) == "table" and instance.close == inner.close)
+    and not (type(inner) == "table" and instance.close == inner.close and not is_same_class)
   then
     self._claimed[instance], self._owned[#self._owned + 1] = true, instance
   end

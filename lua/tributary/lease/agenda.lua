@@ -11,6 +11,15 @@ function agenda.period(holder)
   return holder.duration / CHECKS_PER_DURATION
 end
 
+---Settling and delivering must not put off the next check, or a newcomer would wait in vain.
+---@param holder tributary.Holder
+---@param now number
+---@return number seconds
+function agenda.time_for_chores(holder, now)
+  local period = agenda.period(holder)
+  return math.min(math.max(holder.check_at - now, period / 4), period)
+end
+
 ---@param holder tributary.Holder
 ---@return tributary.Message? message the next to deliver
 function agenda.next_message(holder)

@@ -26,7 +26,7 @@ local now = core.now
 ---@field listener tributary.Listener? with `notify`
 ---@field captures integer how many there have been
 ---@field stored_capture integer the number of the latest that is stored
----@field last_state tributary.Stored? as `take_new_state` last gave it
+---@field last_state tributary.Stored? as `has_new_state` last found it
 ---@field pending_since table<string, number> when it first saw each undecided message
 ---@field is_announced boolean? `before_save` has been told that it is leaving
 ---@field is_reported boolean? `on_save_failed` has been called since the last save
@@ -80,11 +80,11 @@ function Holder:note_stored(capture)
   self:recall_messages("held_back")
 end
 
----@return tributary.Stored? state the stored one, if a save or a trade has changed it since this was asked
-function Holder:take_new_state()
+---@return boolean is_new whether a save or a trade has changed the stored state since this was last asked
+function Holder:has_new_state()
   local state, last = drafts.base(self).state, self.last_state
   self.last_state = state
-  return state and state.bytes ~= (last and last.bytes) and state or nil
+  return state ~= nil and state.bytes ~= (last and last.bytes)
 end
 
 ---Drops what it knows about entries and messages that its record no longer has.
@@ -310,13 +310,14 @@ end
 ---Tells the holder of an event, and performs actions until it asks for no more.
 ---@param call tributary.Call
 ---@param name string the event's
----@param seconds? number how long settling or delivering may keep it from the rest
 ---@return tributary.Failure? failure of the store, or the reason why the state cannot be stored
-function Holder:drive(call, name, seconds)
+function Holder:drive(call, name)
+  local is_round = name == "due"
   local action, failure, unstorable = self:tell({ name = name }), nil, nil
   while action do
     local event
-    event, failure = ACTIONS[action](self, call, seconds or math.huge)
+    event, failure =
+      ACTIONS[action](self, call, is_round and agenda.time_for_chores(self, now()) or math.huge)
     if event == "unstorable" and failure then
       -- Whatever keeps a last state from being stored, its loss has the code `argument`.
       self.cause = self.phase ~= "holding" and failures.new("argument", failures.text(failure))

@@ -72,9 +72,8 @@ function saving.save(holder, call, reason, without_state)
   if failure then
     return UNSTORABLE[failure.code] and not without_state and "unstorable" or nil, failure
   end
-  local state = holder:take_new_state()
-  if state then
-    holder.owner.backups:keep(call, holder.entity, state)
+  if holder:has_new_state() then
+    holder.owner.backups:keep(call, holder.entity, drafts.base(holder))
   end
   return "saved"
 end

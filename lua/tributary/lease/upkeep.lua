@@ -71,7 +71,7 @@ end
 local function tend(holder, call)
   local was_failing, was_reported = holder.retry_at, holder.is_reported
   warn_if_late(holder)
-  local returned, failure = pcall(holder.drive, holder, call, "due", agenda.period(holder))
+  local returned, failure = pcall(holder.drive, holder, call, "due")
   if not returned then
     failure = failures.adopt("invalid_operation", failure)
     holder:tell({ name = "failed", failure = failure, sent_at = call.started })

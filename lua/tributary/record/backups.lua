@@ -9,6 +9,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Backup
 ---@field time integer
 ---@field state tributary.Stored
+---@field header tributary.Header? the ids of that time, for a restore that finds none; nil for a bare state
 
 ---@class tributary.Backups
 ---@field private logger tributary.Logger?
@@ -88,11 +89,18 @@ local function read_list(call, entity)
   if not versions then
     return nil, unlisted
   end
-  local present, ordered =
-    tables.set_of(versions),
-    tables.without(versions, tables.merge(times, { [#(times or {}) + 1] = 0 }))
+  local present, listed = tables.set_of(versions), tables.set_of(times or {})
+  local last, ordered, later = times and times[#times] or math.huge, {}, {}
+  for _, time in ipairs(versions) do
+    if time ~= 0 and not listed[time] then
+      table.insert(time > last and later or ordered, time)
+    end
+  end
   for _, time in ipairs(times or {}) do
     ordered[#ordered + 1] = present[time] and time or nil
+  end
+  for _, time in ipairs(later) do
+    ordered[#ordered + 1] = time
   end
   return { stream = stream, view = view or { etag = "*" }, times = ordered }
 end
@@ -124,7 +132,9 @@ function Backups.read(call, entity, time)
     view, failure = sibling(entity, assert(Backups.stream_of(entity.key.stream)), found):read(call)
   end
   if view and view.state then
-    return { time = found, state = view.state }
+    local kept = view.header or {}
+    local header = kept.of_frame and { operations = kept.operations, received = kept.received }
+    return { time = found, state = view.state, header = header }
   end
   return nil,
     failure or failures.new(
@@ -172,30 +182,34 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param list tributary.BackupList
----@param state tributary.Stored
+---@param view tributary.View one with a state
 ---@return integer? time, tributary.Failure? failure
-local function store_backup(call, entity, list, state)
+local function store_backup(call, entity, list, view)
   local last, taken = list.times[#list.times] or 0, tables.set_of(list.times)
   local time = last - os.time() > LONGEST_LEAD and os.time() or math.max(os.time(), last + 1)
+  local ids = view.header
+    and { of_frame = true, operations = view.header.operations, received = view.header.received }
   return etag_retry.run(call, math.huge, function()
     while taken[time] do
       time = time + 1
     end
     taken[time] = true
-    local _, failure =
-      sibling(entity, list.stream, time):create_version(call, { header = {}, state = state })
+    local _, failure = sibling(entity, list.stream, time):create_version(
+      call,
+      { header = ids or {}, state = view.state }
+    )
     return etag_retry.written(time, failure)
   end)
 end
 
 ---The list is written before any backup is deleted, so that a failure leaves too many and never too few.
----@private
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param known tributary.BackupList
 ---@param time integer of the new one
+---@param keep number
 ---@return tributary.Failure?
-function Backups:enlist(call, entity, known, time)
+local function enlist(call, entity, known, time, keep)
   local dropped, failure = etag_retry.run(call, math.huge, function(attempt)
     local list, unread = known, nil ---@type tributary.BackupList?, tributary.Failure?
     if attempt > 1 then
@@ -206,7 +220,7 @@ function Backups:enlist(call, entity, known, time)
     end
     local times, surplus = tables.without(list.times, { time }), {}
     times[#times + 1] = time
-    while self.policy and #times > self.policy.keep do
+    while #times > keep do
       surplus[#surplus + 1] = table.remove(times, 1)
     end
     local text =
@@ -223,57 +237,75 @@ function Backups:enlist(call, entity, known, time)
   return failure
 end
 
+---A read can be stale, so a guarded write has to confirm it.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@return boolean
+local function has_no_state(call, entity)
+  local view = entity:read(call)
+  if not view or view.state then
+    return false
+  elseif view.etag then
+    return entity:write(call, view, Entity.revise(view, {})) ~= nil
+  end
+  return entity:delete(call, Entity.SUPERSEDED) == 0
+end
+
 ---@private
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param list tributary.BackupList
----@param state tributary.Stored
+---@param view tributary.View one with a state
+---@param keep number
 ---@return integer? time, tributary.Failure? failure
-function Backups:append(call, entity, list, state)
-  local time, failure = store_backup(call, entity, list, state)
-  failure = failure or self:enlist(call, entity, list, time --[[@as integer]])
+function Backups:append(call, entity, list, view, keep)
+  local time, failure = store_backup(call, entity, list, view)
+  failure = failure or enlist(call, entity, list, time --[[@as integer]], keep)
   if time and not failure then
     self:remember(entity:name(), time)
   end
   -- If the entity was deleted meanwhile, its backups must not outlive it.
-  local current = entity:read(call)
-  if current and not current.state then
+  if has_no_state(call, entity) then
     return nil, select(2, self:delete(call, entity))
   end
   return not failure and time or nil, failure
 end
 
----Makes a backup now.
+---Makes a backup now. One that is to undo a change removes no other, since that change may yet fail, or
+---be the restore of the oldest. The next ordinary backup does.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param state tributary.Stored
----@param only_beside_others boolean? it makes none for an entity that has none
+---@param view tributary.View one with a state
+---@param purpose "asked"|"undo"|"undo_if_any" the last makes none for an entity that has none
 ---@return integer? time, tributary.Failure? failure
-function Backups:add(call, entity, state, only_beside_others)
+function Backups:add(call, entity, view, purpose)
   local list, failure = read_list(call, entity)
-  if
-    only_beside_others
-    and not self.policy
-    and (list and not list.times[1] or failure and failure.code == "argument")
-  then
+  local has_none = list and not list.times[1] or failure and failure.code == "argument"
+  if purpose == "undo_if_any" and has_none and not self.policy then
     return nil
   elseif not list then
     return nil, failure
   end
-  return self:append(call, entity, list, state)
+  -- Its time must not lie ahead, or a restore to "now" would pass it over.
+  local last = list.times[#list.times]
+  while last == os.time() and call:find_driver() and not call:is_over() do
+    call:sleep(0.05)
+  end
+  local keep = purpose == "asked" and self.policy and self.policy.keep or math.huge
+  return self:append(call, entity, list, view, keep)
 end
 
 ---Keeps a state that has just been saved, if a backup is due. A failure is only logged.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param state tributary.Stored
-function Backups:keep(call, entity, state)
+---@param view tributary.View one with a state
+function Backups:keep(call, entity, view)
   if not self.policy or not self:is_due(self.latest[entity:name()]) then
     return
   end
   local list, failure = read_list(call, entity)
   if list and self:is_due(list.times[#list.times]) then
-    failure = select(2, self:append(call, entity, list, state))
+    failure = select(2, self:append(call, entity, list, view, self.policy.keep))
   elseif list then
     self:remember(entity:name(), list.times[#list.times])
   end

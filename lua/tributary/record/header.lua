@@ -16,6 +16,7 @@ local tables = require("tributary.support.tables")
 ---@field received? string[]
 ---@field pending? tributary.Pending
 ---@field marks? tributary.Mark[]
+---@field of_frame? boolean in a backup
 
 ---@class tributary.Claim
 ---@field holder string

@@ -1,7 +1,7 @@
 -- The typed state of one host on its store. Callers of one type share its queues and leases.
 local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
-local changes = require("tributary.change")
+local change = require("tributary.change")
 local check = require("tributary.support.check")
 local failures = require("tributary.support.failure")
 local Listeners = require("tributary.lease.listeners")
@@ -89,7 +89,7 @@ function Catalog:erase_from(call, name, entity_id)
     -- A state that is there again was made after the delete.
     if not failure and (history or stream ~= own) then
       local count
-      count, failure = changes.erase(call, self.store, stream)
+      count, failure = change.erase(call, self.store, stream)
       removed = removed + (count or 0)
     end
   end

@@ -1,7 +1,7 @@
 -- The one current state of each entity of a type, guarded by its etag. It is stored as version 0.
 local Backups = require("tributary.record.backups")
 local Call = require("tributary.driver.call")
-local changes = require("tributary.change")
+local change = require("tributary.change")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
@@ -93,7 +93,7 @@ function States:load(entity_id, options)
   if failure then
     return failures.pass(failure)
   end
-  return changes.remember(
+  return change.remember(
     { entity_id = entity_id, state = state, etag = view.etag, modified_at = view.modified_at },
     view
   )
@@ -131,7 +131,7 @@ function States:save(record, options)
   end
 
   return failures.result(self._saving:run(record, call, function()
-    local view, refusal = (record.etag and changes.replace or changes.create)(
+    local view, refusal = (record.etag and change.replace or change.create)(
       call,
       state_type,
       entity,
@@ -142,8 +142,8 @@ function States:save(record, options)
       return nil, refusal
     end
     record.etag, record.modified_at = view.etag, nil
-    changes.remember(record, view)
-    self._backups:keep(call, entity, view.state)
+    change.remember(record, view)
+    self._backups:keep(call, entity, view)
     return record
   end))
 end
@@ -186,7 +186,7 @@ function States:delete(entity_id, options)
   local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
   local removed
   if entity then
-    removed, failure = changes.delete(call, entity, { framed = self._type.framed })
+    removed, failure = change.delete(call, entity, { framed = self._type.framed })
   end
   if not entity or failure then
     return failures.pass(failure)
@@ -229,7 +229,7 @@ function States:backup(entity_id, options)
   if not entity or not view or not view.state then
     return failures.result(nil, failure)
   end
-  return failures.result(self._backups:add(call, entity, view.state))
+  return failures.result(self._backups:add(call, entity, view, "asked"))
 end
 
 ---Makes a backup the current state, once a holder has saved and let go, and that state has been backed
@@ -250,13 +250,13 @@ function States:restore(entity_id, time, options)
   failure = failure or self._leases:hand_over(call, entity_id)
   if entity and backup and not failure then
     local terms = { state_type = state_type, backups = self._backups }
-    replacement, failure = changes.restore(call, entity, terms, backup)
+    replacement, failure = change.restore(call, entity, terms, backup)
   end
   if not backup or not replacement then
     return failures.pass(failure)
   end
   local view = replacement.new
-  return changes.remember({ entity_id = entity_id, state = backup.decoded, etag = view.etag }, view)
+  return change.remember({ entity_id = entity_id, state = backup.decoded, etag = view.etag }, view)
 end
 
 ---Takes the entity for this process alone, from whoever holds it.
@@ -284,7 +284,7 @@ function States:send(entity_id, message, options)
   self._leases:require_leases()
   local entity, failure = self._type:entity(entity_id)
   if entity then
-    failure = changes.send(call, self._outbox, entity, message, given.operation_id)
+    failure = change.send(call, self._outbox, entity, message, given.operation_id)
     self._leases:nudge(entity_id)
   end
   return failures.result(true, failure)
@@ -299,7 +299,7 @@ return function(state_type, listeners)
     _type = state_type,
     _backups = backups,
     _leases = HeldLeases.new(state_type, backups, listeners),
-    _outbox = changes.new_outbox(),
+    _outbox = change.new_outbox(),
     _saving = Mutex.new(),
     _updating = SingleFlight.new(),
     _gathering = setmetatable({}, { __mode = "v" }),

@@ -3,7 +3,7 @@
 -- Callers queue twice in a round: to read, and to write. The first in the queue does it for all. In
 -- between, each runs its own function on its own copy of the round's latest state. It is in no queue
 -- then, so a function that yields holds nobody up, and at worst loses a race.
-local changes = require("tributary.change")
+local change = require("tributary.change")
 local Entity = require("tributary.record.entity")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
@@ -63,7 +63,7 @@ local function read(update)
   end, function()
     gathering[key] = gathering[key] ~= round and gathering[key] or nil
     local view, failure =
-      changes.read_to_change(update.call, update.state_type, update.entity, token)
+      change.read_to_change(update.call, update.state_type, update.entity, token)
     round.view, round.failure = view, not update.call:is_over() and failure or nil
     round.base = view and { state = view.state, operations = (view.header or {}).operations }
     round.tip = round.base
@@ -85,10 +85,10 @@ local function write(update, round)
     round.closed = true
     round.failure = failures.new("outcome_unknown", "the write that it shared got no verdict")
     local stored, failure =
-      changes.write(call, state_type, update.entity, round.view, tip.state, tip.operations)
+      change.write(call, state_type, update.entity, round.view, tip.state, tip.operations)
     round.stored, round.failure = stored, failure
     if round.stored then
-      update.backups:keep(call, update.entity, round.stored.state)
+      update.backups:keep(call, update.entity, round.stored)
     elseif call:is_over() and round.failure.code ~= "outcome_unknown" then
       local own = round.failure
       round.failure = nil
@@ -99,7 +99,7 @@ end
 
 ---@param update tributary.Update
 ---@param draft tributary.Version
----@return { state: any, draft: tributary.Version }|false|nil change
+---@return { state: any, draft: tributary.Version }|false|nil decision
 ---@return any refusal a failure, or the words with which it declined
 local function decide(update, draft)
   local state_type, id = update.state_type, update.options.operation_id
@@ -139,7 +139,7 @@ local function record_of(update, state, view, is_stored)
     state = state,
     etag = is_stored and view.etag or Entity.SUPERSEDED,
   }
-  return changes.remember(record, view)
+  return change.remember(record, view)
 end
 
 ---@param update tributary.Update
@@ -153,12 +153,12 @@ local function attempt(update)
   end
 
   local draft = round.tip --[[@as tributary.Version]]
-  local change, refusal = decide(update, draft)
-  local is_new = change and change.draft ~= draft
+  local decision, refusal = decide(update, draft)
+  local is_new = decision and decision.draft ~= draft
   if is_new and (round.closed or round.tip ~= draft) then
     return etag_retry.written(nil, failures.new("precondition_failed", "another update came first"))
-  elseif change and is_new then
-    round.tip = change.draft
+  elseif decision and is_new then
+    round.tip = decision.draft
   end
 
   -- Even a refusal waits for the changes that it was based on to be stored.
@@ -178,15 +178,15 @@ local function attempt(update)
       return etag_retry.written(nil, failure)
     end
   end
-  if not change then
-    return change, refusal
+  if not decision then
+    return decision, refusal
   end
-  local view = change.draft == round.base and round.view or round.stored --[[@as tributary.View]]
+  local view = decision.draft == round.base and round.view or round.stored --[[@as tributary.View]]
   return record_of(
     update,
-    change.state,
+    decision.state,
     view,
-    (change.draft.state or {}).bytes == (view.state or {}).bytes
+    (decision.draft.state or {}).bytes == (view.state or {}).bytes
   )
 end
 
