@@ -5,7 +5,6 @@ local endings = require("tributary.lease.endings")
 local failures = require("tributary.support.failure")
 local Mutex = require("tributary.driver.mutex")
 local room = require("tributary.record.room")
-local tables = require("tributary.support.tables")
 local Transaction = require("tributary.lease.transaction")
 local transaction_phases = require("tributary.lease.transaction_phases")
 
@@ -109,14 +108,14 @@ end
 ---@param leases tributary.Lease[]
 ---@return tributary.Failure?
 function trades.save_together(call, is_own, leases)
-  local holders = {}
+  local holders, is_listed = {}, {}
   for _, lease in ipairs(leases) do
     local holder = lease._holder
     if holder.phase ~= "ended" and not is_own(holder) then
       check.misuse("the lease on %s belongs to another host", holder.entity:name())
     end
     holder.game:require_idle()
-    holders[#holders + 1] = not tables.find(holders, holder) and holder or nil
+    holders[#holders + 1], is_listed[holder] = not is_listed[holder] and holder or nil, true
   end
   return holders[1] and trades.run(call, holders)
 end
