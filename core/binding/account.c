@@ -33,6 +33,7 @@ static int new_account(lua_State *L) {
         .secret = key.data ? key : token,
         .has_credential = has_key || token.data || trb_lua_flag_field(L, 1, "token_provider"),
         .allow_http = trb_lua_flag_field(L, 1, "allow_http"),
+        .hedges = trb_lua_flag_field(L, 1, "hedge"),
     };
     lua_getfield(L, 1, "preferred_regions");
     if (!lua_isnil(L, -1))

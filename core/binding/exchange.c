@@ -3,6 +3,7 @@
 #include "binding/attempt.h"
 #include "binding/module.h"
 #include "binding/request.h"
+#include "cosmos/hedge.h"
 #include "cosmos/query.h"
 
 #define EXCHANGE "tributary.exchange"
@@ -124,14 +125,16 @@ static int writes(lua_State *L) {
 /* () -> action, and the seconds to wait or the line to queue in */
 static int advance(lua_State *L) {
     static const char *const actions[] = {
-        [TRB_SEND] = "send", [TRB_LOOK_UP] = "look_up",     [TRB_QUEUE] = "queue",
-        [TRB_WAIT] = "wait", [TRB_AUTHORIZE] = "authorize", [TRB_FINISH] = "finish"};
+        [TRB_SEND] = "send",         [TRB_LOOK_UP] = "look_up", [TRB_QUEUE] = "queue",
+        [TRB_STAND_BY] = "stand_by", [TRB_WAIT] = "wait",       [TRB_AUTHORIZE] = "authorize",
+        [TRB_FINISH] = "finish"};
     exchange_box *box = check_exchange(L);
     trb_lua_close_attempt(&box->attempt);
     trb_step step = box->initializer ? trb_initializer_advance(box->initializer, trb_clock_now())
                                      : trb_exchange_advance(box->exchange, trb_clock_now());
     lua_pushstring(L, actions[step.action]);
-    lua_pushnumber(L, step.action == TRB_QUEUE ? step.line : step.seconds);
+    bool has_line = step.action == TRB_QUEUE || step.action == TRB_STAND_BY;
+    lua_pushnumber(L, has_line ? step.line : step.seconds);
     return 2;
 }
 
@@ -179,8 +182,6 @@ static int report(lua_State *L) {
     set_details(L, outcome);
     trb_lua_set_text(L, "operation", trb_text_of(trb_operations[outcome->kind].name));
     trb_lua_set_number(L, "duration", outcome->duration);
-    if (outcome->error.code != TRB_OK && !outcome->absent)
-        trb_lua_set_text(L, "code", trb_text_of(trb_status_names[outcome->error.code]));
     return 1;
 }
 
@@ -209,6 +210,34 @@ static int finish(lua_State *L) {
     return results;
 }
 
+/* () -> how many hedges it could have now; nothing if it can have none at all */
+static int count_hedges(lua_State *L) {
+    const trb_exchange *exchange = check_exchange(L)->exchange;
+    lua_pushinteger(L, (lua_Integer)trb_hedge_count(exchange, trb_clock_monotonic()));
+    return trb_hedge_is_possible(exchange);
+}
+
+/* (number) -> whether there is a region for it */
+static int become_hedge(lua_State *L) {
+    lua_pushboolean(L, trb_hedge_begin(check_exchange(L)->exchange, (size_t)luaL_checkinteger(L, 2),
+                                       trb_clock_monotonic()));
+    return 1;
+}
+
+static int is_final(lua_State *L) {
+    lua_pushboolean(L, trb_hedge_is_final(check_exchange(L)->exchange));
+    return 1;
+}
+
+/* (another exchange, which is over afterwards) */
+static int absorb(lua_State *L) {
+    exchange_box *winner = check_exchange(L), *loser = luaL_checkudata(L, 2, EXCHANGE);
+    luaL_argcheck(L, loser->exchange && loser != winner, 2, "another open exchange expected");
+    trb_hedge_absorb(winner->exchange, loser->exchange);
+    release(L, loser);
+    return 0;
+}
+
 /* (sql) -> "follow", "repeat" or "partial" */
 static int query_paging(lua_State *L) {
     static const char *const names[] = {[TRB_PAGES_FOLLOW] = "follow",
@@ -219,10 +248,18 @@ static int query_paging(lua_State *L) {
 }
 
 void trb_lua_open_exchange(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", finalize},       {"writes", writes},
-                                       {"advance", advance},     {"take_turn", take_turn},
-                                       {"interrupt", interrupt}, {"report", report},
-                                       {"finish", finish},       {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"__gc", finalize},
+                                       {"writes", writes},
+                                       {"advance", advance},
+                                       {"take_turn", take_turn},
+                                       {"interrupt", interrupt},
+                                       {"report", report},
+                                       {"finish", finish},
+                                       {"count_hedges", count_hedges},
+                                       {"become_hedge", become_hedge},
+                                       {"is_final", is_final},
+                                       {"absorb", absorb},
+                                       {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"exchange", new_exchange}, {"query_paging", query_paging}, {NULL, NULL}};
     trb_lua_define_attempt_type(L, EXCHANGE, methods);

@@ -9,8 +9,10 @@ static trb_status set_up(trb_account *account, const trb_account_options *option
     trb_endpoint endpoint;
     TRB_TRY(trb_endpoint_parse(options->endpoint, options->allow_http, &endpoint, error));
     TRB_TRY(trb_credential_init(&account->credential, options->credential, options->secret, error));
-    return trb_regions_init(&account->regions, &endpoint, options->allow_http,
-                            options->preferred_regions, options->preferred_region_count, error);
+    TRB_TRY(trb_regions_init(&account->regions, &endpoint, options->allow_http,
+                             options->preferred_regions, options->preferred_region_count, error));
+    account->regions.follows |= options->hedges;
+    return TRB_OK;
 }
 
 static trb_status set_up_from_string(trb_account *account, trb_account_options options,

@@ -5,6 +5,7 @@
 
 #include "cosmos/container.h"
 #include "cosmos/credential.h"
+#include "cosmos/outage.h"
 #include "cosmos/regions.h"
 #include "support/spares.h"
 
@@ -17,6 +18,7 @@ typedef struct {
     bool allow_http;
     const trb_text *preferred_regions;
     size_t preferred_region_count;
+    bool hedges; /* so it needs the regions even without a preference */
 } trb_account_options;
 
 typedef struct {
@@ -37,7 +39,9 @@ typedef struct {
     bool closed;
     bool skip_verification; /* the connection string asked for it */
     trb_credential credential;
+    bool has_answered; /* so its endpoint is the right one, and a failure to reach it will pass */
     trb_regions regions;
+    trb_outages outages;
     trb_container *containers;
     trb_totals totals;
     trb_spares spares;                 /* for bodies */

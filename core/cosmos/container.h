@@ -10,6 +10,15 @@ typedef struct {
     char text[32]; /* empty when unknown */
 } trb_rid;
 
+enum { TRB_MOVED_KEYS = 1024 };
+
+/* A partition key whose writes were last taken by a region other than the account's write region.
+ */
+typedef struct {
+    uint32_t key;    /* its hash */
+    uint32_t region; /* a trb_endpoint_id */
+} trb_moved_key;
+
 typedef struct trb_container {
     struct trb_container *next; /* in its account */
     trb_buffer database_id;
@@ -30,6 +39,7 @@ typedef struct trb_container {
     bool unshared_drop;       /* what is shared may still be what was dropped */
 
     trb_throttle throttle;
+    trb_moved_key moved_keys[TRB_MOVED_KEYS];
 } trb_container;
 
 trb_status trb_container_new(trb_text database_id, trb_text id, trb_container **container,

@@ -8,6 +8,9 @@
 
 enum {
     CONNECT_SECONDS = 10,
+    READ_SECONDS = 6,
+    WRITE_SECONDS = 10,
+    SILENCES = 2,               /* after so many, an attempt gets all the time that is left */
     REGION_SECONDS = 5,         /* for one endpoint, while there is another to ask */
     SLOWEST_UPLOAD = 64 * 1024, /* bytes a second */
 };
@@ -59,11 +62,6 @@ trb_buffer *trb_exchange_body(trb_exchange *exchange, size_t expected_size) {
     return &exchange->body;
 }
 
-static uint32_t hash(trb_text text, uint32_t seed) {
-    for (size_t i = 0; i < text.size; i++) seed = (seed ^ (unsigned char)text.data[i]) * 16777619U;
-    return seed;
-}
-
 trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *operation, double now,
                               trb_error *error) {
     TRB_TRY(trb_operation_prepare(operation, &exchange->operation, error));
@@ -80,8 +78,8 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
     exchange->purpose = OPERATION;
     exchange->may_resend =
         trb_operations[operation->kind].effect == TRB_WRITES_ONCE && !operation->never_resend;
-    exchange->pass.key = hash(operation->partition_key, 2166136261U);
-    exchange->retries = exchange->throttle_retries = 0;
+    exchange->pass.key = trb_text_hash(operation->partition_key, TRB_HASH_SEED);
+    exchange->retries = exchange->pauses = exchange->throttle_retries = 0;
     exchange->outcome.maybe_applied = exchange->needs_write_region = exchange->outcome.absent =
         false;
     exchange->outcome.kind = operation->kind;
@@ -108,6 +106,27 @@ static const trb_lane *lane_ahead(const trb_exchange *exchange, double now) {
     return throttle ? trb_throttle_lane(throttle, &exchange->pass, now) : NULL;
 }
 
+/* A call that waited out its time fails as the probes did. */
+static void finish_late(trb_exchange *exchange, double now) {
+    trb_outcome *outcome = &exchange->outcome;
+    const trb_outage *outage =
+        exchange->last_action == TRB_STAND_BY ? trb_route_outage(exchange, now) : NULL;
+    if (outage) {
+        outcome->status = outage->status;
+        outcome->substatus = outage->substatus;
+        trb_error_set(&outcome->error, outage->failure.code,
+                      "the call ran out of time in an outage; the client's last attempt: %s",
+                      outage->failure.message);
+        outcome->error.reason = outage->failure.reason;
+        trb_exchange_finish(exchange);
+    } else if (exchange->last_action == TRB_QUEUE) {
+        finish_early(exchange, TRB_THROTTLED, "queue",
+                     "the call ran out of time behind others that the service is throttling");
+    } else {
+        finish_early(exchange, TRB_TIMEOUT, NULL, "the call ran out of time");
+    }
+}
+
 /* Ends the exchange if it cannot go on, or need not. */
 static void review(trb_exchange *exchange, double now) {
     const trb_error *interruption = &exchange->interruption;
@@ -117,32 +136,34 @@ static void review(trb_exchange *exchange, double now) {
         finish_early(exchange, interruption->code, interruption->reason, interruption->message);
     else if (exchange->account->closed)
         finish_early(exchange, TRB_INVALID_OPERATION, "closed", "the client is closed");
-    else if (now >= exchange->deadline && exchange->is_queued)
-        finish_early(exchange, TRB_THROTTLED, "queue",
-                     "the call ran out of time behind others that the service is throttling");
-    else if (now >= exchange->deadline)
-        finish_early(exchange, TRB_TIMEOUT, NULL, "the call ran out of time");
+    else if (now >= exchange->deadline) finish_late(exchange, now);
 }
 
 static trb_step choose(trb_exchange *exchange, trb_time now) {
     trb_account *account = exchange->account;
     trb_step step = {TRB_SEND, exchange->deadline - now.monotonic, 0};
     const trb_lane *lane = lane_ahead(exchange, now.monotonic);
+    const trb_outage *outage = trb_route_outage(exchange, now.monotonic);
     if (now.monotonic < exchange->resume_at) {
         step = (trb_step){TRB_WAIT, exchange->resume_at - now.monotonic, 0};
     } else if (!trb_credential_is_usable(&account->credential, now.wall)) {
         step.action = TRB_AUTHORIZE;
-    } else if (exchange->purpose == OPERATION &&
+    } else if (exchange->purpose == OPERATION && !exchange->is_hedge &&
                trb_regions_claim_refresh(&account->regions, now.monotonic)) {
         trb_lookup_begin(exchange, DISCOVERY);
+    } else if (outage) {
+        step.action = TRB_STAND_BY;
+        step.line = trb_text_hash(exchange->pauses > 0 ? TRB_TEXT("failed") : TRB_TEXT("untried"),
+                                  outage->path);
     } else if (exchange->purpose == CONFIRMATION || exchange->purpose == IDENTIFICATION) {
         step.action = TRB_LOOK_UP;
     } else if (lane) {
         step.action = TRB_QUEUE;
-        step.line = hash(trb_buffer_text(&exchange->container->id),
-                         hash(trb_buffer_text(&exchange->container->database_id), lane->key));
+        step.line = trb_text_hash(
+            trb_buffer_text(&exchange->container->id),
+            trb_text_hash(trb_buffer_text(&exchange->container->database_id), lane->key));
     }
-    exchange->is_queued = step.action == TRB_QUEUE;
+    exchange->last_action = step.action;
     return step;
 }
 
@@ -157,34 +178,28 @@ trb_step trb_exchange_advance(trb_exchange *exchange, trb_time now) {
 }
 
 double trb_exchange_take_turn(trb_exchange *exchange, bool alone, double now) {
+    if (exchange->last_action == TRB_STAND_BY) {
+        trb_outage *outage = trb_route_outage(exchange, now);
+        double pause = outage ? trb_outage_take_turn(outage, exchange->pauses > 0, now) : 0;
+        exchange->is_probe |= outage && pause == 0;
+        return pause;
+    }
     trb_throttle *throttle = throttle_of(exchange);
     return throttle ? trb_throttle_take_turn(throttle, &exchange->pass, alone, now) : 0;
 }
 
-/* Picks the endpoint, and says whether another could be asked if this one is silent. */
-static bool route(trb_exchange *exchange, double now) {
-    const trb_regions *regions = &exchange->account->regions;
-    const trb_endpoint *endpoint;
-    bool has_fallback = exchange->purpose == DISCOVERY;
-    if (exchange->purpose == DISCOVERY)
-        endpoint = trb_regions_for_discovery(regions, exchange->discovery_index);
-    else if (!is_reading(exchange) || exchange->needs_write_region)
-        endpoint = trb_regions_for_write(regions);
-    else endpoint = trb_regions_for_read(regions, now, &has_fallback);
-    exchange->request.endpoint = endpoint ? *endpoint : regions->given;
-    return has_fallback;
-}
-
 /* A dead connection is silent, so an attempt that can be repeated does not wait out the deadline.
- * These are the times of the .NET SDK; a write gets more, since its repeat can end as unknown. The
- * first also leaves half of a short deadline for a fresh connection. */
-static double patience(const trb_exchange *exchange, double remaining) {
-    static const double for_reads[] = {6, 6, 10}, for_writes[] = {10, 10, 10};
+ * The first leaves half of a short one for a fresh connection. But the service may only be slow, so
+ * the second is cut short only if that leaves twice as long, and the third never is. A write gets
+ * more than a read, since its repeat can end as unknown. */
+static double patience(const trb_exchange *exchange, double remaining, bool has_fallback) {
     int silences = exchange->silences;
-    if (!is_repeatable(exchange) || silences >= (int)TRB_COUNT(for_reads) ||
-        exchange->retries >= exchange->policy.max_retries)
+    if (exchange->purpose == DISCOVERY || (has_fallback && silences < SILENCES))
+        return fmin(remaining / 3, REGION_SECONDS);
+    double seconds = is_reading(exchange) ? READ_SECONDS : WRITE_SECONDS;
+    if (!is_repeatable(exchange) || exchange->retries >= retry_limit(exchange) ||
+        silences >= SILENCES || (silences > 0 && remaining < 3 * seconds))
         return remaining;
-    double seconds = (is_reading(exchange) ? for_reads : for_writes)[silences];
     if (silences == 0) seconds = fmin(seconds, fmax(remaining / 2, is_reading(exchange) ? 0.5 : 2));
     return seconds + (double)trb_body_size(&exchange->request.body) / SLOWEST_UPLOAD;
 }
@@ -204,13 +219,15 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
     double remaining = exchange->deadline - now.monotonic;
     if (exchange->phase != READY || account->closed || remaining <= 0 ||
         !trb_credential_is_usable(&account->credential, now.wall) ||
-        lane_ahead(exchange, now.monotonic))
+        lane_ahead(exchange, now.monotonic) || trb_route_outage(exchange, now.monotonic))
         return NULL;
 
+    bool has_fallback;
+    trb_endpoint endpoint = *trb_route(exchange, now.monotonic, &has_fallback);
+    request->endpoint = endpoint;
     request->body = body_of(exchange);
     request->timeout = remaining;
-    request->patience = route(exchange, now.monotonic) ? fmin(remaining / 3, REGION_SECONDS)
-                                                       : patience(exchange, remaining);
+    request->patience = patience(exchange, remaining, has_fallback);
     request->connect_timeout = fmin(fmax(remaining / 2, fmin(remaining, 2)), CONNECT_SECONDS);
     const trb_session *session = exchange->container ? &exchange->container->session : NULL;
     if (trb_request_render(request, current(exchange), &account->credential, session, now.wall,
@@ -220,6 +237,7 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
     }
     trb_reply_reset(&exchange->reply);
     exchange->phase = SENDING;
+    if (exchange->purpose != DISCOVERY) exchange->is_probe = false;
     exchange->token_generation = account->credential.generation;
     if (exchange->purpose == OPERATION) {
         exchange->outcome.attempts++;

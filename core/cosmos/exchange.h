@@ -4,6 +4,7 @@
  *         TRB_SEND:      send trb_exchange_request(exchange, now), and fill trb_exchange_reply
  *         TRB_LOOK_UP:   the same, but after others that do: one answer may serve them all
  *         TRB_QUEUE:     come to the front of step.line, then see trb_exchange_take_turn
+ *         TRB_STAND_BY:  the same during an outage, where the line is in order of arrival
  *         TRB_WAIT:      sleep for step.seconds
  *         TRB_AUTHORIZE: give the account's credential a new secret, or interrupt
  *
@@ -19,7 +20,15 @@
 
 typedef struct trb_exchange trb_exchange;
 
-typedef enum { TRB_SEND, TRB_LOOK_UP, TRB_QUEUE, TRB_WAIT, TRB_AUTHORIZE, TRB_FINISH } trb_action;
+typedef enum {
+    TRB_SEND,
+    TRB_LOOK_UP,
+    TRB_QUEUE,
+    TRB_STAND_BY,
+    TRB_WAIT,
+    TRB_AUTHORIZE,
+    TRB_FINISH
+} trb_action;
 
 typedef struct {
     trb_action action;
@@ -56,7 +65,8 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
 
 trb_step trb_exchange_advance(trb_exchange *exchange, trb_time now);
 
-/* Seconds until the first in line may leave it, or 0. `alone` if nobody is or was in its way. */
+/* 0 if the first in line may leave it, or the seconds until it should ask again. `alone` if nobody
+ * is or was in its way. */
 double trb_exchange_take_turn(trb_exchange *exchange, bool alone, double now);
 
 /* Dates and signs the attempt, so a driver that queues asks only when its turn has come. NULL when

@@ -1,5 +1,6 @@
-/* The inside of an exchange, shared by its parts: exchange.c makes attempts, reaction.c decides
- * what follows each, and metadata_lookups.c asks what that decision needs to know. */
+/* The inside of an exchange, shared by its parts: exchange.c makes attempts, routing.c says where
+ * they go, reaction.c decides what follows each, and metadata_lookups.c asks what that decision
+ * needs to know. */
 #ifndef TRB_EXCHANGE_STATE_H
 #define TRB_EXCHANGE_STATE_H
 
@@ -25,13 +26,17 @@ struct trb_exchange {
 
     phase phase;
     purpose purpose;
-    int retries;
+    int retries; /* those that count towards the limit */
+    int pauses;
     int silences;
     int lags;
     int throttle_retries;
     int64_t successes_at_last_429;
     trb_pass pass;
-    bool is_queued;
+    trb_action last_action;
+    bool is_probe;              /* it has its turn in an outage */
+    bool is_hedge;              /* it stays with `request.endpoint` */
+    uint32_t next_write_region; /* a trb_endpoint_id, while it looks for a partition that moved */
     size_t discovery_index;
     bool may_resend;
     bool token_replaced;
@@ -69,6 +74,14 @@ static inline bool is_repeatable(const trb_exchange *exchange) {
     return is_reading(exchange) || exchange->may_resend;
 }
 
+static inline bool is_patient(const trb_exchange *exchange) {
+    return exchange->policy.max_retries == TRB_UNTIL_DEADLINE;
+}
+
+static inline int retry_limit(const trb_exchange *exchange) {
+    return is_patient(exchange) ? TRB_RETRIES_IN_DOUBT : exchange->policy.max_retries;
+}
+
 /* NULL unless the next request spends the container's throughput. */
 static inline trb_throttle *throttle_of(const trb_exchange *exchange) {
     return trb_operation_is_on_items(current(exchange)->kind) ? &exchange->container->throttle
@@ -80,6 +93,18 @@ void trb_exchange_react(trb_exchange *exchange, double now);
 
 /* Ends with whatever `outcome.error` holds. */
 void trb_exchange_finish(trb_exchange *exchange);
+
+/* The next attempt's endpoint. `has_fallback` says whether another could be asked if it is silent.
+ */
+const trb_endpoint *trb_route(const trb_exchange *exchange, double now, bool *has_fallback);
+bool trb_route_is_by_partition(const trb_exchange *exchange);
+
+/* The outage that the next attempt has to wait out, or NULL. */
+trb_outage *trb_route_outage(const trb_exchange *exchange, double now);
+
+/* These tell the client's other calls how the attempt went. */
+void trb_route_failed(trb_exchange *exchange, double now);
+void trb_route_answered(trb_exchange *exchange, double now);
 
 void trb_lookup_begin(trb_exchange *exchange, purpose why);
 

@@ -43,7 +43,7 @@ static bool is_confirmed(const trb_exchange *exchange, double now) {
 }
 
 static bool is_out_of_retries(const trb_exchange *exchange) {
-    return exchange->retries > exchange->policy.max_retries;
+    return exchange->retries > retry_limit(exchange);
 }
 
 static void end_identification(trb_exchange *exchange) {

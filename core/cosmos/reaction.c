@@ -5,6 +5,7 @@
 enum {
     FAILING_REGION_SECONDS = 60,
     REMOVED_REGION_SECONDS = 300,
+    DISCOVERY_PAUSE_SECONDS = 2, /* once failures keep coming */
     THROTTLE_RETRIES_IN_A_ROW = 9,
     SUSPICIOUS_LAGS = 2, /* the second is the write region's */
 };
@@ -20,10 +21,22 @@ static void retry_after(trb_exchange *exchange, double delay, bool allowed, doub
     exchange->account->totals.retries++;
 }
 
+/* Whether the endpoint is failing in a way that is known to pass. Until Cosmos has answered once, a
+ * failure to reach it is more likely a wrong name, port or proxy. */
+static bool is_outage(const trb_exchange *exchange) {
+    const trb_response *response = &exchange->response;
+    if (response->verdict == TRB_MOVED) return true;
+    return (response->verdict == TRB_UNREACHED || response->verdict == TRB_NO_VERDICT) &&
+           exchange->account->has_answered && exchange->reply.state != TRB_REPLY_OVERSIZED &&
+           (!response->foreign || response->status >= 500);
+}
+
 static void retry(trb_exchange *exchange, double now) {
-    int done = exchange->retries++;
-    double delay = fmax(trb_backoff(&exchange->policy, done, now), exchange->response.retry_after);
-    retry_after(exchange, delay, done < exchange->policy.max_retries, now);
+    bool will_pass = is_outage(exchange) || exchange->response.verdict == TRB_CONTENDED;
+    bool allowed =
+        (will_pass && is_patient(exchange)) || exchange->retries++ < retry_limit(exchange);
+    double delay = trb_backoff(&exchange->policy, exchange->pauses++, now);
+    retry_after(exchange, fmax(delay, exchange->response.retry_after), allowed, now);
 }
 
 static void wait_out_throttling(trb_exchange *exchange, double now) {
@@ -54,8 +67,10 @@ static void retry_elsewhere(trb_exchange *exchange, double now) {
         trb_regions_avoid(regions, &exchange->request.endpoint,
                           now + (gone ? REMOVED_REGION_SECONDS : FAILING_REGION_SECONDS));
     regions->follows |= moved;
-    if (moved || !is_reading(exchange)) trb_regions_expire(regions, exchange->sent_at);
     exchange->needs_write_region = false;
+    bool keeps_failing = trb_route_is_by_partition(exchange) || trb_route_outage(exchange, now);
+    if (moved || !is_reading(exchange))
+        trb_regions_expire(regions, exchange->sent_at, keeps_failing ? DISCOVERY_PAUSE_SECONDS : 0);
     retry(exchange, now);
 }
 
@@ -70,7 +85,7 @@ static void on_no_verdict(trb_exchange *exchange, double now) {
 /* Tokens from before the container was made again are ahead of every replica, for good. */
 static void on_lag(trb_exchange *exchange, double now) {
     const trb_container *container = exchange->container;
-    bool is_last = exchange->retries >= exchange->policy.max_retries;
+    bool is_last = exchange->retries >= retry_limit(exchange);
     bool doubts_tokens =
         throttle_of(exchange) && !exchange->restarted &&
         (container->session.ranges || container->era != exchange->era) &&
@@ -163,7 +178,11 @@ static void learn_from_partition(trb_exchange *exchange, double now) {
 }
 
 static void react(trb_exchange *exchange, double now) {
-    switch (exchange->response.verdict) {
+    trb_verdict verdict = exchange->response.verdict;
+    /* A far region may just be behind, which is no reason to doubt the session or the container. */
+    if (exchange->is_hedge && (verdict == TRB_LAGGING || verdict == TRB_NO_PARENT))
+        verdict = TRB_REFUSED;
+    switch (verdict) {
     case TRB_DONE: on_done(exchange, now); break;
     case TRB_ABSENT: on_absent(exchange); break;
     case TRB_REFUSED: trb_exchange_finish(exchange); break;
@@ -187,9 +206,17 @@ void trb_exchange_react(trb_exchange *exchange, double now) {
     totals->request_charge += exchange->response.request_charge;
     totals->bytes_received += (int64_t)exchange->reply.body.size;
 
-    exchange->silences += exchange->reply.state == TRB_REPLY_TIMED_OUT;
+    bool is_from_cosmos = exchange->response.status != 0 && !exchange->response.foreign;
+    exchange->account->has_answered |= is_from_cosmos;
+    if (exchange->purpose != DISCOVERY) {
+        exchange->silences += exchange->reply.state == TRB_REPLY_TIMED_OUT;
+        if (is_from_cosmos && !is_outage(exchange)) trb_route_answered(exchange, now);
+    }
     if (exchange->purpose != OPERATION && trb_lookup_react(exchange, now)) return;
     if (throttle_of(exchange)) learn_from_partition(exchange, now);
     record(exchange);
+    /* An attempt that the caller stopped says nothing about the endpoint. */
+    if (is_outage(exchange) && exchange->interruption.code == TRB_OK)
+        trb_route_failed(exchange, now);
     react(exchange, now);
 }

@@ -1,5 +1,6 @@
 #include "cosmos/regions.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -28,13 +29,15 @@ static region_name normalize(trb_text name) {
     return normal;
 }
 
-/* Lets discovery start even while the account's global name does not answer. */
+/* Lets discovery start even while the account's global name does not answer. In every cloud that
+ * name is <account>.documents.<the cloud's domain>. */
 static void guess_endpoint(trb_regions *regions, const region_name *name) {
-    const char *suffix = strchr(regions->given.host, '.');
-    if (!suffix || strcmp(suffix, ".documents.azure.com") != 0) return;
+    const char *authority = trb_endpoint_authority(&regions->given);
+    const char *suffix = strchr(authority, '.');
+    if (!suffix || !trb_text_starts_folded(trb_text_of(suffix), TRB_TEXT(".documents."))) return;
     char url[sizeof regions->given.origin + sizeof *name];
-    (void)snprintf(url, sizeof url, "https://%.*s-%s%s", (int)(suffix - regions->given.host),
-                   regions->given.host, name->text, suffix);
+    (void)snprintf(url, sizeof url, "https://%.*s-%s%s", (int)(suffix - authority), authority,
+                   name->text, suffix);
     trb_error ignored;
     if (trb_endpoint_parse(trb_text_of(url), false, &regions->known[regions->count].endpoint,
                            &ignored) == TRB_OK)
@@ -85,6 +88,21 @@ const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
     return best ? &best->endpoint : &regions->given;
 }
 
+const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, size_t number, double now) {
+    for (size_t i = 0; i < regions->count; i++) {
+        const trb_region *region = &regions->known[i];
+        if (region->readable && region->avoided_until <= now && number-- == 0)
+            return &region->endpoint;
+    }
+    return NULL;
+}
+
+const trb_endpoint *trb_regions_by_id(const trb_regions *regions, uint32_t id) {
+    for (size_t i = 0; id != 0 && i < regions->count; i++)
+        if (trb_endpoint_id(&regions->known[i].endpoint) == id) return &regions->known[i].endpoint;
+    return NULL;
+}
+
 const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index) {
     if (index == 0) return &regions->given;
     return index <= regions->count ? &regions->known[index - 1].endpoint : NULL;
@@ -95,6 +113,12 @@ static trb_region *find(const trb_regions *regions, const trb_endpoint *endpoint
         if (strcmp(regions->known[i].endpoint.origin, endpoint->origin) == 0)
             return &regions->known[i];
     return NULL;
+}
+
+const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endpoint *endpoint) {
+    const trb_region *region = find(regions, endpoint);
+    if (!region) return trb_regions_for_write(regions);
+    return &(region + 1 < regions->known + regions->count ? region + 1 : regions->known)->endpoint;
 }
 
 void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until) {
@@ -109,8 +133,9 @@ bool trb_regions_claim_refresh(trb_regions *regions, double now) {
     return true;
 }
 
-void trb_regions_expire(trb_regions *regions, double evidence_from) {
-    if (evidence_from >= regions->claimed_at) regions->refresh_at = 0;
+void trb_regions_expire(trb_regions *regions, double evidence_from, double pause) {
+    if (evidence_from >= regions->claimed_at)
+        regions->refresh_at = fmin(regions->refresh_at, regions->claimed_at + pause);
 }
 
 static size_t rank_of(const trb_regions *regions, trb_text name) {
@@ -168,6 +193,13 @@ static bool read_locations(trb_regions *next, const trb_regions *regions, trb_te
     return writer != NULL;
 }
 
+/* The service may write a flag as a string. */
+static bool is_set(trb_text account, const char *name) {
+    trb_text value = trb_json_member(account, name);
+    return trb_text_equal(value, TRB_TEXT("true")) ||
+           trb_text_equal_folded(value, TRB_TEXT("\"true\""));
+}
+
 bool trb_regions_update(trb_regions *regions, trb_text account, double now) {
     trb_regions next = {0};
     bool usable = trb_json_is_valid(account) && read_locations(&next, regions, account);
@@ -175,6 +207,9 @@ bool trb_regions_update(trb_regions *regions, trb_text account, double now) {
     if (!usable) return false;
     regions->known = next.known;
     regions->count = next.count;
+    regions->is_described = true;
+    regions->partitions_fail_over = is_set(account, "enablePerPartitionFailoverBehavior");
+    regions->forbids_hedging = is_set(account, "disableCrossRegionalHedging");
     regions->refresh_at = now + REFRESH_SECONDS;
     return true;
 }

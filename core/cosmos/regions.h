@@ -17,7 +17,10 @@ typedef struct {
     trb_buffer preferred; /* names, each closed by a line feed */
     trb_region *known;    /* nearest first */
     size_t count;
-    bool follows; /* the account's list of regions */
+    bool follows;              /* the account's list of regions */
+    bool is_described;         /* `known` is the account's own list, and no longer a guess */
+    bool partitions_fail_over; /* each by itself, so any region may take a key's writes */
+    bool forbids_hedging;
     double refresh_at;
     double claimed_at;
 } trb_regions;
@@ -34,6 +37,15 @@ const trb_endpoint *trb_regions_for_write(const trb_regions *regions);
 const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
                                          bool *has_fallback);
 
+/* The regions after that one, counted from 1. NULL past the last. */
+const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, size_t number, double now);
+
+/* The next region, and the first again after the last. */
+const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endpoint *endpoint);
+
+/* NULL if no region has that trb_endpoint_id. */
+const trb_endpoint *trb_regions_by_id(const trb_regions *regions, uint32_t id);
+
 /* Where to read the account: the given endpoint, then each region. NULL past the last. */
 const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index);
 
@@ -42,8 +54,9 @@ void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, doubl
 /* True when the account is due to be read, and then for one caller only. */
 bool trb_regions_claim_refresh(trb_regions *regions, double now);
 
-/* Makes it due, unless it has been asked for since the attempt that casts doubt on it was sent. */
-void trb_regions_expire(trb_regions *regions, double evidence_from);
+/* Makes it due `pause` seconds after it was last asked for, unless that was after the attempt that
+ * casts doubt on it was sent. */
+void trb_regions_expire(trb_regions *regions, double evidence_from, double pause);
 
 /* Takes the body of an account read. False, and no change, if it lists no usable write region. */
 bool trb_regions_update(trb_regions *regions, trb_text account, double now);

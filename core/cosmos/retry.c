@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 const trb_retry_policy trb_default_retry_policy = {
-    .max_retries = 8,
+    .max_retries = TRB_UNTIL_DEADLINE,
     .max_throttle_retries = TRB_WHILE_OTHERS_SUCCEED,
     .base_delay = 0.025,
     .max_delay = 1,

@@ -5,8 +5,11 @@
 /* Nine in a row, counted afresh whenever another call to the container has got through. */
 enum { TRB_WHILE_OTHERS_SUCCEED = -1 };
 
+/* No limit after a failure that is known to pass, and a few retries after one that only may. */
+enum { TRB_UNTIL_DEADLINE = -1, TRB_RETRIES_IN_DOUBT = 8 };
+
 typedef struct {
-    int max_retries;          /* after faults */
+    int max_retries;          /* after faults; or TRB_UNTIL_DEADLINE */
     int max_throttle_retries; /* after 429s; or TRB_WHILE_OTHERS_SUCCEED */
     double base_delay;        /* seconds before the first retry; it doubles each time */
     double max_delay;

@@ -18,6 +18,11 @@ typedef struct {
 trb_status trb_endpoint_parse(trb_text url, bool allow_http, trb_endpoint *endpoint,
                               trb_error *error);
 
+/* A hash of the origin, which is never 0. */
+static inline uint32_t trb_endpoint_id(const trb_endpoint *endpoint) {
+    return trb_text_hash(trb_text_of(endpoint->origin), TRB_HASH_SEED) | 1U;
+}
+
 /* The origin without its scheme, as the Host header has it. */
 const char *trb_endpoint_authority(const trb_endpoint *endpoint);
 

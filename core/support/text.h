@@ -76,4 +76,12 @@ trb_text trb_text_of_integer(int64_t value, trb_digits *storage);
 /* Reads decimal digits alone, up to 2^63-1. */
 bool trb_text_to_natural(trb_text text, int64_t *value);
 
+#define TRB_HASH_SEED 2166136261U
+
+/* FNV-1a. The seed may be the hash of the text before. */
+static inline uint32_t trb_text_hash(trb_text text, uint32_t seed) {
+    for (size_t i = 0; i < text.size; i++) seed = (seed ^ (unsigned char)text.data[i]) * 16777619U;
+    return seed;
+}
+
 #endif

@@ -135,8 +135,11 @@ describe("through random faults and stale reads #drivers", function()
   it(
     "no acknowledged write is lost, none is applied twice, and nothing is falsely absent",
     function()
-      local store = fixtures.store_of(fixtures.cosmos_host(gateway.connection_string))
-      local items, endings, lanes = fixtures.container(gateway), { ok = 0, outcome_unknown = 0 }, {}
+      local client = { retry = fixtures.PATIENT_RETRIES }
+      local store =
+        fixtures.store_of(fixtures.cosmos_host(gateway.connection_string, { client = client }))
+      local items, endings, lanes =
+        fixtures.container(gateway, client), { ok = 0, outcome_unknown = 0 }, {}
       for lane = 1, LANES do
         lanes[lane] = new_lane(gateway, store, items, "lane-" .. lane, endings)
       end

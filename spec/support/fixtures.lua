@@ -7,7 +7,9 @@ local tributary = require("tributary")
 local fixtures = {}
 
 fixtures.has_integers = math.type ~= nil
-fixtures.QUICK_RETRIES = { base_delay = 0.001, max_delay = 0.004 }
+-- With the first, a call fails soon in an outage. With the second it lasts, as by default.
+fixtures.QUICK_RETRIES = { max_retries = 8, base_delay = 0.001, max_delay = 0.004 }
+fixtures.PATIENT_RETRIES = { base_delay = 0.001, max_delay = 0.004 }
 fixtures.CA_FILE = os.getenv("TMPDIR") .. "/trusted.pem"
 
 function fixtures.merge(base, changes)

@@ -229,7 +229,7 @@ return function(arguments, stores)
         "Check the path and its permissions. A host's first start, or `tributary copy`, creates the file."
       )
   end
-  local client = stores:client()
+  local client = stores:client(nil, { max_retries = 5 }) -- an outage is a finding, and is not waited out
   local container = terminal.must(client:container(address.database_id, address.container_id))
   return check_account(client, stores:options())
     and check_container(client, container, stores:options())

@@ -60,12 +60,13 @@ function Stores:connection_string(name)
 end
 
 ---@param connection_name? string
+---@param retry? tributary.RetryPolicy
 ---@return tributary.Client
-function Stores:client(connection_name)
+function Stores:client(connection_name, retry)
   local client = must(
     tributary.cosmos_client(
       self:connection_string(connection_name),
-      { ca_file = self.arguments.ca_file }
+      { ca_file = self.arguments.ca_file, retry = retry }
     )
   )
   table.insert(self.clients, client)

@@ -9,7 +9,7 @@ local sign_in = require("tributary.cosmos.sign_in")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.RetryPolicy
----@field max_retries? integer
+---@field max_retries? integer without it, an outage is retried until the deadline
 ---@field max_throttle_retries? integer
 ---@field base_delay? number
 ---@field max_delay? number
@@ -26,6 +26,7 @@ local tables = require("tributary.support.tables")
 ---@field blocking_ca_file? string
 ---@field proxy? string
 ---@field preferred_regions? string[]
+---@field hedge? tributary.HedgeOptions
 ---@field read_only? boolean
 ---@field resend? boolean
 ---@field retry? tributary.RetryPolicy
@@ -51,6 +52,7 @@ local OPTIONS = {
   blocking_ca_file = "string",
   proxy = "string",
   preferred_regions = "table",
+  hedge = "table",
   read_only = "boolean",
   resend = "boolean",
   retry = "table",
@@ -64,6 +66,7 @@ local RETRY_OPTIONS = {
   base_delay = "seconds",
   max_delay = "seconds",
 }
+local HEDGE_OPTIONS = { after = "seconds", step = "seconds" }
 local DATABASE_OPTIONS = Call.options({ throughput = "positive" })
 local CONTAINER_OPTIONS = Call.options({ throughput = "positive", default_ttl = "number" })
 
@@ -190,6 +193,7 @@ return function(connection_string, options)
     check.optional(options.key, "string", "key")
   end
   check.options(options.retry, RETRY_OPTIONS)
+  check.options(options.hedge, HEDGE_OPTIONS)
   check.list(options.preferred_regions or {}, "string", "preferred_regions")
   local contradiction = find_contradiction(options)
   if contradiction then

@@ -2,6 +2,7 @@
 local Connection = require("tributary.driver.connection")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local hedging = require("tributary.cosmos.hedging")
 local logger = require("tributary.support.logger")
 local Secrets = require("tributary.cosmos.secrets")
 local sessions = require("tributary.cosmos.sessions")
@@ -16,7 +17,8 @@ local WaitQueue = require("tributary.driver.wait_queue")
 ---@field logger tributary.Logger
 ---@field private connection tributary.Connection
 ---@field private lookups tributary.SingleFlight
----@field private throttled table<number, tributary.WaitQueue>
+---@field private hedge tributary.HedgeOptions?
+---@field private lines table<number, tributary.WaitQueue>
 ---@field names table<tributary.core.Container, { database: string, container: string }>
 ---@field read_only boolean?
 ---@field private resend boolean
@@ -40,7 +42,8 @@ function Sender.new(account, options)
       tables.merge({ verify_tls = not skip_verification }, options)
     ),
     lookups = SingleFlight.new(),
-    throttled = {},
+    hedge = options.hedge and tables.merge(hedging.DEFAULTS, options.hedge),
+    lines = {},
     names = setmetatable({}, { __mode = "k" }),
     retry = tables.merge(options.retry),
     read_only = options.read_only,
@@ -74,14 +77,15 @@ function Sender:look_up(exchange, call)
   end)
 end
 
----Waits for a turn while the account throttles. The calls that started first go first.
+---Waits for a turn while the account throttles, or is down.
 ---@private
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
 ---@param key number
-function Sender:queue(exchange, call, key)
-  local queue = WaitQueue.of(self.throttled, key, call)
-  local place = call.upkeep and queue:join_as_upkeep() or queue:join(call.started)
+---@param rank number? the lowest goes first; without one, the order is that of arrival
+function Sender:queue(exchange, call, key, rank)
+  local queue = WaitQueue.of(self.lines, key, call)
+  local place = call.upkeep and queue:join_as_upkeep() or queue:join(rank)
   local alone = queue.first == queue.last
   while not queue:await(place, call) and not call:is_over() do
     local pause = exchange:take_turn(alone and queue.first == queue.last)
@@ -109,6 +113,8 @@ function Sender:drive(exchange, call)
     elseif action == "wait" then
       call:sleep(detail)
     elseif action == "queue" then
+      self:queue(exchange, call, detail, call.started)
+    elseif action == "stand_by" then
       self:queue(exchange, call, detail)
     elseif action == "look_up" then
       self:look_up(exchange, call)
@@ -149,6 +155,8 @@ end
 ---@param ... any the request's results, which it passes on
 ---@return any ...
 function Sender:observe(report, ...)
+  local _, _, failure = ...
+  report.code = failure and failure.code
   self:shield("on_request", self.on_request, report)
   return ...
 end
@@ -174,7 +182,20 @@ function Sender:send(call, request, retry)
   if shared then
     self:shield("session_store", sessions.fetch, shared, self.origin, request.container)
   end
-  self:drive(exchange, call)
+  if self.hedge and exchange:count_hedges() then
+    exchange = hedging.race(exchange, call, {
+      after = self.hedge.after,
+      step = self.hedge.step,
+      repeat_request = function()
+        return (core.exchange(self.account, request, retry or self.retry, call.deadline))
+      end,
+      drive = function(runner, runners_call)
+        self:drive(runner, runners_call)
+      end,
+    })
+  else
+    self:drive(exchange, call)
+  end
   if self.secrets then
     self.secrets:renew_if_due(call)
   end

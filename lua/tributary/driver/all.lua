@@ -26,7 +26,8 @@ end
 ---@param count integer
 ---@param concurrency integer?
 ---@param fn fun(position: integer)
-function all.each(count, concurrency, fn)
+---@param call tributary.Call? whose driver to use
+function all.each(count, concurrency, fn, call)
   local taken, first_error = 0, nil
   local function work()
     while taken < count do
@@ -36,7 +37,7 @@ function all.each(count, concurrency, fn)
     end
   end
 
-  local driver = Call.begin():find_driver()
+  local driver = (call or Call.begin()):find_driver()
   local workers = math.min(count, concurrency or DEFAULT_CONCURRENCY)
   if not driver or workers <= 1 then
     work()

@@ -41,6 +41,8 @@ local now = core.now
 ---@field blocking boolean?
 ---@field resend boolean?
 ---@field upkeep boolean?
+---@field is_racing boolean? it is a read that may be hedged, or one of its hedges
+---@field is_hedge boolean?
 local Call = {}
 Call.__index = Call
 

@@ -58,7 +58,7 @@ function Connection:retire()
 end
 
 ---Whatever silenced or cut one socket, such as a NAT that forgot it, has probably done the same to
----its idle siblings, and each would cost another attempt.
+---its idle siblings, and each would cost another attempt. A read that lost to its hedge was only slow.
 ---@param attempt tributary.core.Attempt
 ---@param call tributary.Call
 ---@return boolean? stayed_in_queue
@@ -69,6 +69,7 @@ function Connection:send(attempt, call)
     unanswered_since
     and unanswered_since >= self.retired_at
     and (was_cut or now() - unanswered_since >= TELLING_SILENCE_SECONDS)
+    and not (call.is_racing and call:is_cancelled())
   then
     self:retire()
   end

@@ -1,5 +1,6 @@
 -- A loop's work, in two lanes: its tasks' calls, and the upkeep of leases. Each has queues of its own,
 -- and when both have requests to send they share the slots evenly, so neither can starve the other.
+-- Hedges have as many slots again, since the slow reads that they are to overtake may hold all of those.
 local Queue = require("tributary.support.queue")
 
 ---@class tributary.Lane
@@ -11,6 +12,7 @@ local Queue = require("tributary.support.queue")
 ---@class tributary.Lanes
 ---@field calls tributary.Lane
 ---@field upkeep tributary.Lane
+---@field hedges tributary.Lane
 ---@field private slots integer
 ---@field private last tributary.Lane? the one that started a request last
 local Lanes = {}
@@ -29,7 +31,9 @@ end
 ---@return tributary.Lanes
 function Lanes.new(slots)
   local upkeep = new_lane(slots - math.floor(slots * RESERVED_SHARE))
-  return setmetatable({ slots = slots, calls = new_lane(slots), upkeep = upkeep }, Lanes)
+  local calls, hedges = new_lane(slots), new_lane(slots)
+  hedges.ready = calls.ready
+  return setmetatable({ slots = slots, calls = calls, upkeep = upkeep, hedges = hedges }, Lanes)
 end
 
 ---Until a loop has leases, its calls may use every slot.
@@ -47,7 +51,9 @@ end
 ---@return tributary.Lane? lane the one that gets the next slot, if there is one
 function Lanes:next_to_send()
   local calls, upkeep = self.calls, self.upkeep
-  if calls.in_flight + upkeep.in_flight >= self.slots then
+  if wants_slot(self.hedges) then
+    return self.hedges
+  elseif calls.in_flight + upkeep.in_flight >= self.slots then
     return nil
   elseif not wants_slot(upkeep) then
     return wants_slot(calls) and calls or nil
@@ -59,7 +65,7 @@ end
 ---@return tributary.Wait? wait the next whose request can start now
 function Lanes:take_unsent()
   local lane = self:next_to_send()
-  self.last = lane or self.last
+  self.last = lane ~= self.hedges and lane or self.last
   return lane and lane.unsent:pop()
 end
 

@@ -215,6 +215,7 @@ function Scheduler:send(attempt, connection, call)
   end
   local wait = self:park(fiber, call.deadline, call)
   wait.attempt, wait.connection = attempt, connection
+  wait.lane = call.is_hedge and self.lanes.hedges or wait.lane
   wait.lane.unsent:push(wait)
   suspend(wait, nil, call.cancel)
   local ticket = wait.ticket

@@ -28,10 +28,14 @@
 
 ---@class tributary.core.Exchange: tributary.core.Attempt
 ---@field writes fun(self): boolean
----@field advance fun(self): "send"|"look_up"|"queue"|"wait"|"authorize"|"finish", number
+---@field advance fun(self): "send"|"look_up"|"queue"|"stand_by"|"wait"|"authorize"|"finish", number
 ---@field take_turn fun(self, alone: boolean): number
 ---@field interrupt fun(self, code: string, words: string)
 ---@field report fun(self): table
+---@field count_hedges fun(self): integer? nil if it can have none at all
+---@field become_hedge fun(self, number: integer): boolean
+---@field is_final fun(self): boolean
+---@field absorb fun(self, loser: tributary.core.Exchange)
 ---@field finish fun(self, request: tributary.core.Request): any, string?, tributary.Failure?
 
 ---@class tributary.core.Account

@@ -3,6 +3,7 @@
 --   delay            wait so many seconds first
 --   status, headers, body   answer in the service's place; with `apply`, after doing the request
 --   raw              send these bytes and close; with `endless`, keep sending those
+--   hold             never answer, and close when the client does
 --   drop             close "before" or "after" doing the request
 --   cut              do the request, and close part-way through the reply
 --   trickle          take so many seconds over the reply
@@ -70,6 +71,9 @@ function Faults:play(connection, request, answer)
     for _ = 1, rule.endless and ENDLESS_PIECES or 0 do
       open = open and send(connection, rule.endless)
     end
+    return false
+  elseif rule.hold then
+    connection:read("*a")
     return false
   elseif rule.drop == "before" then
     return false

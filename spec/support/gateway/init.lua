@@ -68,6 +68,10 @@ for _, name in ipairs({ "reset", "configure", "chaos", "most_open" }) do
   end
 end
 
+function Gateway:later(seconds, name, argument)
+  self:call("later", { seconds = seconds, call = name, argument = argument })
+end
+
 function Gateway:script(...)
   self:call("script", { ... })
 end

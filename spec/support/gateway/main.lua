@@ -15,7 +15,7 @@ local socket = require("cqueues.socket")
 local certificate = arg[1]
 local MAX_LOGGED_BODY, MAX_LOGGED_REQUESTS = 64 * 1024, 20000
 local account, faults, settings, log, open, most_open
-local connections, silent, swallowed = 0, { up_to = 0 }, 0
+local connections, closed, silent, swallowed = 0, 0, { up_to = 0 }, 0
 
 -- What the control connection can ask for.
 local control = {}
@@ -32,6 +32,17 @@ function control.configure(changes)
   end
 end
 
+-- For a caller that will be blocked at the time.
+function control.later(order)
+  local then_settings = settings
+  cqueues.running():wrap(function()
+    cqueues.sleep(order.seconds)
+    if settings == then_settings then
+      control[order.call](order.argument)
+    end
+  end)
+end
+
 function control.script(rules)
   faults:script(rules)
 end
@@ -45,6 +56,10 @@ function control.requests()
   local seen = log
   log = {}
   return seen
+end
+
+function control.connections()
+  return { made = connections, open = connections - closed }
 end
 
 function control.most_open()
@@ -166,6 +181,7 @@ local function listen(handler, tls)
         http.prepare(connection)
         pcall(handler, connection, tls) -- a client may go away at any point
         connection:close()
+        closed = closed + 1
       end)
     end
   end)
