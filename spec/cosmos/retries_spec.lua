@@ -178,6 +178,43 @@ describe("a request #drivers", function()
     end)
   end)
 
+  it("tells on_request the code that its caller gets", function()
+    local codes = {}
+    open({
+      on_request = function(report)
+        codes[#codes + 1] = report.code or "none"
+      end,
+    })
+    expect.failure(
+      "not_found",
+      "",
+      items:replace_item({ id = "b", tenant = "t", _etag = "*" }, "t")
+    )
+    expect.failure("not_found", "", items:patch_item("b", "t", { tributary.patch.set("/n", 1) }))
+    expect.absent(items:read_item("b", "t"))
+    assert.equal(0, items:delete_item("b", "t"))
+    gateway:script({ status = 200, body = "{,}" })
+    expect.failure("corrupt", "", items:read_item("a", "t"))
+    assert.same({ "not_found", "not_found", "none", "none", "corrupt" }, codes)
+  end)
+
+  it("is a conflict, and no lost race, when a unique key refuses an update", function()
+    local calls
+    local function update(id, options)
+      calls = 0
+      return items:update_item(id, "t", function()
+        calls = calls + 1
+        return { tenant = "t" }
+      end, options)
+    end
+    local words = "Unique index constraint violation."
+    for _, case in ipairs({ { "PUT", "a" }, { "POST", "b" }, { "POST", "b", { max_attempts = 1 } } }) do
+      gateway:script({ method = case[1], status = 409, body = { message = words } })
+      expect.failure("conflict", words, update(case[2], case[3]))
+      assert.equal(1, calls)
+    end
+  end)
+
   it("is reported to on_request, and counted", function()
     local reports, logger, lines = {}, fixtures.logger()
     open({

@@ -142,12 +142,21 @@ end
 function Container:update_item(id, partition_key, fn, options)
   check.argument(fn, "function", "fn")
   local call, given = Call.begin(options, etag_retry.OPTIONS)
-  return etag_retry.result(etag_retry.run(call, given.max_attempts, function()
-    local read = { kind = "read_item", session_token = given.session_token }
-    local old, _, unread = self._sender:send(call, address(self, id, partition_key, read))
+  local function read()
+    local request = { kind = "read_item", session_token = given.session_token }
+    local item, _, failure = self._sender:send(call, address(self, id, partition_key, request))
+    return item, failure
+  end
+
+  -- A unique key's 409 looks like that of a create which lost a race, but leaves no item to read.
+  local conflict
+  local function attempt()
+    local old, unread = read()
     local etag = old and old._etag
     if unread then
       return nil, unread
+    elseif conflict and not old then
+      return nil, conflict
     elseif old and type(etag) ~= "string" then
       return nil,
         failures.new(
@@ -170,8 +179,19 @@ function Container:update_item(id, partition_key, fn, options)
       if_match = etag,
       never_resend = not etag, -- someone may have consumed and deleted the first
     })
+    conflict = failure and failure.code == "conflict" and failure or nil
+    if conflict and etag then
+      return nil, conflict -- a replace that loses a race gets 412
+    end
     return etag_retry.written(stored, failure)
-  end))
+  end
+
+  local stored, refusal = etag_retry.run(call, given.max_attempts, attempt)
+  if conflict and stored == nil and refusal.code == "concurrency" then
+    local rival, unread = read()
+    refusal = (rival or unread) and refusal or conflict
+  end
+  return etag_retry.result(stored, refusal)
 end
 
 ---@class tributary.PatchOptions: tributary.CallOptions
