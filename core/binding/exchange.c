@@ -217,10 +217,19 @@ static int count_hedges(lua_State *L) {
     return trb_hedge_is_possible(exchange);
 }
 
-/* (number) -> whether there is a region for it */
+static exchange_box *check_other(lua_State *L) {
+    exchange_box *other = luaL_checkudata(L, 2, EXCHANGE);
+    luaL_argcheck(L, other->exchange && other != check_exchange(L), 2,
+                  "another open exchange expected");
+    return other;
+}
+
+/* (the slow read, number) -> whether there is a region for it */
 static int become_hedge(lua_State *L) {
-    lua_pushboolean(L, trb_hedge_begin(check_exchange(L)->exchange, (size_t)luaL_checkinteger(L, 2),
-                                       trb_clock_monotonic()));
+    const trb_exchange *read = check_other(L)->exchange;
+    size_t number = (size_t)luaL_checkinteger(L, 3);
+    lua_pushboolean(
+        L, trb_hedge_begin(check_exchange(L)->exchange, read, number, trb_clock_monotonic()));
     return 1;
 }
 
@@ -231,9 +240,8 @@ static int is_final(lua_State *L) {
 
 /* (another exchange, which is over afterwards) */
 static int absorb(lua_State *L) {
-    exchange_box *winner = check_exchange(L), *loser = luaL_checkudata(L, 2, EXCHANGE);
-    luaL_argcheck(L, loser->exchange && loser != winner, 2, "another open exchange expected");
-    trb_hedge_absorb(winner->exchange, loser->exchange);
+    exchange_box *loser = check_other(L);
+    trb_hedge_absorb(check_exchange(L)->exchange, loser->exchange, trb_clock_monotonic());
     release(L, loser);
     return 0;
 }

@@ -240,6 +240,8 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
     if (exchange->purpose != DISCOVERY) exchange->is_probe = false;
     exchange->token_generation = account->credential.generation;
     if (exchange->purpose == OPERATION) {
+        if (is_reading(exchange))
+            trb_regions_note_read(&account->regions, &endpoint, now.monotonic);
         exchange->outcome.attempts++;
         exchange->sent_at = now.monotonic;
         exchange->era = exchange->container ? exchange->container->era : 0;

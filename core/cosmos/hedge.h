@@ -12,14 +12,15 @@ bool trb_hedge_is_possible(const trb_exchange *exchange);
 /* How many regions a hedge of this exchange could go to now. */
 size_t trb_hedge_count(const trb_exchange *exchange, double now);
 
-/* Makes an exchange that has just begun the hedge of that number, from 1. False if there is no
- * region for it. */
-bool trb_hedge_begin(trb_exchange *exchange, size_t number, double now);
+/* Makes an exchange that has just begun the hedge of `read` with that number, from 1. False if
+ * there is no region for it. */
+bool trb_hedge_begin(trb_exchange *exchange, const trb_exchange *read, size_t number, double now);
 
 /* Whether a finished exchange has an answer that no other region would better. */
 bool trb_hedge_is_final(const trb_exchange *exchange);
 
-/* Adds the loser's attempts, charge and time to the winner's outcome. */
-void trb_hedge_absorb(trb_exchange *winner, const trb_exchange *loser);
+/* Adds the loser's attempts, charge and time to the winner's outcome, and counts the loss against
+ * its region. */
+void trb_hedge_absorb(trb_exchange *winner, const trb_exchange *loser, double now);
 
 #endif

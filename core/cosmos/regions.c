@@ -7,6 +7,7 @@
 #include "json/lookup.h"
 
 enum { REFRESH_SECONDS = 300, FAILED_REFRESH_SECONDS = 10 };
+enum { LOSSES_OF_A_SLOW_REGION = 3, SLOW_SECONDS = 1 };
 
 struct trb_region {
     trb_endpoint endpoint;
@@ -14,6 +15,8 @@ struct trb_region {
     bool readable;
     bool writable;
     double avoided_until;
+    int losses; /* to hedges, in a row */
+    double slow_until;
 };
 
 typedef struct {
@@ -81,17 +84,20 @@ const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
         if (!region->readable) continue;
         available += region->avoided_until <= now;
         /* When all are being avoided, the one that failed longest ago is tried. */
-        if (!best || (best->avoided_until > now && region->avoided_until < best->avoided_until))
+        if (!best || (best->avoided_until > now && region->avoided_until < best->avoided_until) ||
+            (best->slow_until > now && fmax(region->slow_until, region->avoided_until) <= now))
             best = region;
     }
     *has_fallback = available > 1;
     return best ? &best->endpoint : &regions->given;
 }
 
-const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, size_t number, double now) {
+const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, const trb_endpoint *asked,
+                                          size_t number, double now) {
     for (size_t i = 0; i < regions->count; i++) {
         const trb_region *region = &regions->known[i];
-        if (region->readable && region->avoided_until <= now && number-- == 0)
+        if (region->readable && region->avoided_until <= now &&
+            strcmp(region->endpoint.origin, asked->origin) != 0 && --number == 0)
             return &region->endpoint;
     }
     return NULL;
@@ -124,6 +130,23 @@ const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endp
 void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until) {
     trb_region *region = find(regions, endpoint);
     if (region) region->avoided_until = until;
+}
+
+void trb_regions_note_read(trb_regions *regions, const trb_endpoint *endpoint, double now) {
+    trb_region *region = find(regions, endpoint);
+    if (region && region->losses >= LOSSES_OF_A_SLOW_REGION)
+        region->slow_until = now + SLOW_SECONDS;
+}
+
+void trb_regions_note_loss(trb_regions *regions, const trb_endpoint *endpoint, double now) {
+    trb_region *region = find(regions, endpoint);
+    if (region && ++region->losses == LOSSES_OF_A_SLOW_REGION)
+        region->slow_until = now + SLOW_SECONDS;
+}
+
+void trb_regions_note_answer(trb_regions *regions, const trb_endpoint *endpoint) {
+    trb_region *region = find(regions, endpoint);
+    if (region) region->slow_until = region->losses = 0;
 }
 
 bool trb_regions_claim_refresh(trb_regions *regions, double now) {

@@ -37,8 +37,9 @@ const trb_endpoint *trb_regions_for_write(const trb_regions *regions);
 const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
                                          bool *has_fallback);
 
-/* The regions after that one, counted from 1. NULL past the last. */
-const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, size_t number, double now);
+/* The same, but for `asked`, and counted from 1. NULL past the last. */
+const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, const trb_endpoint *asked,
+                                          size_t number, double now);
 
 /* The next region, and the first again after the last. */
 const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endpoint *endpoint);
@@ -50,6 +51,12 @@ const trb_endpoint *trb_regions_by_id(const trb_regions *regions, uint32_t id);
 const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index);
 
 void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until);
+
+/* Each read that loses to its hedge costs a connection. So a region that keeps losing gets one read
+ * a second, until it answers one. */
+void trb_regions_note_loss(trb_regions *regions, const trb_endpoint *endpoint, double now);
+void trb_regions_note_read(trb_regions *regions, const trb_endpoint *endpoint, double now);
+void trb_regions_note_answer(trb_regions *regions, const trb_endpoint *endpoint);
 
 /* True when the account is due to be read, and then for one caller only. */
 bool trb_regions_claim_refresh(trb_regions *regions, double now);

@@ -73,6 +73,7 @@ void trb_route_answered(trb_exchange *exchange, double now) {
     const trb_endpoint *endpoint = &exchange->request.endpoint;
     if (now < account->outages.forgotten_at)
         trb_outage_answered(&account->outages, path_to(exchange, endpoint), now);
+    if (is_reading(exchange)) trb_regions_note_answer(&account->regions, endpoint);
     if (is_reading(exchange) || !trb_route_is_by_partition(exchange)) return;
     trb_moved_key *moved = moved_key(exchange);
     uint32_t region = trb_endpoint_id(endpoint);

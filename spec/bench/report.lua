@@ -1,4 +1,4 @@
--- Figures, and Markdown tables of them.
+-- Figures, and Markdown tables of them. In nginx, `print` would write to the error log.
 local report = {}
 
 function report.percentile(values, fraction)
@@ -15,13 +15,13 @@ function report.spread(values)
 end
 
 function report.row(cells)
-  print("| " .. table.concat(cells, " | ") .. " |")
+  io.stdout:write("| ", table.concat(cells, " | "), " |\n"):flush()
 end
 
 function report.headings(cells)
-  print()
+  io.stdout:write("\n")
   report.row(cells)
-  print(("|---"):rep(#cells) .. "|")
+  io.stdout:write(("|---"):rep(#cells), "|\n")
 end
 
 return report

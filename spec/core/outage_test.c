@@ -296,15 +296,42 @@ TEST(each_hedge_asks_one_further_region_once) {
     play(1, healthy);
     assert_int_equal(trb_hedge_count(read->exchange, now), 2);
     call *first = begin(TRB_READ_ITEM, 0, 30), *second = begin(TRB_READ_ITEM, 0, 30);
-    assert_false(trb_hedge_begin(second->exchange, 3, now));
-    assert_true(trb_hedge_begin(first->exchange, 1, now));
-    assert_true(trb_hedge_begin(second->exchange, 2, now));
+    assert_false(trb_hedge_begin(second->exchange, read->exchange, 3, now));
+    assert_true(trb_hedge_begin(first->exchange, read->exchange, 1, now));
+    assert_true(trb_hedge_begin(second->exchange, read->exchange, 2, now));
     play(1, west_is_lost);
     assert_int_equal(ended(first, TRB_UNAVAILABLE)->attempts, 1);
     assert_false(trb_hedge_is_final(first->exchange));
     assert_string_equal(trb_exchange_origin(second->exchange), "https://north.test");
     assert_true(trb_hedge_is_final(second->exchange));
-    assert_false(trb_hedge_begin(begin(TRB_UPSERT_ITEM, 0, 30)->exchange, 1, now));
+    assert_false(trb_hedge_is_possible(begin(TRB_UPSERT_ITEM, 0, 30)->exchange));
+}
+
+static call *send_read(void) {
+    call *read = begin(TRB_READ_ITEM, 0, 30);
+    step(read, healthy);
+    return read;
+}
+
+TEST(a_region_that_keeps_losing_gets_one_read_a_second_until_it_answers) {
+    open_account("https://west.test", "west");
+    begin(TRB_READ_ITEM, 0, 30);
+    play(1, healthy);
+    for (int loss = 0; loss < 4; loss++) {
+        if (loss == 3) {
+            assert_true(is_at(send_read(), "east.test"));
+            now += 1;
+        }
+        call *read = send_read(), *hedge = begin(TRB_READ_ITEM, 0, 30);
+        assert_true(is_at(read, "west.test"));
+        assert_true(trb_hedge_begin(hedge->exchange, read->exchange, 1, now));
+        assert_string_equal(trb_exchange_origin(hedge->exchange), "https://east.test");
+        trb_hedge_absorb(hedge->exchange, read->exchange, now);
+    }
+    assert_true(is_at(send_read(), "east.test"));
+    play(2 * TICK, healthy);
+    assert_true(is_at(send_read(), "west.test"));
+    assert_true(is_at(send_read(), "west.test"));
 }
 
 #define WITH_ACCOUNT(test) cmocka_unit_test_teardown(test, close_account)
@@ -323,6 +350,7 @@ int main(void) {
         WITH_ACCOUNT(partitions_leave_a_lost_region_that_the_account_still_names),
         cmocka_unit_test(guesses_regional_endpoints_in_every_cloud_and_nowhere_else),
         WITH_ACCOUNT(each_hedge_asks_one_further_region_once),
+        WITH_ACCOUNT(a_region_that_keeps_losing_gets_one_read_a_second_until_it_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,6 +26,8 @@ describe("with `hedge` #drivers", function()
     assert.is_true(reports[2].duration >= 0.05)
     assert.equal("east", items:query("SELECT * FROM c", { partition_key = "t" }):all()[1].region)
     expect.absent(items:read_item("b", "t"))
+    items = open()
+    west:script(STUCK)
     assert.equal("east", assert(items:read_item("a", "t", { blocking = true })).region)
   end)
 

@@ -63,7 +63,7 @@ function Race:hedge()
     if exchange then
       table.insert(self.exchanges, exchange)
     end
-    if exchange and exchange:become_hedge(number) then
+    if exchange and exchange:become_hedge(self.exchanges[1], number) then
       self:run(exchange, setmetatable(tables.merge(self.call, { is_hedge = true }), Call))
     end
   end)

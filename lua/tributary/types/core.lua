@@ -33,7 +33,7 @@
 ---@field interrupt fun(self, code: string, words: string)
 ---@field report fun(self): table
 ---@field count_hedges fun(self): integer? nil if it can have none at all
----@field become_hedge fun(self, number: integer): boolean
+---@field become_hedge fun(self, read: tributary.core.Exchange, number: integer): boolean
 ---@field is_final fun(self): boolean
 ---@field absorb fun(self, loser: tributary.core.Exchange)
 ---@field finish fun(self, request: tributary.core.Request): any, string?, tributary.Failure?

@@ -1,0 +1,39 @@
+-- Hedged reads over TLS, while the nearest of two regions takes 2 s; and their cost while it is well.
+local fixtures = require("spec.support.fixtures")
+local Regions = require("spec.support.two_regions")
+local report = require("spec.bench.report")
+local tributary = require("tributary")
+
+describe("hedged reads", function()
+  local west, east = fixtures.gateway(), fixtures.gateway()
+  local regions = Regions.new(west, east)
+
+  local function measure(name, options, latency, run)
+    local items, times = regions:open(options), {}
+    west:configure({ latency = latency })
+    run(function()
+      local started = tributary.now()
+      assert(items:read_item("a", "t"))
+      table.insert(times, (tributary.now() - started) * 1000)
+    end)
+    report.row({ name, #times, report.spread(times) })
+  end
+
+  local function in_turn(count)
+    return function(read)
+      for _ = 1, count do
+        read()
+      end
+    end
+  end
+
+  it("are timed", function()
+    report.headings({ "Milliseconds of", "Reads", "Median", "99th percentile", "Longest" })
+    measure("well, not hedged", {}, false, in_turn(1000))
+    measure("well", { hedge = {} }, false, in_turn(1000))
+    measure("slow, in turn", { hedge = {} }, 2, in_turn(10))
+    measure("slow, 200 a second", { hedge = {} }, 2, function(read)
+      Regions.at_rate(200, 10, read)
+    end)
+  end)
+end)
