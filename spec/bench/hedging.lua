@@ -4,7 +4,27 @@ local Regions = require("spec.support.two_regions")
 local report = require("spec.bench.report")
 local tributary = require("tributary")
 
-describe("hedged reads", function()
+local busted, ngx = require("busted"), package.loaded.ngx
+
+-- nginx searches all of a request's threads at each switch, so there each read is a request of its own.
+local function at_rate(rate, seconds, read)
+  if not ngx then
+    return Regions.at_rate(rate, seconds, read)
+  end
+  local started, ended = tributary.now(), 0
+  for number = 1, rate * seconds do
+    tributary.sleep(math.max(started + number / rate - tributary.now(), 0))
+    assert(ngx.timer.at(0, function()
+      read()
+      ended = ended + 1
+    end))
+  end
+  fixtures.eventually(function()
+    return ended == rate * seconds
+  end)
+end
+
+busted.describe("hedged reads", function()
   local west, east = fixtures.gateway(), fixtures.gateway()
   local regions = Regions.new(west, east)
 
@@ -27,13 +47,13 @@ describe("hedged reads", function()
     end
   end
 
-  it("are timed", function()
+  busted.it("are timed", function()
     report.headings({ "Milliseconds of", "Reads", "Median", "99th percentile", "Longest" })
     measure("well, not hedged", {}, false, in_turn(1000))
     measure("well", { hedge = {} }, false, in_turn(1000))
     measure("slow, in turn", { hedge = {} }, 2, in_turn(10))
     measure("slow, 200 a second", { hedge = {} }, 2, function(read)
-      Regions.at_rate(200, 10, read)
+      at_rate(200, 10, read)
     end)
   end)
 end)

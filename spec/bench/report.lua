@@ -15,7 +15,8 @@ function report.spread(values)
 end
 
 function report.row(cells)
-  io.stdout:write("| ", table.concat(cells, " | "), " |\n"):flush()
+  io.stdout:write("| ", table.concat(cells, " | "), " |\n")
+  io.stdout:flush()
 end
 
 function report.headings(cells)

@@ -114,7 +114,7 @@ static const trb_outcome *ended(const call *one, trb_status code) {
 }
 
 static bool is_at(const call *asking, const char *host) {
-    return strcmp(asking->request->endpoint.host, host) == 0;
+    return asking->request && strcmp(asking->request->endpoint.host, host) == 0;
 }
 
 static bool asks_for_account(const call *asking) {

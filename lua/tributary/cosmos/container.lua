@@ -187,7 +187,7 @@ function Container:update_item(id, partition_key, fn, options)
   end
 
   local stored, refusal = etag_retry.run(call, given.max_attempts, attempt)
-  if conflict and stored == nil and refusal.code == "concurrency" then
+  if conflict and refusal and refusal.code == "concurrency" then
     local rival, unread = read()
     refusal = (rival or unread) and refusal or conflict
   end

@@ -26,7 +26,9 @@ local retired_at = {}
 ---@type table<string, { pool: string }> the one in use, by its kind, host and port
 local pools = {}
 
-local admissions = setmetatable({}, { __mode = "k" })
+-- Hedges are admitted apart, or they would wait behind the slow reads that they are to overtake.
+local call_admissions = setmetatable({}, { __mode = "k" })
+local hedge_admissions = setmetatable({}, { __mode = "k" })
 
 ---@param socket table
 ---@param deadline number
@@ -199,6 +201,7 @@ end
 ---@param call tributary.Call
 ---@return boolean stayed_in_queue
 function cosockets.send(attempt, connection, call)
+  local admissions = call.is_hedge and hedge_admissions or call_admissions
   local admission = admissions[connection] or Admission.new()
   admissions[connection] = admission
   if not admission:enter(attempt, call) then
