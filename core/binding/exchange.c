@@ -1,6 +1,7 @@
 /* An exchange as a Lua object. */
 #include "binding/account.h"
 #include "binding/attempt.h"
+#include "binding/headers.h"
 #include "binding/module.h"
 #include "binding/request.h"
 #include "cosmos/hedge.h"
@@ -43,7 +44,7 @@ static const trb_request *make_request(trb_lua_attempt *attempt) {
 
 static const trb_lua_row *find_row(lua_State *L, int table) {
     static const trb_lua_row *const lists[] = {trb_lua_snapshot_rows, trb_lua_item_rows,
-                                               trb_lua_layout_rows};
+                                               trb_lua_layout_rows, trb_lua_raw_rows};
     const char *name = trb_lua_text_field(L, table, "kind").data;
     for (size_t i = 0; name && i < TRB_COUNT(lists); i++)
         for (const trb_lua_row *row = lists[i]; row->name; row++)
@@ -74,6 +75,10 @@ static trb_status begin(lua_State *L, int table, exchange_box *box, trb_error *e
         request.operation.if_match = trb_lua_text_field(L, table, "if_match");
         request.operation.never_resend = trb_lua_flag_field(L, table, "never_resend");
     }
+    int headers = trb_lua_push_request_field(&request, "headers");
+    if (headers)
+        TRB_TRY(trb_lua_header_lines(L, headers, trb_operation_is_raw(box->row->kind),
+                                     &request.operation.headers, error));
     if (box->row->write) TRB_TRY(box->row->write(&request));
     box->writes = request.writes;
     if (box->initializer) return TRB_OK;

@@ -7,6 +7,7 @@
 void trb_lua_open_account(lua_State *L);
 void trb_lua_open_certificate(lua_State *L);
 void trb_lua_open_child(lua_State *L);
+void trb_lua_open_headers(lua_State *L);
 void trb_lua_open_http(lua_State *L);
 void trb_lua_open_curl(lua_State *L);
 void trb_lua_open_exchange(lua_State *L);

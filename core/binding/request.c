@@ -55,6 +55,7 @@ trb_status trb_lua_write_query(trb_lua_request *request) {
 
 trb_status trb_lua_write_layout(trb_lua_request *request, trb_layout layout) {
     layout.container = request->operation.container;
+    layout.headers = request->operation.headers;
     layout.throughput = trb_lua_request_integer(request, "throughput");
     request->writes = layout.create_database || layout.create_container;
     return trb_initializer_new(request->exchange, &layout, trb_clock_monotonic(),

@@ -32,7 +32,8 @@ typedef struct {
 } trb_lua_row;
 
 /* Each list ends with a row that has no name. */
-extern const trb_lua_row trb_lua_item_rows[], trb_lua_layout_rows[], trb_lua_snapshot_rows[];
+extern const trb_lua_row trb_lua_item_rows[], trb_lua_layout_rows[], trb_lua_snapshot_rows[],
+    trb_lua_raw_rows[];
 
 /* Pushes a field of the request, and returns its absolute index; or 0, with nothing pushed. */
 int trb_lua_push_request_field(const trb_lua_request *request, const char *name);

@@ -67,6 +67,8 @@ static reading read_response(const trb_response *response, trb_text body) {
     }
     if (response->status == 404 && response->position > 0)
         return (reading){TRB_NOT_FOUND, "item", "the item does not exist"};
+    if (response->status == 404 && response->verdict == TRB_REFUSED)
+        return (reading){TRB_NOT_FOUND, "resource", "nothing exists at that path"};
     /* The service has no substatus for this one. */
     if (response->status == 403 &&
         trb_text_find_folded(body, TRB_TEXT("not valid at the current time")))

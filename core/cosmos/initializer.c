@@ -40,8 +40,10 @@ static void add_container_body(trb_buffer *body, const trb_layout *layout) {
 static trb_status begin(trb_initializer *initializer, trb_operation_kind kind, double now,
                         trb_error *error) {
     const trb_layout *layout = &initializer->layout;
-    trb_operation operation = {
-        .kind = kind, .container = layout->container, .database_id = layout->database_id};
+    trb_operation operation = {.kind = kind,
+                               .container = layout->container,
+                               .database_id = layout->database_id,
+                               .headers = layout->headers};
     trb_buffer *body = trb_exchange_body(initializer->exchange, 0);
     if (kind == TRB_CREATE_CONTAINER) {
         add_container_body(body, layout);
@@ -72,9 +74,10 @@ static trb_status keep_layout(trb_initializer *initializer, const trb_layout *la
     trb_layout *kept = &initializer->layout;
     *kept = *layout;
     if (kept->container) kept->database_id = trb_buffer_text(&kept->container->database_id);
-    trb_text *texts[] = {&kept->database_id, &kept->partition_key_path, &kept->unindexed_path};
+    trb_text *texts[] = {&kept->database_id, &kept->partition_key_path, &kept->unindexed_path,
+                         &kept->headers};
     if (!trb_buffer_reserve(&initializer->storage,
-                            texts[0]->size + texts[1]->size + texts[2]->size))
+                            texts[0]->size + texts[1]->size + texts[2]->size + texts[3]->size))
         return TRB_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < TRB_COUNT(texts); i++) {
         const char *copy = initializer->storage.data + initializer->storage.size;

@@ -15,6 +15,7 @@ typedef struct {
     trb_text unindexed_path; /* optional */
     int64_t default_ttl;     /* 0 for none */
     int64_t throughput;      /* 0 for none; it goes to the container, if there is one */
+    trb_text headers;        /* as an operation's */
 } trb_layout;
 
 typedef struct trb_initializer trb_initializer;

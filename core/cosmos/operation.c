@@ -1,5 +1,7 @@
 #include "cosmos/operation.h"
 
+#include "cosmos/headers.h"
+#include "cosmos/raw.h"
 #include "http/message.h"
 #include "support/utf8.h"
 #include "support/version.h"
@@ -38,6 +40,8 @@ const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_QUERY] = {"query", "POST", TRB_READS, TRB_ITEM, true, QUERY ANY_PARTITION},
     [TRB_DELETE_BATCH] = {"delete_batch", "POST", TRB_WRITES_ONCE, TRB_ITEM, true, BATCH},
     [TRB_EXECUTE_BATCH] = {"execute_batch", "POST", TRB_WRITES_ONCE, TRB_ITEM, true, BATCH},
+    [TRB_RAW_READ] = {"request", NULL, TRB_READS, TRB_DATABASE, false, ""},
+    [TRB_RAW_WRITE] = {"request", NULL, TRB_WRITES_AGAIN, TRB_DATABASE, false, ""},
 };
 
 static trb_status add_link(trb_buffer *link, const trb_operation *operation, trb_error *error) {
@@ -81,6 +85,8 @@ static trb_status add_partition_key(trb_buffer *headers, const trb_operation *op
                         TRB_MAX_PARTITION_KEY_BYTES);
     if (!trb_utf8_is_valid(key))
         return TRB_FAIL(error, TRB_ARGUMENT, "the partition key is not valid UTF-8");
+    if (trb_callers_headers_have(operation->headers, TRB_TEXT("x-ms-documentdb-partitionkey")))
+        return TRB_FAIL(error, TRB_ARGUMENT, "the partition key is also given as a header");
     trb_buffer_add_string(headers, "x-ms-documentdb-partitionkey: [");
     if (operation->partition_key_is_json) trb_buffer_add(headers, key);
     else trb_json_add_ascii_string(headers, key);
@@ -122,17 +128,23 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
     add_number(headers, "x-ms-max-item-count: ", operation->page_size);
     add_number(headers, "x-ms-offer-throughput: ", operation->throughput);
     if (operation->minimal_reply) add_lines(headers, "Prefer: return=minimal\n");
+    if (trb_raw_takes_body(operation->method) &&
+        !trb_callers_headers_have(operation->headers, TRB_TEXT("content-type")))
+        add_lines(headers, trb_text_equal(operation->method, TRB_TEXT("PATCH")) ? PATCH : JSON);
+    trb_buffer_add(headers, operation->headers);
     return trb_buffer_status(headers, error);
 }
 
 trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *prepared,
                                  trb_error *error) {
     prepared->kind = operation->kind;
-    prepared->is_conditional_read = operation->if_none_match.data != NULL;
+    prepared->is_conditional_read =
+        operation->if_none_match.data || operation->kind == TRB_RAW_READ;
     trb_buffer_clear(&prepared->link);
     trb_buffer_clear(&prepared->headers);
     trb_buffer_clear(&prepared->session_token);
-    TRB_TRY(add_link(&prepared->link, operation, error));
+    TRB_TRY(trb_operation_is_raw(operation->kind) ? trb_raw_prepare(operation, prepared, error)
+                                                  : add_link(&prepared->link, operation, error));
     TRB_TRY(add_headers(&prepared->headers, operation, error));
     if (!trb_session_token_is_valid(operation->session_token))
         return TRB_FAIL(error, TRB_ARGUMENT, "the session token is not one that Cosmos gives out");
@@ -142,6 +154,7 @@ trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *p
 
 void trb_prepared_free(trb_prepared *prepared) {
     trb_buffer_free(&prepared->link);
+    trb_buffer_free(&prepared->path);
     trb_buffer_free(&prepared->headers);
     trb_buffer_free(&prepared->session_token);
 }

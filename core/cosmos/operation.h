@@ -23,6 +23,8 @@ typedef enum {
     TRB_QUERY,
     TRB_DELETE_BATCH, /* its caller reads a failure from the reply, and goes on singly */
     TRB_EXECUTE_BATCH,
+    TRB_RAW_READ, /* these two have their caller's method and path */
+    TRB_RAW_WRITE,
     TRB_OPERATION_COUNT
 } trb_operation_kind;
 
@@ -56,6 +58,9 @@ typedef struct {
     trb_text if_none_match;
     trb_text continuation;
     trb_text session_token;
+    trb_text headers; /* lines from trb_callers_headers_add */
+    trb_text method;  /* these two are for a raw request */
+    trb_text path;
     /* Its base64 goes at that offset of the body. It is not copied, and outlasts the exchange. */
     trb_text payload;
     size_t payload_at;
@@ -72,6 +77,8 @@ typedef struct {
     trb_buffer headers;
     trb_buffer session_token;
     bool is_conditional_read;
+    const char *method; /* these two are for a raw request */
+    trb_buffer path;
 } trb_prepared;
 
 /* Checks everything that goes into the URL or a header. */
@@ -81,6 +88,10 @@ void trb_prepared_free(trb_prepared *prepared);
 
 static inline bool trb_operation_is_batch(trb_operation_kind kind) {
     return kind == TRB_DELETE_BATCH || kind == TRB_EXECUTE_BATCH;
+}
+
+static inline bool trb_operation_is_raw(trb_operation_kind kind) {
+    return kind == TRB_RAW_READ || kind == TRB_RAW_WRITE;
 }
 
 /* Whether the operation is about what a container holds, and not about the account's layout. */

@@ -1,17 +1,27 @@
 #include "cosmos/request.h"
 
+#include "cosmos/raw.h"
+
 enum { ROOM_FOR_FRESH_HEADERS = 256 };
 
 static void add_url(trb_buffer *url, const trb_endpoint *endpoint, const trb_prepared *prepared) {
     const trb_operation_traits *traits = &trb_operations[prepared->kind];
     trb_buffer_add_string(url, endpoint->origin);
     trb_buffer_add_char(url, '/');
-    trb_buffer_add_escaped(url, trb_buffer_text(&prepared->link), "/");
+    bool is_raw = trb_operation_is_raw(prepared->kind);
+    trb_buffer_add_escaped(url, trb_buffer_text(is_raw ? &prepared->path : &prepared->link), "/");
     if (traits->on_feed) {
         if (prepared->link.size > 0) trb_buffer_add_char(url, '/');
         trb_buffer_add_string(url, trb_resource_type(traits->resource));
     }
     trb_buffer_add_char(url, '\0');
+}
+
+static trb_text resource_type(const trb_prepared *prepared) {
+    if (trb_operation_is_raw(prepared->kind))
+        return trb_raw_resource_type(trb_buffer_text(&prepared->path));
+    if (prepared->kind == TRB_READ_ACCOUNT) return TRB_TEXT("");
+    return trb_text_of(trb_resource_type(trb_operations[prepared->kind].resource));
 }
 
 static bool carries_session(trb_operation_kind kind) {
@@ -41,14 +51,13 @@ trb_status trb_request_render(trb_request *request, const trb_prepared *prepared
                               trb_credential *credential, const trb_session *session, int64_t now,
                               trb_error *error) {
     const trb_operation_traits *traits = &trb_operations[prepared->kind];
-    request->method = traits->method;
+    request->method = traits->method ? traits->method : prepared->method;
     trb_buffer_clear(&request->url);
     add_url(&request->url, &request->endpoint, prepared);
 
     trb_signed_fields fields = {
-        .method = trb_text_of(traits->method),
-        .resource_type = trb_text_of(
-            prepared->kind == TRB_READ_ACCOUNT ? "" : trb_resource_type(traits->resource)),
+        .method = trb_text_of(request->method),
+        .resource_type = resource_type(prepared),
         .link = trb_buffer_text(&prepared->link),
         .date = trb_credential_date(credential, now),
     };

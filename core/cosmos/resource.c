@@ -11,7 +11,7 @@ static const struct {
              [TRB_CONTAINER] = {"container", "colls"},
              [TRB_ITEM] = {"item", "docs"}};
 
-static const char *find_problem(trb_resource_kind kind, trb_text id) {
+const char *trb_resource_find_problem(trb_resource_kind kind, trb_text id) {
     if (id.size == 0) return "is empty";
     if (kind == TRB_ITEM && id.size > MAX_ITEM_ID_BYTES) return "is longer than 1023 bytes";
     if (!trb_utf8_is_valid(id)) return "is not valid UTF-8";
@@ -27,7 +27,7 @@ static const char *find_problem(trb_resource_kind kind, trb_text id) {
 }
 
 trb_status trb_resource_check_id(trb_resource_kind kind, trb_text id, trb_error *error) {
-    const char *problem = find_problem(kind, id);
+    const char *problem = trb_resource_find_problem(kind, id);
     return problem ? TRB_FAIL(error, TRB_ARGUMENT, "the %s id '%.*s' %s", kinds[kind].noun,
                               TRB_SHOW(id), problem)
                    : TRB_OK;

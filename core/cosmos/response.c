@@ -52,6 +52,10 @@ static bool looks_like_json(trb_text body) {
 static bool is_foreign(const trb_response *response, const trb_reply *reply,
                        trb_operation_kind kind) {
     trb_text body = trb_text_trim(trb_buffer_text(&reply->body));
+    /* A raw request's answer may be empty, or any JSON value, as a stored procedure's is. */
+    if (trb_operation_is_raw(kind) && response->status < 300 &&
+        (response->status == 204 || response->activity_id.data || response->etag.data))
+        return false;
     if (body.size > 0 && !looks_like_json(body)) return true;
     if (response->status >= 300 || kind == TRB_DELETE_ITEM) return false;
     bool stores_item = trb_operation_is_on_items(kind) &&
@@ -63,7 +67,8 @@ static trb_verdict judge_not_found(const trb_response *response, trb_operation_k
     if (response->substatus == TRB_SESSION_NOT_REACHED) return TRB_LAGGING;
     if (response->substatus == TRB_CONTAINER_BEING_CREATED) return TRB_CONTENDED;
     if (response->foreign && response->substatus == 0) return TRB_NO_VERDICT;
-    if (response->position > 0 && response->substatus == 0) return TRB_REFUSED;
+    if ((response->position > 0 || trb_operation_is_raw(kind)) && response->substatus == 0)
+        return TRB_REFUSED;
     bool names_item = trb_operation_is_on_items(kind) && !trb_operations[kind].on_feed;
     return names_item && response->substatus == 0 ? TRB_ABSENT : TRB_NO_PARENT;
 }

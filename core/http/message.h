@@ -7,7 +7,7 @@
 #include "support/spares.h"
 
 enum {
-    TRB_MAX_REQUEST_HEADERS = 24,
+    TRB_MAX_REQUEST_HEADERS = 48,
     TRB_MAX_REPLY_HEADER_BYTES = 64 * 1024,
     /* Twice the service's own limit, since it may write every '/' as "\/". */
     TRB_MAX_REPLY_BODY_BYTES = 8 * 1024 * 1024,

@@ -69,6 +69,7 @@ local RETRY_OPTIONS = {
 local HEDGE_OPTIONS = { after = "seconds", step = "seconds" }
 local DATABASE_OPTIONS = Call.options({ throughput = "positive" })
 local CONTAINER_OPTIONS = Call.options({ throughput = "positive", default_ttl = "number" })
+local REQUEST_OPTIONS = Call.options({ body = "any", partition_key = "any" })
 
 ---@param options tributary.ClientOptions
 ---@return string?
@@ -152,6 +153,43 @@ end
 ---@return table? properties, string? message, tributary.Failure? failure
 function Client:read_account(options)
   return self._sender:send(Call.begin(options), { kind = "read_account" })
+end
+
+---@class tributary.RequestOptions: tributary.CallOptions
+---@field body? table|string a table is encoded as JSON, and a string is sent as it is
+---@field partition_key? tributary.PartitionKey
+
+---@class tributary.Reply
+---@field status integer
+---@field headers table<string, string> by lower-case name
+---@field body any decoded; nil if it is empty
+
+---Any other REST call, signed. Only a GET is sent again after a lost reply.
+---@param method "GET"|"POST"|"PUT"|"PATCH"|"DELETE"
+---@param path string such as "/dbs/shop/colls", not percent-encoded
+---@param options? tributary.RequestOptions
+---@return tributary.Reply? reply, string? message, tributary.Failure? failure
+function Client:request(method, path, options)
+  check.argument(method, "string", "method")
+  check.argument(path, "string", "path")
+  local given = tables.merge(check.options(options, REQUEST_OPTIONS))
+  if type(given.body) ~= "string" then
+    check.optional(given.body, "table", "body, unless it is a string,")
+  end
+  if given.partition_key ~= nil then
+    check.partition_key(given.partition_key)
+  end
+  -- The headers are the request's and not the call's, since it may have some that no other call may.
+  local headers = given.headers and check.headers(given.headers)
+  given.headers = nil
+  return self._sender:send(Call.begin(given, REQUEST_OPTIONS), {
+    kind = "raw",
+    method = method,
+    path = path,
+    headers = headers,
+    partition_key = given.partition_key,
+    body = given.body,
+  })
 end
 
 ---Who the client signs in as: `credential`, and once it has had a token, whatever that tells of

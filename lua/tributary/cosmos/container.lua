@@ -31,17 +31,6 @@ local QUERY_OPTIONS = Call.options({
   session_token = "string",
 })
 
----@param key any
-local function check_partition_key(key)
-  local kind = type(key)
-  if kind ~= "string" and kind ~= "number" and kind ~= "boolean" and key ~= core.json.null then
-    check.misuse(
-      "the partition key must be a string, a number, a boolean or json.null, not %s",
-      kind
-    )
-  end
-end
-
 ---@param container tributary.Container
 ---@param id string
 ---@param partition_key tributary.PartitionKey
@@ -49,7 +38,7 @@ end
 ---@return tributary.core.ItemRequest
 local function address(container, id, partition_key, request)
   check.argument(id, "string", "the item's id")
-  check_partition_key(partition_key)
+  check.partition_key(partition_key)
   request.container, request.id, request.partition_key = container._native, id, partition_key
   return request
 end
@@ -218,7 +207,7 @@ end
 ---@return any[]? results each operation's item; 1 for a delete
 ---@return string? message, tributary.Failure? failure
 function Container:execute_batch(partition_key, operations, options)
-  check_partition_key(partition_key)
+  check.partition_key(partition_key)
   check.list(operations, "tributary.batch.operation", "operations")
   local results, message, failure = self._sender:send(Call.begin(options, WRITE_OPTIONS), {
     kind = "execute_batch",
@@ -257,7 +246,7 @@ function Container:query(sql, options)
   if (given.partition_key ~= nil) == (given.cross_partition == true) then
     check.misuse("a query needs either partition_key or cross_partition = true")
   elseif given.partition_key ~= nil then
-    check_partition_key(given.partition_key)
+    check.partition_key(given.partition_key)
   end
   check.optional(
     given.page_size ~= -1 and given.page_size or nil,

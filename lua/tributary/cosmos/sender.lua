@@ -170,6 +170,9 @@ function Sender:send(call, request, retry)
   if call.resend == false or (call.resend == nil and not self.resend) then
     request.never_resend = true
   end
+  if call.headers then
+    request.headers = call.headers
+  end
   local exchange, message, failure =
     core.exchange(self.account, request, retry or self.retry, call.deadline)
   if not exchange then
@@ -206,6 +209,7 @@ function Sender:send(call, request, retry)
     return exchange:finish(request)
   end
   local report = self:report(exchange, request)
+  report.context = call.context
   return self:observe(report, exchange:finish(request))
 end
 

@@ -29,6 +29,8 @@ local now = core.now
 ---@field cancel? tributary.Cancellation
 ---@field blocking? boolean
 ---@field upkeep? boolean it keeps a lease, and so does not wait behind other calls
+---@field headers? table<string, string> further headers for its requests to Cosmos
+---@field context? any what on_request gets back
 
 ---@class tributary.WriteOptions: tributary.CallOptions
 ---@field resend? boolean false: it is never sent again after a lost reply
@@ -43,6 +45,9 @@ local now = core.now
 ---@field upkeep boolean?
 ---@field is_racing boolean? it is a read that may be hedged, or one of its hedges
 ---@field is_hedge boolean?
+---@field headers table<string, string>?
+---@field context any
+---@field refusal tributary.Failure? of its headers. Such a call is over from the start, as a cancelled one is, so no work that it shares with others takes on its failure
 local Call = {}
 Call.__index = Call
 
@@ -57,6 +62,8 @@ function Call.options(own)
     cancel = "tributary.cancellation",
     blocking = "boolean",
     upkeep = "boolean",
+    headers = "table",
+    context = "any",
   }, own)
 end
 
@@ -76,10 +83,24 @@ function Call.begin(options, kinds, default_timeout)
   local call =
     setmetatable({ timeout = timeout, started = started, deadline = started + timeout }, Call)
   call.upkeep = options.upkeep
+  if options.headers or options.context ~= nil then
+    call:carry(options.headers, options.context)
+  end
   if options.cancel or options.blocking or options.resend ~= nil then -- most calls stay small
     call.cancel, call.blocking, call.resend = options.cancel, options.blocking, options.resend
   end
   return call, options
+end
+
+---@package
+---@param headers table?
+---@param context any
+function Call:carry(headers, context)
+  self.context = context
+  if headers then
+    self.headers = check.headers(headers) -- a cursor outlasts the caller's table
+    self.refusal = select(3, core.check_headers(self.headers))
+  end
 end
 
 ---Runs `fn`, which raises nothing, apart from the caller if that is possible here; and else at once.
@@ -110,6 +131,9 @@ function Call:inner_options(own)
   local options = own or {}
   options.timeout, options.cancel, options.blocking = self:remaining(), self.cancel, self.blocking
   options.upkeep = self.upkeep
+  if self.headers or self.context ~= nil then
+    options.headers, options.context = self.headers, self.context
+  end
   return options
 end
 
@@ -131,7 +155,9 @@ end
 ---@return boolean
 function Call:is_cancelled()
   local fiber = current.fiber
-  return (self.cancel ~= nil and self.cancel.cancelled) or (fiber ~= nil and fiber.cancelled)
+  return (self.cancel ~= nil and self.cancel.cancelled)
+    or (fiber ~= nil and fiber.cancelled)
+    or self.refusal ~= nil
 end
 
 ---@return boolean
@@ -144,7 +170,7 @@ end
 ---@return tributary.Failure
 function Call:ending(where)
   if self:is_cancelled() then
-    return failures.cancelled()
+    return self.refusal or failures.cancelled()
   end
   return failures.new("timeout", "the call ran out of time " .. where)
 end
@@ -185,7 +211,7 @@ function Call:sleep(seconds)
       return nil
     end
   end
-  return failures.cancelled()
+  return self.refusal or failures.cancelled()
 end
 
 ---Lets others run, and a loop end its step if the budget is spent.

@@ -103,6 +103,9 @@ end
 ---@return true? started, string? message, tributary.Failure? failure
 function Host:start(options)
   local call, given = Call.begin(options, START_OPTIONS)
+  if call.refusal then
+    return failures.pass(call.refusal)
+  end
   local starter = self._mutex:held_on("start")
   if starter and (starter.blocks or starter ~= call:find_driver()) then
     return failures.fail("invalid_operation", "the host is already starting")
@@ -133,7 +136,7 @@ end
 function Host:stop(options)
   local call = Call.begin(options)
   -- Only for a stop that a callback has spawned: it must not store what that has half done.
-  local unready = self._catalog and self._catalog:prepare_to_close(call)
+  local unready = call.refusal or self._catalog and self._catalog:prepare_to_close(call)
   if unready then
     return failures.pass(unready)
   end
@@ -196,6 +199,9 @@ function Host:erase(entity_id, options)
   check.argument(entity_id, "string", "entity_id")
   local call, given = Call.begin(options, ERASE_OPTIONS)
   check.list(given.except or {}, "string", "except")
+  if call.refusal then
+    return failures.pass(call.refusal)
+  end
   return failures.result(catalog_of(self):erase(call, entity_id, given.except or {}))
 end
 
@@ -205,7 +211,8 @@ end
 ---@return true? saved, string? message, tributary.Failure? failure
 function Host:save_together(leases, options)
   check.list(leases, "tributary.lease", "leases")
-  return failures.result(true, catalog_of(self):save_together(Call.begin(options), leases))
+  local call = Call.begin(options)
+  return failures.result(true, call.refusal or catalog_of(self):save_together(call, leases))
 end
 
 ---@param services tributary.Services

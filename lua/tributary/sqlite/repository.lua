@@ -34,6 +34,9 @@ end
 ---@param ... any
 ---@return any, any, tributary.Failure?
 function Repository:run(call, method, ...)
+  if call.refusal then
+    return failures.pass(call.refusal)
+  end
   local can_wait, locked = call:find_driver() ~= nil, nil
   for _ in BACKOFF:attempts(call) do
     if not self.database or call:is_cancelled() then

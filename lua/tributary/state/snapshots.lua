@@ -48,6 +48,9 @@ function Snapshots:save(entity_id, version, state, options)
   end
   local entity, failure = state_type:entity(entity_id, version)
   local stored, view
+  if call.refusal then
+    return failures.pass(call.refusal)
+  end
   if entity then
     stored, failure = state_type:encode(state)
   end
@@ -67,11 +70,14 @@ end
 ---@return tributary.Snapshot|false|nil snapshot false if there is none `newer_than` that
 ---@return string? message, tributary.Failure? failure
 function Snapshots:load(entity_id, options)
-  local state_type = self._type
-  local newer_than = check.options(options, LOAD_OPTIONS).newer_than
+  local state_type, call, given = self._type, Call.begin(options, LOAD_OPTIONS)
+  local newer_than = given.newer_than
   state_type:require_feature("latest")
   local stream, failure = state_type:stream(entity_id)
   local envelope, view, state
+  if call.refusal then
+    return failures.pass(call.refusal)
+  end
   if stream then
     envelope, failure = failures.outcome(state_type.store:latest(stream, options))
   end

@@ -41,6 +41,18 @@ local UPDATE_OPTIONS =
   tables.merge(etag_retry.OPTIONS, { default = "function", operation_id = "id" })
 local SEND_OPTIONS = Call.options({ operation_id = "id" })
 
+---@param states tributary.States
+---@param call tributary.Call
+---@param entity_id string
+---@return tributary.Entity? entity, tributary.Failure? failure of the id, or of the call's headers
+local function entity_of(states, call, entity_id)
+  local entity, failure = states._type:entity(entity_id)
+  if call.refusal then
+    return nil, call.refusal
+  end
+  return entity, failure
+end
+
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
 function States:stream(entity_id)
@@ -68,7 +80,7 @@ end
 ---@return string? message, tributary.Failure? failure
 function States:load(entity_id, options)
   local state_type, call, given = self._type, Call.begin(options, LOAD_OPTIONS)
-  local entity, failure = state_type:entity(entity_id)
+  local entity, failure = entity_of(self, call, entity_id)
   local view, state
   if entity and given.backup then
     if given.if_none_match or given.default then
@@ -121,7 +133,7 @@ function States:save(record, options)
   check.optional(record.etag, "string", "record.etag")
   local state_type, call = self._type, Call.begin(options, SAVE_OPTIONS)
   state_type:require_feature("supports_conditions")
-  local entity, failure = state_type:entity(record.entity_id)
+  local entity, failure = entity_of(self, call, record.entity_id)
   local state
   if entity then
     state, failure = state_type:encode(record.state)
@@ -160,7 +172,7 @@ function States:update(entity_id, fn, options)
   if given.operation_id and not state_type.operation_ids then
     check.misuse("operation_id needs the type option operation_ids")
   end
-  local entity, failure = state_type:entity(entity_id)
+  local entity, failure = entity_of(self, call, entity_id)
   if not entity then
     return failures.pass(failure)
   end
@@ -183,7 +195,8 @@ end
 ---@return integer? removed 1 if there was a state, else 0
 ---@return string? message, tributary.Failure? failure
 function States:delete(entity_id, options)
-  local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
+  local call = Call.begin(options)
+  local entity, failure = entity_of(self, call, entity_id)
   local removed
   if entity then
     removed, failure = change.delete(call, entity, { framed = self._type.framed })
@@ -204,7 +217,8 @@ end
 ---@return integer[]? times in Unix seconds, oldest first
 ---@return string? message, tributary.Failure? failure
 function States:backups(entity_id, options)
-  local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
+  local call = Call.begin(options)
+  local entity, failure = entity_of(self, call, entity_id)
   if not entity then
     return failures.pass(failure)
   end
@@ -217,10 +231,11 @@ end
 ---@return integer? time nil if there is no state
 ---@return string? message, tributary.Failure? failure
 function States:backup(entity_id, options)
-  local call, entity, failure = Call.begin(options), self._type:entity(entity_id)
+  local call = Call.begin(options)
+  local entity, failure = entity_of(self, call, entity_id)
   self._type:require_feature("supports_conditions")
   local lease, view = self._leases:lease_of(entity_id), nil
-  if lease then
+  if entity and lease then
     failure = select(2, failures.outcome(lease:save(call:inner_options())))
   end
   if entity and not failure then
@@ -242,7 +257,7 @@ function States:restore(entity_id, time, options)
   check.argument(time, "number", "time")
   local state_type, call = self._type, Call.begin(options, nil, self._leases:patience())
   state_type:require_feature("supports_conditions")
-  local entity, failure = state_type:entity(entity_id)
+  local entity, failure = entity_of(self, call, entity_id)
   local backup, replacement
   if entity then
     backup, failure = read_backup(call, state_type, entity, time)
@@ -282,7 +297,7 @@ end
 function States:send(entity_id, message, options)
   local call, given = Call.begin(options, SEND_OPTIONS)
   self._leases:require_leases()
-  local entity, failure = self._type:entity(entity_id)
+  local entity, failure = entity_of(self, call, entity_id)
   if entity then
     failure = change.send(call, self._outbox, entity, message, given.operation_id)
     self._leases:nudge(entity_id)

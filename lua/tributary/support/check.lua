@@ -89,6 +89,29 @@ function check.list(list, kind, name)
   end
 end
 
+---@param headers table
+---@return table<string, string> copy
+function check.headers(headers)
+  local copy = {}
+  for name, value in pairs(headers) do
+    check.argument(name, "string", "a header's name")
+    check.argument(value, "string", "a header's value")
+    copy[name] = value
+  end
+  return copy
+end
+
+---@param key any
+function check.partition_key(key)
+  local kind = type(key)
+  if kind ~= "string" and kind ~= "number" and kind ~= "boolean" and key ~= core.json.null then
+    check.misuse(
+      "the partition key must be a string, a number, a boolean or json.null, not %s",
+      kind
+    )
+  end
+end
+
 ---@param name any
 ---@param kinds table<string, any>
 ---@param noun? string the default is "option"

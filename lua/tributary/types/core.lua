@@ -147,6 +147,7 @@
 ---@field select_for_pruning fun(versions: integer[], moduli: integer[], keep_last: integer): integer[]
 ---@field account fun(options: tributary.ClientOptions): tributary.core.Account?, string?, tributary.Failure?
 ---@field exchange fun(account: tributary.core.Account, request: tributary.core.Request, retry: tributary.RetryPolicy, deadline: number): tributary.core.Exchange?, string?, tributary.Failure?
+---@field check_headers fun(headers: table<string, string>): true?, string?, tributary.Failure?
 ---@field query_paging fun(sql: string): "follow"|"repeat"|"partial"
 ---@field connection fun(options: tributary.ConnectionOptions): tributary.core.Connection
 ---@field multi fun(): tributary.core.Multi

@@ -5,6 +5,7 @@
 ---@class tributary.core.Request
 ---@field kind string
 ---@field container? tributary.core.Container
+---@field headers? table<string, string>
 ---@field session_token? string these two are for a read
 ---@field if_none_match? string
 ---@field if_match? string these two are for a write
@@ -41,6 +42,13 @@
 ---@field partition_key string
 ---@field versions integer[] at most 100
 ---@field etags? string[]
+
+---raw gives a tributary.Reply.
+---@class tributary.core.RawRequest: tributary.core.Request
+---@field method string
+---@field path string
+---@field partition_key? tributary.PartitionKey
+---@field body? table|string
 
 ---ensure_database, ensure_container and ensure_snapshots give true.
 ---@class tributary.core.LayoutRequest: tributary.core.Request

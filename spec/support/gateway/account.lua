@@ -50,11 +50,20 @@ function Account:answer(request)
     and not request.headers["x-ms-documentdb-isquery"]
   then
     return http.refusal(403, "The requested operation cannot be performed at this region", 3)
+  elseif request.method == "GET" and request.path == "/dbs" then
+    local listed = {}
+    for id in pairs(self.databases) do
+      listed[#listed + 1] = { id = id }
+    end
+    return { status = 200, body = { Databases = listed, _count = #listed } }
   elseif (database and not self.databases[database]) or (segments[4] and not container) then
     local is_owner = segments[5] and not self.settings.plain_404
     return http.refusal(404, "Resource Not Found", is_owner and 1003 or nil)
   elseif segments[5] then
     return container:answer(request, segments[6])
+  elseif request.method == "DELETE" and database then
+    (container and self.databases[database] or self.databases)[segments[#segments]] = nil
+    return { status = 204 }
   elseif request.method == "POST" then
     return self:create(database, json.decode(request.body))
   end

@@ -41,12 +41,18 @@ local function is_recent(date)
   return false
 end
 
+-- Whether an Authorization header has the account key's signature of that text.
+function auth.signs(asked)
+  local signature = http.unescape(asked.header):match("sig=(.*)")
+  return from_base64(signature) == hmac.new(KEY, "sha256"):final(asked.text)
+end
+
 local function is_authorized(request, settings)
   local header = request.headers.authorization or ""
   local credential = not header:find("[^%w%%._~-]") and http.unescape(header) or ""
   local signature = credential:match("^type=master&ver=1%.0&sig=([%w+/]+=)$")
   if signature then
-    return from_base64(signature) == hmac.new(KEY, "sha256"):final(signed_text(request))
+    return auth.signs({ header = header, text = signed_text(request) })
   end
   for _, accepted in ipairs(settings.tokens or {}) do
     if credential == accepted then

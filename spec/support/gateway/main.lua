@@ -18,7 +18,7 @@ local account, faults, settings, log, open, most_open
 local connections, closed, silent, swallowed = 0, 0, { up_to = 0 }, 0
 
 -- What the control connection can ask for.
-local control = {}
+local control = { signs = auth.signs }
 
 function control.reset()
   settings, log, open, most_open = {}, {}, 0, 0
