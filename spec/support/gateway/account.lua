@@ -4,6 +4,7 @@
 local Container = require("spec.support.gateway.container")
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
+local users = require("spec.support.gateway.users")
 
 local Account = {}
 Account.__index = Account
@@ -56,6 +57,8 @@ function Account:answer(request)
       listed[#listed + 1] = { id = id }
     end
     return { status = 200, body = { Databases = listed, _count = #listed } }
+  elseif segments[3] == "users" then
+    return users(request, segments[5], self.settings)
   elseif (database and not self.databases[database]) or (segments[4] and not container) then
     local is_owner = segments[5] and not self.settings.plain_404
     return http.refusal(404, "Resource Not Found", is_owner and 1003 or nil)
