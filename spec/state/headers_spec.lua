@@ -187,9 +187,7 @@ describe("the call options headers and context #drivers", function()
         local store = fixtures.store_of(host)
         expect.failure("argument", "traceparent", store:keys(nil, BAD):next())
         each_call(host, function(object, name, ...)
-          if not object.is_held then
-            expect.failure("argument", "traceparent", call_with(BAD, object, name, ...))
-          end
+          expect.failure("argument", "traceparent", call_with(BAD, object, name, ...))
           return assert(call_with({ headers = { traceparent = TRACE } }, object, name, ...))
         end)
       end

@@ -33,6 +33,13 @@ end
 ---@param holder tributary.Holder
 ---@param call tributary.Call
 ---@return tributary.Failure?
+local function await_turn(holder, call)
+  return call.refusal or holder.game:await_idle(call)
+end
+
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return tributary.Failure?
 local function save(holder, call)
   local asked = holder.captures
   local failure = holder:drive(call, "save")
@@ -67,7 +74,7 @@ end
 function Lease:save(options)
   local holder, call = self._holder, begin(options)
   local view = holder.view
-  local failure = holder.game:await_idle(call) or save(holder, call)
+  local failure = await_turn(holder, call) or save(holder, call)
   if failure or holder.upkeep:is_running() or holder.phase ~= "holding" then
     return failures.result(true, failure)
   elseif holder.view ~= view then
@@ -100,7 +107,7 @@ end
 ---@return true? polled, string? message, tributary.Failure? failure
 function Lease:poll(options)
   local holder, call = self._holder, begin(options)
-  local failure = holder.game:await_idle(call)
+  local failure = await_turn(holder, call)
   if not failure and holder.phase ~= "ended" then
     holder.entity:require_driver(call)
     failure = select(2, holder.owner.polling:run(holder, call, bind(poll, holder, call)))
@@ -113,7 +120,7 @@ end
 ---@return true? released, string? message, tributary.Failure? failure
 function Lease:release(options)
   local holder, call = self._holder, begin(options)
-  return failures.result(true, holder.game:await_idle(call) or leaving.release(holder, call))
+  return failures.result(true, await_turn(holder, call) or leaving.release(holder, call))
 end
 
 ---Calls `fn(state)` unless that id is remembered, and saves. `fn` may not yield. If it returns
@@ -126,7 +133,7 @@ function Lease:once(operation_id, fn, options)
   check.argument(operation_id, "id", "operation_id")
   check.argument(fn, "function", "fn")
   local holder, call = self._holder, begin(options)
-  local failure = holder.game:await_idle(call)
+  local failure = await_turn(holder, call)
   if failure then
     return failures.pass(failure)
   elseif not tables.find(holder.operations, operation_id) then
@@ -160,6 +167,9 @@ end
 function Lease:send(entity_id, message, options)
   local holder, call = self._holder, begin(options)
   holder.game:require_idle()
+  if call.refusal then
+    return failures.pass(call.refusal)
+  end
   local recipient, failure = holder.owner.state_type:entity(entity_id)
   local encoded
   if recipient then
