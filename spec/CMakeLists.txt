@@ -1,4 +1,4 @@
-# The C tests, the benchmark's floor, two preloaded faults, and with Clang the fuzz targets.
+# The C tests, the benchmark's floor, three preloaded faults, and with Clang the fuzz targets.
 if(NOT TRIBUTARY_LUA STREQUAL "5.4")
   return()
 endif()
@@ -16,7 +16,7 @@ target_link_options(allocation_test PRIVATE
 add_executable(bench_floor bench/floor.c)
 target_link_libraries(bench_floor PRIVATE PkgConfig::CURL)
 
-foreach(name held_lookup prompt_peer)
+foreach(name held_lookup held_sync prompt_peer)
   add_library(${name} MODULE support/${name}.c)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})

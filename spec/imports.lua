@@ -16,7 +16,10 @@ local LUA_LAYERS = {
 }
 local C_LAYERS = { "binding", "cosmos curl sqlite system", "model http", "json", "support" }
 -- The SQLite module is loaded without the Cosmos half.
-local APART = { ["binding/sqlite"] = { cosmos = true, curl = true } }
+local APART = {
+  ["binding/sqlite"] = { cosmos = true, curl = true },
+  ["binding/sqlite_writer"] = { cosmos = true, curl = true },
+}
 
 local problems = {}
 

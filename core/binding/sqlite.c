@@ -1,7 +1,6 @@
 /* tributary.sqlite.core. Every method takes the seconds that it may wait for a lock first. */
 #include "binding/keys.h"
-#include "model/document.h"
-#include "sqlite/snapshots.h"
+#include "binding/sqlite_writer.h"
 #include "tributary.h"
 
 #define DATABASE "tributary.sqlite"
@@ -80,38 +79,53 @@ static int find(lua_State *L) {
 
 /* (key, envelope, if_absent, if_match) -> etag */
 static int write_snapshot(lua_State *L) {
-    const trb_lua_key *key = luaL_checkudata(L, 3, TRB_LUA_SNAPSHOT_KEY);
-    trb_envelope envelope = trb_lua_read_envelope(L, 4);
-    trb_sqlite_condition condition = {lua_toboolean(L, 5), trb_lua_optional_text(L, 6)};
     trb_error error;
     trb_sqlite *handle;
-    char etag[TRB_SQLITE_ETAG_SIZE + 1];
-    /* What is stored here can always move to Cosmos. */
-    TRB_LUA_TRY(trb_document_check(&key->key, &envelope, &error));
+    trb_job_order order;
+    TRB_LUA_TRY(trb_lua_read_write_order(L, &order, &error));
     TRB_LUA_TRY(reach(L, false, &handle, &error));
     trb_sqlite_note_writer(handle);
-    TRB_LUA_TRY(trb_sqlite_write(handle, key->stream, key->key.version, &envelope, condition, etag,
-                                 &error));
-    lua_pushstring(L, etag);
+    TRB_LUA_TRY(trb_sqlite_write(handle, order.stream, order.versions[0], &order.envelope,
+                                 order.condition, order.etag, &error));
+    lua_pushstring(L, order.etag);
     return 1;
 }
 
 /* (stream, versions, if_match) -> { handled, removed }, for as many as one step takes */
 static int delete_versions(lua_State *L) {
-    const trb_lua_key *stream = luaL_checkudata(L, 3, TRB_LUA_STREAM_KEY);
-    trb_text if_match = trb_lua_optional_text(L, 5);
-    size_t count;
+    trb_job_order order = trb_lua_read_delete_order(L);
     trb_sqlite_deletion done;
-    const int64_t *versions = trb_lua_push_integers(L, 4, &count);
     trb_error error;
     trb_sqlite *handle;
     TRB_LUA_TRY(reach(L, false, &handle, &error));
     trb_sqlite_note_writer(handle);
-    TRB_LUA_TRY(
-        trb_sqlite_delete(handle, stream->stream, versions, count, if_match, &done, &error));
-    lua_createtable(L, 0, 2);
-    trb_lua_set_integer(L, "handled", (int64_t)done.handled);
-    trb_lua_set_integer(L, "removed", (int64_t)done.removed);
+    TRB_LUA_TRY(trb_sqlite_execute(handle, "BEGIN IMMEDIATE", &error));
+    trb_status status = trb_sqlite_delete(handle, order.stream, order.versions, order.count,
+                                          order.condition.if_match, &done, &error);
+    TRB_LUA_TRY(trb_sqlite_end_transaction(handle, status, &error));
+    trb_lua_push_deletion(L, &done);
+    return 1;
+}
+
+/* NULL unless this process has opened the file. */
+static trb_sqlite *own_handle(const database *box) {
+    return box->handle && !trb_sqlite_is_inherited(box->handle) ? box->handle : NULL;
+}
+
+/* Without a timeout: () -> whether closing it would checkpoint */
+static int owes_checkpoint(lua_State *L) {
+    const trb_sqlite *handle = own_handle(luaL_checkudata(L, 1, DATABASE));
+    lua_pushboolean(L, handle && trb_sqlite_is_writer(handle));
+    return 1;
+}
+
+/* Without a timeout: () -> a writer, which takes over the last checkpoint; or nil */
+static int start_writer(lua_State *L) {
+    const database *box = luaL_checkudata(L, 1, DATABASE);
+    trb_sqlite *handle = own_handle(box);
+    const char *path = handle ? trb_sqlite_full_path(handle) : box->path;
+    if (!trb_lua_push_writer(L, path, handle && trb_sqlite_is_writer(handle))) return 0;
+    if (handle) trb_sqlite_forget_writer(handle);
     return 1;
 }
 
@@ -163,8 +177,11 @@ int luaopen_tributary_sqlite_core(lua_State *L) {
                                        {"write", write_snapshot},
                                        {"delete", delete_versions},
                                        {"list", list},
+                                       {"owes_checkpoint", owes_checkpoint},
+                                       {"start_writer", start_writer},
                                        {NULL, NULL}};
     trb_lua_define_type(L, DATABASE, methods);
+    trb_lua_define_writer(L);
     lua_newtable(L);
     lua_pushcfunction(L, new_database);
     lua_setfield(L, -2, "database");

@@ -233,6 +233,14 @@ bool trb_sqlite_is_inherited(const trb_sqlite *store) {
 
 void trb_sqlite_note_writer(trb_sqlite *store) { store->is_writer = true; }
 
+bool trb_sqlite_is_writer(const trb_sqlite *store) { return store->is_writer; }
+
+void trb_sqlite_forget_writer(trb_sqlite *store) { store->is_writer = false; }
+
+const char *trb_sqlite_full_path(const trb_sqlite *store) {
+    return sqlite3_db_filename(store->connection, "main");
+}
+
 trb_status trb_sqlite_finish(trb_sqlite *store, trb_error *error) {
     /* A child holds none of its parent's locks, so it must leave the log alone. */
     if (!store || !store->is_writer || trb_sqlite_is_inherited(store)) return TRB_OK;

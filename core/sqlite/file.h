@@ -20,6 +20,14 @@ void trb_sqlite_close(trb_sqlite *store);
 /* Says that the store is used to write. One that only reads leaves the log to those that do. */
 void trb_sqlite_note_writer(trb_sqlite *store);
 
+bool trb_sqlite_is_writer(const trb_sqlite *store);
+
+/* For when another connection has taken over the duty to `finish`. */
+void trb_sqlite_forget_writer(trb_sqlite *store);
+
+/* The file's absolute path, which still holds after the process has changed its folder. */
+const char *trb_sqlite_full_path(const trb_sqlite *store);
+
 /* Moves a writer's log into the file, and empties it. That another process is still using the log
  * is no failure. `store` may be NULL. */
 trb_status trb_sqlite_finish(trb_sqlite *store, trb_error *error);

@@ -83,7 +83,7 @@ trb_status trb_sqlite_find(trb_sqlite *store, trb_text stream, int64_t lowest, i
 }
 
 /* Random, so that a snapshot which is deleted and written again never has an etag it had before. */
-static trb_status make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
+trb_status trb_sqlite_make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
     unsigned long long halves[2];
     if (RAND_bytes((unsigned char *)halves, sizeof halves) != 1)
         return TRB_FAIL(error, TRB_UNAVAILABLE, "the system gave no random bytes for an etag");
@@ -93,14 +93,13 @@ static trb_status make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *erro
 
 trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
                             const trb_envelope *envelope, trb_sqlite_condition condition,
-                            char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
+                            const char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
     const char *sql = condition.if_match.data ? "UPDATE snapshots SET " COLUMNS
                                                 " = (?4, ?5, ?6, ?7, ?8)" THE_SNAPSHOT UNLESS_STALE
                       : condition.if_absent ? "INSERT" NEW_ROW " ON CONFLICT DO NOTHING"
                                             : "REPLACE" NEW_ROW;
     sqlite3_stmt *statement;
     bool changed;
-    TRB_TRY(make_etag(etag, error));
     TRB_TRY(prepare_for(store, sql, stream, version, &statement, error));
     bind_text(statement, 3, condition.if_match);
     bind_text(statement, 4, (trb_text){etag, TRB_SQLITE_ETAG_SIZE});
@@ -144,10 +143,9 @@ trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *
                              trb_error *error) {
     trb_status status = TRB_OK;
     *done = (trb_sqlite_deletion){0};
-    TRB_TRY(trb_sqlite_execute(store, "BEGIN IMMEDIATE", error));
     while (status == TRB_OK && done->handled < count && done->bytes < TRB_SQLITE_DELETION_BYTES)
         status = delete_one(store, stream, versions[done->handled++], if_match, done, error);
-    return trb_sqlite_end_transaction(store, status, error);
+    return status;
 }
 
 static size_t add_column(trb_buffer *texts, sqlite3_stmt *query, int column) {

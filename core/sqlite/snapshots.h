@@ -1,5 +1,4 @@
-/* Snapshots in the embedded store. A stream is named by its key's text. Each change is one
- * transaction, and is on the disk when its function returns. */
+/* Snapshots in the embedded store. A stream is named by its key's text. */
 #ifndef TRB_SQLITE_SNAPSHOTS_H
 #define TRB_SQLITE_SNAPSHOTS_H
 
@@ -49,11 +48,15 @@ typedef struct {
 trb_status trb_sqlite_find(trb_sqlite *store, trb_text stream, int64_t lowest, int64_t highest,
                            trb_buffer *storage, trb_sqlite_row *row, trb_error *error);
 
+trb_status trb_sqlite_make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
+
+/* Outside a transaction, it is on the disk when this returns. */
 trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
                             const trb_envelope *envelope, trb_sqlite_condition condition,
-                            char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
+                            const char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
 
-/* A version that is absent is passed over. One whose etag is not `if_match` fails them all.
+/* For the caller's transaction, which must be rolled back after a failure. A version that is absent
+ * is passed over. One whose etag is not `if_match` fails them all.
  * It stops once it has removed TRB_SQLITE_DELETION_BYTES: where SQLite is built to wipe what it
  * deletes, every page of that goes through the log. */
 trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *versions,

@@ -1,4 +1,3 @@
-local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
@@ -148,8 +147,8 @@ describe("the SQLite file's log", function()
     end
   )
 
-  it("lets a long delete be cancelled between steps, and it says how far it got", function()
-    fill(100, 60000)
+  it("lets a long delete be cancelled, and it says how far it got", function()
+    fill(500, 60000)
     local store, loop = fixtures.store_of(fixtures.sqlite_host(path)), tributary.loop()
     local cancel = tributary.cancellation()
     local task = loop:spawn(store.delete_all, store, stream, { cancel = cancel })
@@ -159,9 +158,16 @@ describe("the SQLite file's log", function()
       end)
       cancel:cancel()
     end)
-    local removed = expect.failure("cancelled", "", task:wait()).removed
+    local _, _, failure = task:wait()
+    assert(store:delete(stream:at(501))) -- it runs after any step that was handed over
     local left = store:versions(stream)
-    assert.is_true(removed > 0)
-    assert.same({ removed + 1, 100 - removed }, { left[1], #left })
+    local gone = 500 - #left
+    assert.same({ true, gone + 1 }, { gone > 0, left[1] })
+    if failure.code == "cancelled" then
+      assert.equal(gone, failure.removed)
+    else
+      assert.same({ "outcome_unknown", "cancelled" }, { failure.code, failure.reason })
+      assert.is_true(failure.removed < gone)
+    end
   end)
 end)

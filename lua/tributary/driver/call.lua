@@ -14,6 +14,7 @@ local now = core.now
 ---@field send fun(self: any, attempt: tributary.core.Attempt, connection: tributary.Connection, call: tributary.Call): boolean? true if it never left the driver's queue
 ---@field wait fun(self: any, event: tributary.Event?, due: number, call: tributary.Call) until a pulse, that time or a cancel; or less
 ---@field wait_readable fun(self: any, descriptors: integer[], call: tributary.Call) until one is, or the call is over; or less
+---@field wait_for_bell? fun(self: any, bell: tributary.Bell, event: tributary.Event, call: tributary.Call) where many can wait for one descriptor
 ---@field spawn fun(self: any, fn: function): any runs `fn`, which raises nothing, as a part of the caller
 ---@field join fun(self: any, spawned: any[]) waits for those, even after a cancel
 ---@field detach fun(self: any, fn: function, background: boolean?) runs `fn`, which raises nothing, apart from the caller

@@ -35,7 +35,8 @@ Wait.__index = Wait
 ---@field spare tributary.Fiber[] for the background's next jobs
 ---@field private step_budget tributary.StepBudget
 ---@field private flying table<integer, tributary.Wait>
----@field private reading table<integer, tributary.Wait> by descriptor
+---@field private reading table<integer, tributary.Waiter> by descriptor
+---@field private listeners table<tributary.Bell, integer> how many fibers wait for each
 ---@field private last_ticket integer
 ---@field private polled_at number
 ---@field private stepping boolean?
@@ -62,6 +63,7 @@ function Scheduler.new(max_in_flight)
     }),
     flying = {},
     reading = {},
+    listeners = {},
     last_ticket = 0,
     polled_at = 0,
   }, Scheduler)
@@ -190,6 +192,29 @@ function Scheduler:wait_readable(descriptors, call)
   suspend(wait, nil, call.cancel)
   for _, descriptor in ipairs(descriptors) do
     self.reading[descriptor] = nil
+    self.multi:watch(descriptor, false)
+  end
+end
+
+---A descriptor that many wait for. When it is readable, `wake` sets the events of those concerned.
+---@class tributary.Bell: tributary.Waiter
+---@field descriptor integer
+
+---Waits until `bell` sets `event`, or the call is over.
+---@param bell tributary.Bell
+---@param event tributary.Event
+---@param call tributary.Call
+function Scheduler:wait_for_bell(bell, event, call)
+  local listeners, descriptor = self.listeners, bell.descriptor
+  if not listeners[bell] then
+    self.reading[descriptor] = bell
+    self.multi:watch(descriptor, true)
+  end
+  listeners[bell] = (listeners[bell] or 0) + 1
+  self:wait(event, call.deadline, call)
+  listeners[bell] = listeners[bell] - 1
+  if listeners[bell] == 0 then
+    listeners[bell], self.reading[descriptor] = nil, nil
     self.multi:watch(descriptor, false)
   end
 end

@@ -1,4 +1,4 @@
--- Snapshots in a SQLite file. Every call runs at once, and yields only to wait for another writer's lock.
+-- Snapshots in a SQLite file. Reads run at once. In a loop or nginx, changes go to a writer's thread.
 local Backoff = require("tributary.driver.backoff")
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
@@ -6,28 +6,101 @@ local failures = require("tributary.support.failure")
 local key_parts = require("tributary.support.key_parts")
 local sqlite = require("tributary.sqlite.core")
 local tables = require("tributary.support.tables")
+local Writer = require("tributary.sqlite.writer")
 
 local ngx = package.loaded.ngx
 
 ---@class tributary.SqliteRepository: tributary.Repository
 ---@field in_memory boolean
 ---@field private is_shared boolean?
+---@field private is_plain_file boolean? a second connection would find the same store
 ---@field private database tributary.core.Database?
+---@field private writer tributary.SqliteWriter?
 local Repository = { format = "sqlite" }
 Repository.__index = Repository
 
 local BACKOFF = Backoff.new(0.001, 0.025)
 local VERSIONS_IN_A_STEP = 100
+local CHANGES = { write = true, delete = true, create = true }
 
 ---@param path string
 ---@return tributary.SqliteRepository
 function Repository.new(path)
   return setmetatable(
-    { database = sqlite.database(path), in_memory = path == ":memory:" },
+    {
+      database = sqlite.database(path),
+      in_memory = path == ":memory:",
+      is_plain_file = path ~= ":memory:" and not path:find("^file:"),
+    },
     Repository
   )
 end
 
+---@return tributary.Failure
+local function closed()
+  return failures.new(
+    "invalid_operation",
+    "the store is closed, since its host was stopped",
+    { reason = "closed" }
+  )
+end
+
+---nginx's master is about to fork, and its workers must not inherit an open file.
+---@return boolean
+local function is_in_master()
+  return ngx ~= nil and ngx.get_phase() == "init"
+end
+
+---@private
+---@return tributary.SqliteWriter?
+function Repository:running_writer()
+  if self.writer and not self.writer:is_running() then
+    self.writer:stop() -- it is the parent's
+    self.writer = nil
+  end
+  return self.writer
+end
+
+---Whether others would be held up while this call waited for the disk.
+---@private
+---@param call tributary.Call
+---@return boolean
+function Repository:should_yield(call)
+  local driver = self.is_plain_file and self.database and call:find_driver()
+  return driver and not (driver.blocks or driver.is_brief or is_in_master()) or false
+end
+
+---The writer for a call that should yield. Without a thread, a slow save is better than none.
+---@private
+---@param call tributary.Call
+---@return tributary.SqliteWriter?
+function Repository:writer_for(call)
+  if not self:should_yield(call) then
+    return nil
+  end
+  self.writer = self:running_writer() or Writer.start(self.database)
+  return self.writer
+end
+
+---Once there is a writer, it makes every change. That keeps them in order, and keeps this host's
+---two connections from writing at the same instant, which older SQLites can get wrong.
+---@private
+---@param lock_timeout number
+---@param method string
+---@param ... any
+---@return any, any, tributary.Failure?
+function Repository:attempt(lock_timeout, method, ...)
+  local database = self.database --[[@as tributary.core.Database]]
+  local writer = CHANGES[method] and self:running_writer()
+  if writer then
+    return writer:run_blocking(lock_timeout, method, ...)
+  elseif method == "create" then
+    return database:open(lock_timeout, true)
+  end
+  return database[method](database, lock_timeout, ...)
+end
+
+---Runs a method while the caller waits, and yields only for another writer's lock.
 ---@private
 ---@param call tributary.Call
 ---@param method string
@@ -42,12 +115,9 @@ function Repository:run(call, method, ...)
     if not self.database or call:is_cancelled() then
       break
     end
-    local database = self.database --[[@as tributary.core.Database]]
-    local result, message, failure =
-      database[method](database, can_wait and 0 or call:remaining(), ...)
-    -- nginx's master is about to fork, and its workers must not inherit an open file.
-    if ngx and ngx.get_phase() == "init" and not self.in_memory then
-      database:close()
+    local result, message, failure = self:attempt(can_wait and 0 or call:remaining(), method, ...)
+    if is_in_master() and not self.in_memory then
+      self.database:close()
     end
     if not failure then
       return result
@@ -59,18 +129,56 @@ function Repository:run(call, method, ...)
   if self.database then
     return failures.pass(call:is_cancelled() and failures.cancelled() or locked)
   end
-  return failures.fail(
-    "invalid_operation",
-    "the store is closed, since its host was stopped",
-    { reason = "closed" }
-  )
+  return failures.pass(closed())
+end
+
+---Runs one of the `CHANGES`, on the writer's thread if the call should yield.
+---@private
+---@param call tributary.Call
+---@param method "write"|"delete"|"create"
+---@param ... any
+---@return any, any, tributary.Failure?
+function Repository:change(call, method, ...)
+  if not self:running_writer() and self:should_yield(call) then
+    -- The writer takes its path from the open file, in case the process has changed its folder.
+    local _, _, failure = self:run(call, "open", false)
+    if failure and not (method == "create" and failure.code == "not_found") then
+      return failures.pass(failure)
+    end
+  end
+  local writer = self:writer_for(call)
+  if not writer then
+    return self:run(call, method, ...)
+  end
+  local result, failure = writer:run(call, method, ...)
+  if failure and failure.reason == "locked" and not self.database then
+    failure = closed()
+  end
+  return failures.result(result, failure)
 end
 
 ---@param call tributary.Call
 ---@param create boolean
 ---@return true? ready, string? message, tributary.Failure? failure
 function Repository:initialize(call, create)
-  return self:run(call, "open", create)
+  if create then
+    local ready, message, failure = self:change(call, "create")
+    if not ready or not self.writer then
+      return ready, message, failure
+    end
+  end
+  return self:run(call, "open", false)
+end
+
+---Has the writer make the last checkpoint, so that `close` need not wait for the disk. If that
+---fails, `close` tries again and reports it.
+---@param call tributary.Call
+function Repository:prepare_to_close(call)
+  local owes = self:running_writer() or self.database and self.database:owes_checkpoint()
+  local writer = owes and self:writer_for(call)
+  if writer then
+    writer:run(call, "checkpoint")
+  end
 end
 
 ---A repository on the same memory, which lasts until nobody refers to it.
@@ -82,12 +190,13 @@ end
 
 ---@return true? closed, string? message, tributary.Failure? failure of the last checkpoint
 function Repository:close()
-  local database = self.database
-  self.database = nil
+  local database, writer = self.database, self.writer
+  self.database, self.writer = nil, nil
+  local failure = writer and writer:stop()
   if database and not self.is_shared then
-    return database:close()
+    failure = select(3, database:close()) or failure
   end
-  return true
+  return failures.result(true, failure)
 end
 
 ---@private
@@ -115,11 +224,11 @@ function Repository:latest(call, stream, terms)
 end
 
 function Repository:write(call, key, envelope, terms)
-  return self:run(call, "write", key, envelope, terms.if_absent, terms.if_match)
+  return self:change(call, "write", key, envelope, terms.if_absent, terms.if_match)
 end
 
 function Repository:delete(call, key, terms)
-  local done, _, failure = self:run(call, "delete", key.stream, { key.version }, terms.if_match)
+  local done, _, failure = self:change(call, "delete", key.stream, { key.version }, terms.if_match)
   return failures.result(done and done.removed, failure)
 end
 
@@ -132,7 +241,7 @@ function Repository:delete_listed(call, stream, listing)
     end
     local last = math.min(first + VERSIONS_IN_A_STEP - 1, #versions)
     local done, _, failure =
-      self:run(call:renew(), "delete", stream, { tables.unpack(versions, first, last) })
+      self:change(call:renew(), "delete", stream, { tables.unpack(versions, first, last) })
     if failure then
       failure.removed = removed
       return failures.pass(failure)

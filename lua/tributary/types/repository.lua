@@ -35,6 +35,7 @@
 ---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
 ---@class tributary.Repository
 ---@field format string
+---@field prepare_to_close? fun(self: any, call: tributary.Call) as its host stops, while that can still yield
 local Repository = {}
 
 ---Makes sure that the container or file exists; with `create`, by making it.

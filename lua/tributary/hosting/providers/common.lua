@@ -8,7 +8,7 @@ local PROVIDER = "snapshot_storage_provider"
 local START_OPTIONS = Call.options({ create = "boolean" })
 
 ---Try-adds the provider, gives it reader and writer aliases of its own lifetime, and adds the
----hosted service that initializes the repository.
+---hosted service that starts and stops the repository.
 ---@param services tributary.Services
 ---@param repository_name string
 function providers.register(services, repository_name)
@@ -24,6 +24,11 @@ function providers.register(services, repository_name)
       start = function(_, options)
         local call, given = Call.begin(options, START_OPTIONS)
         return repository:initialize(call, given.create ~= false)
+      end,
+      stop = function(_, options)
+        if repository.prepare_to_close then
+          repository:prepare_to_close((Call.begin(options)))
+        end
       end,
     }
   end)
