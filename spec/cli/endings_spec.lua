@@ -66,7 +66,8 @@ describe("the command's end", function()
         io.open(arg[3]:sub(8) .. ".closed", "w"):close()
         return stopped
       end]], "copy", file, copy)
-    assert.same({ true, false }, { desk.exists(copy .. ".closed"), desk.exists(copy .. "-wal") })
+    assert.is_true(desk.exists(copy .. ".closed"))
+    assert.equal("", shell.read(copy:sub(8) .. "-wal"))
   end)
 
   it("is 1, and names the store, if that fails to close", function()

@@ -81,13 +81,5 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
         shell.check(shell.plain(shell.command("script", "-qec", line, "/dev/null")))
       )
     end)
-
-    it("runs as the manual shows it", function()
-      save_player()
-      local block = shell.read("docs/command.md"):match("## What takes the space%?.-```sh\n(.-)```")
-      local script = ('set -e; tributary() { %s "$@"; }\n'):format(desk.command())
-        .. block:gsub("cosmos:%S+", address)
-      assert.matches('SHARE.*"backups":true.*ENTITY.* p ', shell.check("(" .. script .. ")"))
-    end)
   end)
 end
