@@ -39,7 +39,7 @@ end
 function Admission:enter(attempt, call)
   if self.count >= MOST_AT_ONCE or self.queues[1] then
     local queue = WaitQueue.of(self.queues, 1, call)
-    local place = call.upkeep and queue:join_as_upkeep() or queue:join()
+    local place = queue:join()
     while not queue:await(place, call) and not call:is_over() do
       local due = self:room_at()
       if not due then

@@ -26,9 +26,13 @@ local retired_at = {}
 ---@type table<string, { pool: string }> the one in use, by its kind, host and port
 local pools = {}
 
--- Hedges are admitted apart, or they would wait behind the slow reads that they are to overtake.
-local call_admissions = setmetatable({}, { __mode = "k" })
-local hedge_admissions = setmetatable({}, { __mode = "k" })
+-- Each lane is admitted apart. Behind slow calls, a hedge could not overtake them, and a holder's reads
+-- would be stale before its writes left.
+local admissions = {
+  calls = setmetatable({}, { __mode = "k" }),
+  hedges = setmetatable({}, { __mode = "k" }),
+  upkeep = setmetatable({}, { __mode = "k" }),
+}
 
 ---@param socket table
 ---@param deadline number
@@ -201,9 +205,9 @@ end
 ---@param call tributary.Call
 ---@return boolean stayed_in_queue
 function cosockets.send(attempt, connection, call)
-  local admissions = call.is_hedge and hedge_admissions or call_admissions
-  local admission = admissions[connection] or Admission.new()
-  admissions[connection] = admission
+  local lane = admissions[call.is_hedge and "hedges" or call.upkeep and "upkeep" or "calls"]
+  local admission = lane[connection] or Admission.new()
+  lane[connection] = admission
   if not admission:enter(attempt, call) then
     return true
   end
