@@ -16,7 +16,7 @@ local tables = require("tributary.support.tables")
 ---@field ended tributary.Event?
 ---@field job function? what a spare one is to run
 ---@field on_end function?
----@field children table<tributary.Fiber, true>? those that are cancelled with it
+---@field children tributary.Fiber[]? those that are cancelled with it
 ---@field private refusals integer?
 local Fiber = {}
 Fiber.__index = Fiber
@@ -100,7 +100,7 @@ function Fiber:cancel()
   if self.wait then
     self.wait:wake()
   end
-  for child in pairs(self.children or {}) do
+  for _, child in ipairs(self.children or {}) do
     child:cancel()
   end
 end

@@ -132,7 +132,8 @@ function Scheduler:spawn(fn)
   local parent = current.fiber --[[@as tributary.Fiber]]
   local child = self:admit(fn, parent.background)
   parent.children = parent.children or {}
-  parent.children[child], child.cancelled = true, child.cancelled or parent.cancelled
+  parent.children[#parent.children + 1], child.cancelled =
+    child, child.cancelled or parent.cancelled
   self:start(child)
   return child
 end
@@ -226,8 +227,8 @@ function Scheduler:join(children)
     while not child.outcome do
       suspend(self:park(parent, NO_LIMIT), child:end_event())
     end
-    parent.children[child] = nil
   end
+  parent.children = tables.without(parent.children or {}, children)
 end
 
 function Scheduler:send(attempt, connection, call)

@@ -3,6 +3,7 @@
 -- turns is dropped, so one of those starts whatever was missed.
 local bind = require("tributary.support.bind")
 local core = require("tributary.core")
+local tables = require("tributary.support.tables")
 
 local now = core.now
 
@@ -13,7 +14,8 @@ local now = core.now
 
 ---@class tributary.Watchdog
 ---@field private host tributary.HostTimers
----@field private unstarted table<function, number> since when
+---@field private unstarted table<integer, { fn: function, since: number }> by their numbers
+---@field private jobs integer how many there have been
 ---@field private patrols function[]
 ---@field private is_ticking any
 local Watchdog = {}
@@ -24,15 +26,16 @@ local PERIOD = 0.25
 ---@param host tributary.HostTimers
 ---@return tributary.Watchdog
 function Watchdog.new(host)
-  return setmetatable({ host = host, unstarted = {}, patrols = {} }, Watchdog)
+  return setmetatable({ host = host, unstarted = {}, jobs = 0, patrols = {} }, Watchdog)
 end
 
 ---@package
----@param job function
-function Watchdog:start(job)
-  if self.unstarted[job] then
-    self.unstarted[job] = nil
-    job()
+---@param number integer
+function Watchdog:start(number)
+  local job = self.unstarted[number]
+  if job then
+    self.unstarted[number] = nil
+    job.fn()
   end
 end
 
@@ -41,21 +44,20 @@ function Watchdog:tick()
   for _, patrol in ipairs(self.patrols) do
     patrol()
   end
-  local missed = {}
-  for job, since in pairs(self.unstarted) do
-    missed[#missed + 1] = now() - since >= PERIOD / 2 and job or nil
-  end
-  for _, job in ipairs(missed) do
-    self.host.spawn(bind(Watchdog.start, self, job))
+  for _, number in ipairs(tables.sorted_keys(self.unstarted)) do
+    local job = self.unstarted[number]
+    if job and now() - job.since >= PERIOD / 2 then
+      self.host.spawn(bind(Watchdog.start, self, number))
+    end
   end
 end
 
 ---Runs `fn` once, soon, apart from the caller.
 ---@param fn function it raises nothing
 function Watchdog:detach(fn)
-  local job = bind(fn) -- a key of its own, since one function may be detached twice
-  local start = bind(Watchdog.start, self, job)
-  self.unstarted[job] = now()
+  self.jobs = self.jobs + 1
+  self.unstarted[self.jobs] = { fn = fn, since = now() }
+  local start = bind(Watchdog.start, self, self.jobs)
   self.is_ticking = self.is_ticking or self.host.every(PERIOD, bind(Watchdog.tick, self))
   if not self.host.at(0, start) and not self.is_ticking then
     self.host.spawn(start)
