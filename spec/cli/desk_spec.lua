@@ -126,17 +126,14 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
 
     it("puts an older state back with its schema, so that it is migrated", function()
       open({ backups = true }, { gold = 1 })
-      open(
-        {
-          backups = true,
-          migrations = {
-            function(player)
-              player.coins = player.gold
-            end,
-          },
+      open({
+        backups = true,
+        migrations = {
+          function(player)
+            player.coins = player.gold
+          end,
         },
-        { coins = 9 }
-      )
+      }, { coins = 9 })
       assert.matches(
         "schema 1, and the state 2",
         desk.exits(0, "get", address, STREAM, "--backup", "0s")

@@ -62,6 +62,31 @@ describe("host:stop #drivers", function()
     assert.equal("released unsaved", game.ending("p"))
   end)
 
+  it("outlasts a provider that raises, and saves", function()
+    local provider, is_raising = hosts.custom_provider(), false
+    local raising = setmetatable({}, { __index = provider })
+    function raising.write(_, ...)
+      assert(not is_raising, "on purpose")
+      return provider:write(...)
+    end
+    local types = { { name = games.PLAYER, history = false, leases = games.QUIET } }
+    local host = hosts.on_provider(raising, types)
+    game.join(host:states(games.PLAYER), "p").state = { gold = 7 }
+    is_raising = true
+    stop_through(host, function()
+      is_raising = false
+    end)
+    assert.equal(7, hosts.on_provider(provider, types):states(games.PLAYER):load("p").state.gold)
+  end)
+
+  it("does not call a state lost while its save may yet land", function()
+    local players, host = game.server()
+    game.join(players, "p").state.gold = 7
+    gateway:script({ method = "PUT", delay = 0.6 })
+    assert.equal("outcome_unknown", expect_unsaved(host:stop({ timeout = 0.2 })).code)
+    game.await_gold("p", 7)
+  end)
+
   it("says that a state changed after it was captured", function()
     local players, host = game.server()
     local lease = game.join(players, "p")

@@ -121,9 +121,12 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
           -- The release that began it must not find anything to do again.
           assert.equal(expected, run(first, "visit", order[1], order[2]))
           assert.same({ mark = false, pending = false }, leftovers())
+          if way == "transact" then
+            assert.equal(("witness %d\n"):format(100 + moved / 10), run(second, "visit", "witness"))
+          end
         end
 
-        for _, way in ipairs({ "trade", "gift" }) do
+        for _, way in ipairs({ "trade", "gift", first == NEW and "transact" or nil }) do
           for _, step in ipairs({ "prepare", "commit" }) do
             for _, order in ipairs({ { "giver", "taker" }, { "taker", "giver" } }) do
               local name = "settle a %s that was killed after its %s, when the %s returns first"

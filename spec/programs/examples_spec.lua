@@ -30,6 +30,18 @@ describe("the example", function()
       "^first server: ada was handed_over\nsecond server: ada arrives with 125 gold\n$",
       sqlite = true,
     },
+    guild_bank = {
+      "cy asks for 1000: the bank is too poor\nthe bank has 90 gold\nits leader has 70, and was told of 60 withdrawn\n$",
+      sqlite = true,
+    },
+    auction_house = {
+      "^ada has 145 gold and 0 swords\nbo has 100 gold and 0 swords\ncy has 55 gold and 1 swords\n$",
+      sqlite = true,
+    },
+    receipts = {
+      "at once: granted and refused\na new account tries it later: refused\n$",
+      sqlite = true,
+    },
     luv_host = { "^autosaved: idle\n$", sqlite = true },
     market = {
       "gift: +ada has 40 gold and 1 swords, bo has 100 gold and 1 swords\ntrade: +ada has 85 gold and 0 swords, bo has 55 gold and 2 swords",

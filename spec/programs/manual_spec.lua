@@ -17,6 +17,11 @@ setmetatable(_G, { __index = function(_, name) error(name .. " is not defined") 
 local PAGES = {
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
+  ["exactly-once"] = [[local function type_of(name, state) return { name = name, history = false, leases = true, default = function() return state end } end
+    local host = tributary.open("sqlite::memory:", { types = { type_of("A.B.P.V1", { gold = 0 }), type_of("A.B.G.V1", { gold = 60, leader = "l" }) } })
+    local players, guilds, request_id = host:states("A.B.P.V1"), host:states("A.B.G.V1"), "r"
+    local lease = players:acquire(id)
+    %s assert(done and lease.state.gold == 50 and guilds:load("red").state.gold == 10, why)]],
   ["game-servers"] = [[local kick, alert, lease = print, print, { release = type }
     %s %s assert(open(PLAYER)) %s
     assert(open({ name = "A.B.C.V1", history = false, migrations = migrations }))
@@ -26,6 +31,8 @@ local PAGES = {
       runtime:configure_silo(function(staged) %s end)
       %s end)
     assert(rawget(host.services:get("snapshot_storage_writer"), "write"))]],
+  operations = [[local connection_string = os.getenv("TRIBUTARY_CONNECTION_STRING")
+    %s assert(client:create_database_if_not_exists("db"))]],
   ["signing-in"] = "%s",
   snapshots = [[local host = compose(function(runtime)
       runtime:add_sqlite_snapshot_storage_provider(":memory:")

@@ -1,5 +1,6 @@
 -- What the players of a game do, at random.
 local player = require("spec.simulation.player")
+local transact = require("spec.simulation.transact")
 local tributary = require("tributary")
 local world = require("spec.simulation.world")
 
@@ -14,7 +15,9 @@ local function options(more)
 end
 
 local function anyone(server)
-  return world.pick(server.history.players)
+  local history = server.history
+  local id = world.pick(history.players)
+  return history.is_guild[id] and world.chance(0.9) and anyone(server) or id
 end
 
 -- Up to `count` different leases. It lets another player join if it has too few.
@@ -89,9 +92,10 @@ function actions.gift(server, id)
     change(lease.state, id .. ":sent", -3)
     local message = { id = id, gold = 3, item = table.remove(lease.state.items) or false }
     history.ledger:moved(id, message.item)
-    local sent, _, failure = lease:send(anyone(server), message, options())
+    local sent, _, failure =
+      lease:send(anyone(server), message, options({ must_exist = world.chance(0.3) }))
     history:heard(id, ":sent", sent, nil, failure)
-    if failure and failure.reason == "mailbox" then
+    if failure and (failure.reason == "mailbox" or failure.reason == "recipient") then
       player.put_back(lease.state, id .. ":sent", message)
       player.edit(lease.state)
       history.counts.refusals = history.counts.refusals + 1
@@ -111,6 +115,11 @@ function actions.trade(server, id)
   if leases[1] then
     server.history:heard(id, ":traded/" .. #leases, server.host:save_together(leases, options()))
   end
+end
+
+function actions.transact(server, id)
+  leases_of(server, 1)
+  transact(server, id, options())
 end
 
 local function reward(server, id, recipient, given)
@@ -208,6 +217,9 @@ return function(plays)
   end
   for _, pair in ipairs(BY_PLAY) do
     mix[#mix + 1] = plays[pair[1]] and actions[pair[2]] or nil
+  end
+  for _ = 1, plays.guilds and 10 or 0 do
+    mix[#mix + 1] = actions.transact
   end
   return mix
 end

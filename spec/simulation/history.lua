@@ -73,6 +73,7 @@ local function new(prefix, operations, counts)
     progress = Progress.new(),
     counts = counts,
     players = {},
+    is_guild = {},
     left = operations,
     floods_left = 2,
     upgrade_at = operations * world.fraction() / 2,
@@ -83,6 +84,7 @@ local function new(prefix, operations, counts)
   }, History)
   for number = 1, PLAYERS do
     self.players[number] = ("%s-%d"):format(prefix, number)
+    self.is_guild[self.players[number]] = chosen.guilds and number % 3 == 0
   end
   self.logger = tributary.logger(function(level, message)
     self:log(level, message)

@@ -11,7 +11,8 @@ if mode and mode ~= "sweep" then
   assert(require("spec.simulation.safeguards")[mode], "there is no such safeguard")()
 end
 
-local counts = { operations = 0, transactions = 0, refusals = 0, writes = 0, crashes = 0 }
+local counts =
+  { operations = 0, transactions = 0, transacts = 0, refusals = 0, writes = 0, crashes = 0 }
 
 local function check(...)
   local returned, result = pcall(play, seed, ...)
@@ -32,9 +33,10 @@ while counts.operations < operations do
   seed = seed + 1
 end
 print(
-  ("%d operations, %d transactions acknowledged, %d gifts put back, %d writes, %d crashes: no violation"):format(
+  ("%d operations, %d transactions acknowledged, %d of them by transact, %d gifts put back, %d writes, %d crashes: no violation"):format(
     counts.operations,
     counts.transactions,
+    counts.transacts,
     counts.refusals,
     counts.writes,
     counts.crashes

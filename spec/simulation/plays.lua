@@ -14,6 +14,7 @@ local CHANCES = {
   { "dropped_timers", 0.15 },
   { "notify", 0.35 }, -- on some of the servers
   { "touch", 0.25 },
+  { "guilds", 0.5 }, -- transact, mostly on two players that are seldom leased
   { "stops", 0.2 },
   { "cancels", 0.2 },
   { "unstorable", 0.15 }, -- states

@@ -25,7 +25,9 @@ function Progress:tick()
   end
   self.open = self:open_on()
   for _, tenure in ipairs(self.open) do
-    if tenure:wait() > LONGEST_WAIT then
+    if tenure:has_lost_edits() then
+      fail("a change was taken out of a state in memory", tenure)
+    elseif tenure:wait() > LONGEST_WAIT then
       fail("a change was not stored in time, and the game was not told", tenure)
     end
   end
@@ -69,7 +71,7 @@ function Progress:watch_states(record)
   if record.pending then
     local id = record.header.pending.id
     self.prepared[id] = self.prepared[id] or {}
-    self.prepared[id][tonumber(record.pending:match('"tenure":(%d+)'))] =
+    self.prepared[id][tonumber(record.pending:match('"tenure":(%d+)')) or 0] =
       tonumber(record.pending:match('"edits":(%d+)'))
   end
   for _, mark in ipairs(record.header.marks or {}) do
@@ -102,7 +104,8 @@ function Progress:watch_claim(name, record, writer)
   then
     note_taken(claim)
   end
-  self.claims[name] = lease and { holder = lease.holder, server = writer }
+  self.claims[name] = lease and not lease.brief and { holder = lease.holder, server = writer }
+    or nil
 end
 
 function Progress:watch(name, record, writer)

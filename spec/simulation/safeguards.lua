@@ -110,4 +110,38 @@ function safeguards.ending()
   end)
 end
 
+-- An abort leaves a transaction's changes in memory.
+function safeguards.undo()
+  replace("lease.rollback", "undo", function() end)
+end
+
+-- An abort puts back a state that the game has built upon, and keeps its lease.
+function safeguards.built_upon()
+  replace("lease.rollback", "is_built_upon", function()
+    return false
+  end)
+end
+
+-- Once and mail change a state that an abort may yet put back.
+function safeguards.waiting()
+  replace("lease.agenda", "is_provisional", function()
+    return false
+  end)
+end
+
+-- Only leases remember a transaction's id.
+function safeguards.remembering()
+  replace("lease.holder", "capture_with", function(capture_with, holder, list, id)
+    return capture_with(holder, list, not holder.is_brief and id or nil)
+  end)
+end
+
+-- A brief hold that has gone silent is waited for without end.
+function safeguards.brief()
+  replace("lease.newcomer", "next", function(next_move, watch, view, ...)
+    local move, silence = next_move(watch, view, ...)
+    return move == "take" and silence and view.header.lease.brief and "wait" or move, silence
+  end)
+end
+
 return safeguards

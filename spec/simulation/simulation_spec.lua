@@ -8,7 +8,7 @@ describe("the simulation", function()
   it("finds no violation, and plays the same history from the same seed", function()
     local output, status = simulate(4000, 1)
     assert.matches(
-      "^4000 operations, %d%d+ transactions.* %d%d+ gifts put back.* %d%d+ crashes: no violation",
+      "^4000 operations, %d%d+ transactions.* %d%d+ of them by transact.* %d%d+ gifts put back.* %d%d+ crashes: no violation",
       output
     )
     assert.same({ 0, output }, { status, (simulate(4000, 1)) })
@@ -28,10 +28,15 @@ describe("the simulation", function()
     { "autosave", "progress: a change was not stored in time" },
     { "telling", "progress: a lease ended with a change unsaved" },
     { "lanes", "progress: a server that could reach the store was taken" },
-    { "notices", "progress: a server that could reach the store was taken" },
+    { "notices", "another has its record" },
     { "watchdog", "progress: " },
     { "rewinding", "liveness: " },
     { "ending", "liveness: " },
+    { "undo", "ledger.lua" },
+    { "built_upon", "progress: a change was taken out" },
+    { "waiting", "ledger.lua" },
+    { "remembering", "ledger.lua" },
+    { "brief", "liveness: a record cannot be acquired" },
   }) do
     local safeguard, violation = case[1], case[2]
     it("finds one without the safeguard " .. safeguard .. " #once", function()

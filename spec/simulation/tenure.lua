@@ -11,6 +11,13 @@ function Tenure:edits()
   return self.lease and self.lease.state.edits or 0
 end
 
+-- Whether its state has fewer changes than when this was last asked.
+function Tenure:has_lost_edits()
+  local earlier = self.edits_seen or 0
+  self.edits_seen = self:edits()
+  return self.edits_seen < earlier
+end
+
 function Tenure:is_open()
   return not self.ending and not self.server.has_exited
 end

@@ -113,12 +113,31 @@ local function watched_host(after_write)
   return host
 end
 
--- Moves 30 from "giver" to "taker" by a "trade" or a "gift", and stands still after the "prepare"
+-- Of the 30 that reach "taker", 20 go as messages. The giver also mails 7 to itself, and a "witness"
+-- gets 1 and 2.
+local function pay_in_many_ways(host, lease)
+  local players = host:states(NAME)
+  return host:transact({ lease, players:ref("taker") }, function(tx, giver, taker)
+    giver.gold, taker.gold = giver.gold - 37, taker.gold + 10
+    for _, sent in ipairs({
+      { "taker", 5 },
+      { "taker", 15 },
+      { "giver", 7 },
+      { "witness", 1 },
+      { "witness", 2 },
+    }) do
+      tx:send(players:ref(sent[1]), sent[2])
+    end
+  end)
+end
+
+-- Moves 30 from "giver" to "taker" by a "trade", a "gift" or, on this code alone, "transact". It stands still after the "prepare"
 -- or the "commit", to be killed.
 function roles.abandon(way, step)
-  local last_written
+  local last_written, writes_to_skip = nil, 0
   local host = watched_host(function(id)
-    if id == last_written then
+    writes_to_skip = writes_to_skip - (id == last_written and 1 or 0)
+    if writes_to_skip < 0 then
       print("stopped")
       tributary.sleep(LIFETIME, { blocking = true })
       os.exit(1)
@@ -128,6 +147,11 @@ function roles.abandon(way, step)
   assert(giver:save())
   assert(taker:save())
   last_written = step == "prepare" and "taker" or "giver"
+  if way == "transact" then
+    writes_to_skip = step == "prepare" and 2 or 0 -- the release, and the hold
+    assert(taker:release())
+    return print(pay_in_many_ways(host, giver))
+  end
   giver.state.gold = giver.state.gold - 30
   if way == "trade" then
     taker.state.gold = taker.state.gold + 30

@@ -37,10 +37,10 @@ end
 ---@param outbox tributary.Outbox
 ---@param entity tributary.Entity
 ---@param value any
----@param operation_id string?
+---@param options { operation_id?: string, must_exist?: boolean }
 ---@return tributary.Failure?
-function change.send(call, outbox, entity, value, operation_id)
-  local message, failure = mailbox.message(value, operation_id)
+function change.send(call, outbox, entity, value, options)
+  local message, failure = mailbox.message(value, options)
   return message and select(2, outbox:send(call, entity, message)) or failure
 end
 

@@ -29,7 +29,7 @@ local function with_record(call, state_type, entity, fn)
     local view, failure = entity:read(call, { to_replace = true }) ---@type any, tributary.Failure?
     failure = failure or state_type:check_schema(entity.key, view and view.state)
     if view and not failure and view.header and view.header.lease then
-      bid = bid or acquire.brief_bid(entity)
+      bid = bid or acquire.brief_bid(entity, "request")
       view, failure = acquire.take(call, state_type, bid, view)
       if failure and failure.reason == "leased" then -- a game came first: ask that one
         bid.holder, bid.asked_in = nil, nil

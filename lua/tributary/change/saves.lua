@@ -164,7 +164,8 @@ function saves.replace(call, state_type, entity, state, record)
 
   if state_type.definition.leases and etag_retry.lost_race(failure) then
     local found = entity:read(call)
-    if found and found.header and found.header.lease then
+    local claim = found and found.header and found.header.lease
+    if claim and not claim.brief then
       return nil, acquire.refusal(entity)
     end
   end

@@ -2,6 +2,7 @@
 local Call = require("tributary.driver.call")
 local Catalog = require("tributary.state.catalog")
 local check = require("tributary.support.check")
+local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local logger = require("tributary.support.logger")
 local Mutex = require("tributary.driver.mutex")
@@ -20,6 +21,7 @@ local Host = { __name = "tributary.host" }
 Host.__index = Host
 
 local ERASE_OPTIONS = Call.options({ except = "table" })
+local TRANSACT_OPTIONS = Call.options({ operation_id = "id" })
 local START_OPTIONS = Call.options({ create = "boolean" })
 
 -- What a factory raises for settings that are wrong, and `start` returns.
@@ -203,6 +205,18 @@ function Host:erase(entity_id, options)
     return failures.pass(call.refusal)
   end
   return failures.result(catalog_of(self):erase(call, entity_id, given.except or {}))
+end
+
+---Calls `fn(tx, state, ...)` once, with the state of each participant, and stores what it has done: all or
+---none. `fn` may not yield. If it returns false, fails or raises, its changes are undone.
+---@param participants (tributary.Lease|tributary.Ref)[] of this host
+---@param fn fun(tx: tributary.Tx, ...: any): any, string?
+---@param options? { operation_id?: string }|tributary.CallOptions
+---@return boolean? stored, string? message, tributary.Failure? failure
+function Host:transact(participants, fn, options)
+  check.argument(fn, "function", "fn")
+  local call, given = Call.begin(options, TRANSACT_OPTIONS)
+  return etag_retry.result(catalog_of(self):transact(call, participants, fn, given.operation_id))
 end
 
 ---Saves all of the leases or none. Change their states, and call it without yielding between.

@@ -1,4 +1,6 @@
 -- Taking an entity from its holder, or from nobody. It performs the moves of newcomer.lua.
+local bind = require("tributary.support.bind")
+local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local Entity = require("tributary.record.entity")
@@ -6,6 +8,7 @@ local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local newcomer = require("tributary.lease.newcomer")
 local server_record = require("tributary.record.server_record")
+local tables = require("tributary.support.tables")
 
 local acquire = {}
 
@@ -14,9 +17,8 @@ local now, revise, with = core.now, Entity.revise, headers.with
 ---A holder's or a newcomer's id, and the record that may name it.
 ---@class tributary.Bid: tributary.Watch
 ---@field entity tributary.Entity
----@field duration number? of the lease that it wants; without one, it only clears the old lease
+---@field duration number? of the ordinary lease that it wants. A bid for neither kind only clears the old one
 ---@field server string? the id of its host's server record
----@field is_brief boolean?
 ---@field has_written boolean? or has tried to
 ---@field refusal tributary.Failure? it has been called off, and must write no more
 
@@ -30,18 +32,13 @@ function acquire.refusal(entity)
   )
 end
 
----A bid for the moment that an operator's change takes. The holder passes it the lease, since a game that
----acquires again at once would otherwise always come first.
+---A bid for the moment that a transaction or an operator's change takes. One that asks an ordinary holder
+---to let go is passed the hold, since a game that acquires again at once would otherwise come first.
 ---@param entity tributary.Entity
+---@param asks "request"|"doubt"
 ---@return tributary.Bid
-function acquire.brief_bid(entity)
-  return {
-    id = core.random_id(),
-    asks = "request",
-    entity = entity,
-    duration = drafts.BRIEF_DURATION,
-    is_brief = true,
-  }
+function acquire.brief_bid(entity, asks)
+  return { id = core.random_id(), asks = asks, entity = entity, is_brief = true }
 end
 
 ---@param bid tributary.Bid
@@ -50,22 +47,40 @@ end
 ---@return tributary.View? view, tributary.Failure? failure
 local function draft(bid, move, view)
   local claim = view.header and view.header.lease
-  if move == "take" and bid.duration then
+  if move == "take" and bid.is_brief then
+    return revise(view, drafts.brief_hold(bid.id, claim and claim.waiting, os.time()))
+  elseif move == "take" and bid.duration then
     local own = { holder = bid.id, duration = bid.duration, stamp = os.time(), server = bid.server }
     return revise(view, { lease = own, epoch = core.random_id() })
   elseif move == "take" and claim then
     return revise(view, { lease = false, epoch = false })
   elseif move == "ask" and claim then
-    local asked_at = bid.asks == "request" and os.time() or nil
-    local question = claim[bid.asks] and {}
-      or { [bid.asks] = bid.id, asked_at = asked_at, brief = bid.is_brief and bid.id or nil }
+    local question = not claim[bid.asks] and { [bid.asks] = bid.id } or {}
+    if question.request then
+      question.asked_at, question.waiting = os.time(), bid.is_brief and { bid.id } or false
+    end
     return revise(view, { lease = with(claim, question) })
-  elseif move == "lost" and bid.duration then
+  elseif move == "queue" and claim then
+    local waiting = tables.merge(claim.waiting)
+    waiting[#waiting + 1] = bid.id
+    return revise(view, { lease = with(claim, { waiting = waiting }) })
+  elseif move == "lost" and bid.asks == "request" then
     local text = "another newcomer acquired " .. bid.entity:name() .. " first"
     return nil, failures.new("conflict", text, { reason = "leased" })
   elseif move == "lost" then
     return nil, acquire.refusal(bid.entity)
   end
+end
+
+---@param bid tributary.Bid
+---@param view tributary.View
+---@return boolean
+local function has_won(bid, view)
+  local claim = view.header and view.header.lease
+  if not bid.duration and not bid.is_brief then
+    return not claim
+  end
+  return claim ~= nil and claim.holder == bid.id and claim.brief == bid.is_brief
 end
 
 ---A holder with `notify` does not look by itself, so the wait starts when its notice is stored. That is
@@ -141,7 +156,7 @@ local function wait(call, bid, view)
   return newer or view
 end
 
----Makes the bid's id the holder, or for a bid without a duration, nobody.
+---Makes the bid's id the holder, or nobody, for a bid that only clears.
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
 ---@param bid tributary.Bid
@@ -157,22 +172,21 @@ function acquire.take(call, state_type, bid, view)
       return nil, refusal
     end
     seen, move, bid.silence = found, newcomer.next(bid, found, now(), os.time())
-    bid.has_written = bid.has_written or move == "take" or move == "ask"
+    bid.has_written = bid.has_written or move == "take" or move == "ask" or move == "queue"
     return draft(bid, move, found)
   end
 
   local current, failure = view, nil ---@type tributary.View?, tributary.Failure?
   while current do
     current, failure = entity:change(call, decide, current)
-    local claim = current and current.header and current.header.lease
-    if current and (claim and claim.holder) == (bid.duration and bid.id) then
+    if current and has_won(bid, current) then
       if move == "take" and seen.header then
         give_verdict(call, bid, seen)
       end
       return current
     elseif current and move == "ask" then
       bid.holder, bid.asked_in = seen.header.lease.holder, seen.header.writes + 1
-    elseif current and move == "wait" and not bid.duration and not call:find_driver() then
+    elseif current and move == "wait" and bid.asks == "doubt" and not call:find_driver() then
       return nil, call:ending("where it could not wait")
     elseif current and move == "wait" then
       current, failure = wait(call, bid, current)
@@ -181,32 +195,34 @@ function acquire.take(call, state_type, bid, view)
   return nil, failures.not_applied(failure)
 end
 
----A view without a lease, or `conflict`. Our clock may be the one that is wrong, so a lease that
----looks abandoned is only cleared if its holder leaves a doubt unanswered.
+---The same for a bid that asks a doubt, and so takes nothing from a living server: that is `conflict`. Our
+---clock may be the one that is wrong, so a lease that looks abandoned must also leave the doubt unanswered.
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
----@param entity tributary.Entity
+---@param bid tributary.Bid
 ---@param view tributary.View
 ---@return tributary.View? view, tributary.Failure? failure
-function acquire.clear(call, state_type, entity, view)
-  local watches, name = state_type.watches, entity:name()
-  local bid = watches[name] or { id = core.random_id(), asks = "doubt", entity = entity }
-  local claim = view.header.lease --[[@as tributary.Claim]]
-  local unread
-  if newcomer.looks_abandoned(claim, os.time()) then
-    bid.server_stamp, unread = server_record.stamp_of(call, entity, claim)
+function acquire.take_unless_leased(call, state_type, bid, view)
+  local watches, name = state_type.watches, bid.entity:name()
+  local earlier, claim, unread = watches[name], view.header and view.header.lease, nil
+  if earlier then
+    bid.holder, bid.asked_in, bid.silence = earlier.holder, earlier.asked_in, earlier.silence
+  end
+  if claim and newcomer.looks_abandoned(claim, os.time()) then
+    bid.server_stamp, unread = server_record.stamp_of(call, bid.entity, claim)
   end
   if unread then
     return nil, unread
   end
-  local cleared, failure = acquire.take(call, state_type, bid --[[@as tributary.Bid]], view)
+  local taken, failure = acquire.take(call, state_type, bid, view)
   -- The watch is kept, so that short calls add up to one long wait.
   watches[name] = failure and failure.code == "timeout" and bid.silence and bid or nil
-  return cleared, watches[name] and acquire.refusal(entity) or failure
+  local is_leased = watches[name] and claim and not claim.brief
+  return taken, is_leased and acquire.refusal(bid.entity) or failure
 end
 
----Takes back the bid's lease or request. If there is none it writes all the same, since a new etag
----keeps one that is still on its way from landing.
+---Takes back the bid's lease, request or place in line. If there is none it writes all the same, since a
+---new etag keeps one that is still on its way from landing.
 ---@param call tributary.Call
 ---@param bid tributary.Bid
 ---@return tributary.Failure?
@@ -217,17 +233,39 @@ function acquire.withdraw(call, bid)
   end
   local _, unwritten = bid.entity:change(call, function(found)
     local claim = found.header and found.header.lease
-    if claim and claim.holder == bid.id then
-      return revise(found, { lease = false, epoch = false })
-    elseif claim and claim.request == bid.id then
-      return revise(
-        found,
-        { lease = with(claim, { request = false, asked_at = false, brief = false }) }
-      )
+    if not claim then
+      return with(found, { etag = false })
+    elseif claim.holder == bid.id then
+      return revise(found, drafts.let_go(found))
     end
-    return with(found, { etag = false })
+    local changes = { waiting = tables.without(claim.waiting or {}, { bid.id }) }
+    if claim.request == bid.id then
+      changes.request, changes.asked_at = false, false
+    end
+    return revise(found, { lease = with(claim, changes) })
   end, view)
   return unwritten
+end
+
+---@param bid tributary.Bid
+---@param seconds number
+local function leave_line(bid, seconds)
+  pcall(acquire.withdraw, Call.begin({ timeout = seconds }), bid)
+end
+
+---A view without a lease, or `conflict`. A brief hold is waited for.
+---@param call tributary.Call
+---@param state_type tributary.StateType
+---@param entity tributary.Entity
+---@param view tributary.View
+---@return tributary.View? view, tributary.Failure? failure
+function acquire.clear(call, state_type, entity, view)
+  local bid = { id = core.random_id(), asks = "doubt", entity = entity }
+  local cleared, failure = acquire.take_unless_leased(call, state_type, bid, view)
+  if failure and view.header.lease.brief and bid.has_written then
+    Call.detach(bind(leave_line, bid, math.min(call.timeout / 2, drafts.BRIEF_DURATION)))
+  end
+  return cleared, failure
 end
 
 return acquire

@@ -4,6 +4,8 @@ local drafts = require("tributary.lease.drafts")
 local agenda = {}
 
 local CHECKS_PER_DURATION, STAMP_DURATIONS, GAPS_BUSY = 3, 19, 5
+-- How long a brief hold serves its own host while another waits. Passing it on costs about three round trips.
+local TURN_SECONDS = 0.2
 
 ---@param holder { duration: number }
 ---@return number seconds between two reads of the record
@@ -20,9 +22,28 @@ function agenda.time_for_chores(holder, now)
   return math.min(math.max(holder.check_at - now, period / 4), period)
 end
 
+---Whether an abort could still put the state back. Until then the library changes it no further.
+---@param holder tributary.Holder
+---@return boolean
+function agenda.is_provisional(holder)
+  return holder.queue[1] ~= nil and holder.queue[1].undos ~= nil
+end
+
+---Whether a brief hold may serve one more transaction.
+---@param holder tributary.Holder
+---@param now number
+---@return boolean
+function agenda.may_share(holder, now)
+  return now - holder.heard_at < holder.duration / 2
+    and (not holder.view.header.lease.waiting or now - holder.held_since < TURN_SECONDS)
+end
+
 ---@param holder tributary.Holder
 ---@return tributary.Message? message the next to deliver
 function agenda.next_message(holder)
+  if agenda.is_provisional(holder) then
+    return nil
+  end
   for _, message in ipairs(holder.takes_messages and holder.view.header.mail or {}) do
     if
       not holder.offered[message.id]
@@ -39,9 +60,13 @@ end
 ---@return boolean
 function agenda.owes_write(holder, now)
   local claim = holder.view.header.lease --[[@as tributary.Claim]]
+  -- Nobody asks a brief holder anything, so it has to show life by itself.
+  local stamp_every = holder.is_brief and agenda.period(holder) / 2
+    or holder.interval and math.huge
+    or STAMP_DURATIONS * holder.duration
   return holder.freshness ~= "current"
     or (claim.doubt or claim.request) ~= nil
-    or not holder.interval and now - holder.stamped_at >= STAMP_DURATIONS * holder.duration
+    or now - holder.stamped_at >= stamp_every
     or drafts.base(holder) ~= holder.view
 end
 

@@ -15,7 +15,11 @@ local tables = require("tributary.support.tables")
 ---@field consumed string[] of messages
 ---@field keep integer how many ids the record remembers
 
-local drafts = { BRIEF_DURATION = 5 }
+local drafts = {
+  BRIEF_DURATION = 2,
+  ---@type tributary.Capture it leaves the stored state as it is
+  EMPTY_CAPTURE = { number = 0, operations = {}, consumed = {}, keep = 0 },
+}
 
 ---The holder's view, without the entries and marks that it knows to be settled.
 ---@param holder tributary.Holder
@@ -71,15 +75,26 @@ function drafts.prepared(base, capture, entry)
   }
 end
 
+---The changes to a header that give `id` a brief hold.
+---@param id string
+---@param line string[]? the others in it go on waiting
+---@param stamp integer
+---@return table
+function drafts.brief_hold(id, line, stamp)
+  local hold = { holder = id, duration = drafts.BRIEF_DURATION, stamp = stamp, brief = true }
+  local waiting = tables.without(line or {}, { id })
+  return { lease = headers.with(hold, { waiting = waiting }), epoch = core.random_id() }
+end
+
+---The first in line is passed the hold, so that none starves. A newcomer that has asked outside the line
+---would take that for its defeat, so then the record is left free.
 ---@param base tributary.View
 ---@return table changes to the header that end the holder's lease
 function drafts.let_go(base)
   local claim = base.header.lease --[[@as tributary.Claim]]
-  if claim.request and claim.request == claim.brief then
-    return {
-      lease = { holder = claim.request, duration = drafts.BRIEF_DURATION, stamp = claim.stamp },
-      epoch = core.random_id(),
-    }
+  local heir = claim.waiting and claim.waiting[1]
+  if heir and (claim.request or heir) == heir then
+    return drafts.brief_hold(heir, claim.waiting, claim.stamp)
   end
   return { lease = false, epoch = false }
 end
@@ -92,7 +107,7 @@ end
 function drafts.stamped(holder, draft, wall)
   local claim, changes = draft.header.lease, { stamp = wall, doubt = false }
   if claim and claim.request and claim.request == holder.lapsed then
-    changes.request, changes.asked_at = false, false
+    changes.request, changes.asked_at, changes.waiting = false, false, false
   end
   return claim and Entity.revise(draft, { lease = headers.with(claim, changes) }) or draft
 end

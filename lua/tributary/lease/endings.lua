@@ -42,13 +42,25 @@ end
 ---@param holder tributary.Holder one that has ended
 ---@return tributary.Failure? failure if the state in memory is not what was stored
 function endings.loss(holder)
-  if not (holder.is_rewound or holder.ending == "aborted" or endings.has_unsaved(holder)) then
+  if
+    holder.is_brief
+    or not (holder.is_rewound or holder.ending == "aborted" or endings.has_unsaved(holder))
+  then
     return nil
   end
   local cause, was_let_go = holder.cause, (holder.view.header.lease or {}).holder ~= holder.id
   local why = cause and failures.text(cause)
     or was_let_go and "the state was changed after its last save: stop changing it in before_save"
     or words(holder)
+  if holder:may_have_written() then -- a game must not refund what may yet be stored
+    local text =
+      "the lease on %s has ended, and its last save got no answer, so it may or may not be stored: %s"
+    return failures.new(
+      "outcome_unknown",
+      text:format(holder.entity:name(), why),
+      { reason = "unsaved" }
+    )
+  end
   local text = "the lease on %s has ended with changes unsaved, and the last saved state stands: %s"
   return failures.new(
     cause and cause.code or "conflict",

@@ -53,7 +53,7 @@ function Game:require_idle()
   if self.busy_in then
     failures.raise(
       "invalid_operation",
-      "a lease cannot be saved from inside its own once, on_message or before_save"
+      "a lease cannot be saved from inside its own once, transact, on_message or before_save"
     )
   end
 end
@@ -73,21 +73,29 @@ function Game:await_idle(call)
   end
 end
 
----@private
+---@param games tributary.Game[]
+---@param busy_in thread|true|nil
+local function set_busy(games, busy_in)
+  for _, game in ipairs(games) do
+    game.busy_in = busy_in
+  end
+end
+
+---@param games tributary.Game[] whose states it may change
 ---@param fn function it may not yield
 ---@param ... any
 ---@return table outcome what pcall returns, packed
-function Game:run_alone(fn, ...)
-  self.busy_in = coroutine.running() or true
+local function run_alone(games, fn, ...)
+  set_busy(games, coroutine.running() or true)
   local outcome = tables.pack(pcall(core.without_yield, fn, ...))
-  self.busy_in = nil
+  set_busy(games, nil)
   return outcome
 end
 
 ---@param reason "autosave"|"save"|"handover"|"release"
 function Game:before_save(reason)
   local outcome = self.callbacks.before_save
-    and self:run_alone(self.callbacks.before_save, self.lease, reason)
+    and run_alone({ self }, self.callbacks.before_save, self.lease, reason)
   if outcome and not outcome[1] then
     self:log(
       "error",
@@ -96,17 +104,30 @@ function Game:before_save(reason)
   end
 end
 
----Lets `fn(...)` change the state. That is undone unless it agrees, and `check` then finds nothing.
+---@return fun() undo which makes the state what it is now
+function Game:checkpoint()
+  local lease, state = self.lease, self.lease.state
+  local undo = undoer(state)
+  return function()
+    undo()
+    lease.state = state
+  end
+end
+
+---Lets `fn(...)` change the states. That is undone unless it agrees, and `check` then finds nothing.
 ---What it raises is raised again.
+---@param games tributary.Game[]
 ---@param check fun(): tributary.Failure?
 ---@param fn function
 ---@param ... any
----@return boolean? agreed false if it declined
+---@return table<tributary.Game, fun()>|false|nil undos to undo it later; false if it declined
 ---@return any refusal a failure, or its words for declining
-function Game:try(check, fn, ...)
-  local lease, state = self.lease, self.lease.state
-  local undo = undoer(state)
-  local outcome = self:run_alone(function(...)
+function Game.try(games, check, fn, ...)
+  local undos = {}
+  for _, game in ipairs(games) do
+    undos[game] = game:checkpoint()
+  end
+  local outcome = run_alone(games, function(...)
     local value, message, failure = fn(...)
     if value == false then
       return false, message
@@ -114,11 +135,12 @@ function Game:try(check, fn, ...)
       return nil, failures.adopt("invalid_operation", message, failure)
     end
     failure = check()
-    return not failure or nil, failure
+    return not failure and undos or nil, failure
   end, ...)
   if not outcome[1] or not outcome[2] then
-    undo()
-    lease.state = state
+    for _, undo in pairs(undos) do
+      undo()
+    end
   end
   return tables.finally(nil, tables.unpack(outcome, 1, 3))
 end

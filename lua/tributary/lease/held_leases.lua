@@ -4,7 +4,6 @@ local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
-local current = require("tributary.driver.current")
 local failures = require("tributary.support.failure")
 local Game = require("tributary.lease.game")
 local Holder = require("tributary.lease.holder")
@@ -12,6 +11,7 @@ local holder_phases = require("tributary.lease.holder_phases")
 local leaving = require("tributary.lease.leaving")
 local Mutex = require("tributary.driver.mutex")
 local new_lease = require("tributary.lease.lease")
+local OwnBids = require("tributary.lease.own_bids")
 local recovery = require("tributary.record.recovery")
 local tables = require("tributary.support.tables")
 local Upkeep = require("tributary.lease.upkeep")
@@ -23,14 +23,11 @@ local Upkeep = require("tributary.lease.upkeep")
 ---@field on_message? fun(lease: tributary.Lease, message: any): any
 ---@field default? fun(entity_id: string): any
 
----@class tributary.OwnBid: tributary.Bid
----@field call tributary.Call? while its acquire is under way
----@field fiber tributary.Fiber?
----@field listener tributary.Listener?
-
 ---@class tributary.HeldLeases
 ---@field state_type tributary.StateType
 ---@field backups tributary.Backups
+---@field bids tributary.OwnBids
+---@field using tributary.Mutex by entity id, for `acquire` and `transact`
 ---@field writing tributary.Mutex by holder
 ---@field polling tributary.Mutex the same
 ---@field releasing tributary.Mutex the same
@@ -39,10 +36,7 @@ local Upkeep = require("tributary.lease.upkeep")
 ---@field private terms { duration: number, autosave: number, interval: number?, needs_touch: boolean? }?
 ---@field private listeners tributary.Listeners
 ---@field private holders table<string, tributary.Holder>
----@field private acquiring tributary.Mutex by entity id
----@field private bids table<string, tributary.OwnBid[]> by entity id: what its record may name, and no holder has
 ---@field private offset number
----@field private is_closed boolean?
 local HeldLeases = {}
 HeldLeases.__index = HeldLeases
 
@@ -80,6 +74,8 @@ function HeldLeases.new(state_type, backups, listeners)
   return setmetatable({
     state_type = state_type,
     backups = backups,
+    bids = OwnBids.new(),
+    using = Mutex.new(),
     writing = Mutex.new(),
     polling = Mutex.new(),
     releasing = Mutex.new(),
@@ -88,8 +84,6 @@ function HeldLeases.new(state_type, backups, listeners)
     terms = given and terms_of(given ~= true and given or {}) or nil,
     listeners = listeners,
     holders = {},
-    acquiring = Mutex.new(),
-    bids = {},
     offset = 0,
   }, HeldLeases)
 end
@@ -104,77 +98,46 @@ function HeldLeases:require_leases()
   self.state_type:require_feature("supports_conditions")
 end
 
----@return tributary.Failure
-local function stopped()
-  return failures.new("invalid_operation", "the host has been stopped", { reason = "closed" })
+---@param entity tributary.Entity
+---@return tributary.Holder?
+function HeldLeases:holder_of(entity)
+  return self.holders[entity.key.stream.entity_id]
 end
 
+---Whether it is a brief holder that no transaction has, or waits for.
+---@param holder tributary.Holder
+---@return boolean
+function HeldLeases:is_unused(holder)
+  return holder.is_brief == true and not self.using:held_on(holder.entity.key.stream.entity_id)
+end
+
+---Ends what this host has left on the bid's entity: a holder that is brief or leaving, and other bids.
 ---@private
----@param bid tributary.OwnBid
----@param is_open boolean
-function HeldLeases:note_bid(bid, is_open)
-  local entity_id = bid.entity.key.stream.entity_id
-  local bids = tables.without(self.bids[entity_id] or {}, { bid })
-  bids[#bids + 1] = is_open and bid or nil
-  self.bids[entity_id] = bids[1] and bids or nil
-end
-
----@package
 ---@param call tributary.Call
 ---@param bid tributary.OwnBid
 ---@return tributary.Failure?
-function HeldLeases:withdraw(call, bid)
-  bid.refusal = bid.refusal or stopped()
-  local failure = bid.has_written and acquire.withdraw(call, bid) or nil
-  if not failure then
-    bid.has_written = false
-    self:note_bid(bid, false)
+function HeldLeases:make_way(call, bid)
+  local previous = self:holder_of(bid.entity)
+  if previous and previous.is_brief then
+    previous:tell({ name = "leave" })
   end
-  return failure
-end
-
----@param self tributary.HeldLeases
----@param bid tributary.OwnBid
----@param seconds number
-local function withdraw_now(self, bid, seconds)
-  pcall(self.withdraw, self, Call.begin({ timeout = seconds, upkeep = true }), bid)
-end
-
----Takes a bid back in the store, so that nobody has to wait for it. If that fails, this host's next
----acquire of the entity tries again, and so does its stop.
----@package
----@param bid tributary.OwnBid
----@param seconds number
-function HeldLeases:abandon(bid, seconds)
-  bid.call, bid.fiber = nil, nil
-  Call.detach(bind(withdraw_now, self, bid, seconds))
-end
-
----@private
----@param call tributary.Call
----@param bid tributary.OwnBid
----@param options tributary.AcquireOptions
----@return { view: tributary.View, state: any }? taken, tributary.Failure? failure
-function HeldLeases:take(call, bid, options)
-  local state_type, entity = self.state_type, bid.entity
-  local entity_id = entity.key.stream.entity_id
-  local previous = self.holders[entity_id]
   local unreleased = previous and previous:drive(call, "release")
   if previous and previous.phase ~= "ended" then
-    return nil, failures.not_applied(unreleased or acquire.refusal(entity))
+    return failures.not_applied(unreleased or acquire.refusal(bid.entity))
   end
-  for _, earlier in ipairs(self.bids[entity_id] or {}) do
-    if earlier == bid then
-      break
-    end
-    local failure = self:withdraw(call, earlier)
-    if failure then
-      return nil, failures.not_applied(failure)
-    end
-  end
+  return failures.not_applied(self.bids:withdraw_others(call, bid))
+end
 
-  local view, failure, state
-  bid.listener = self.terms.interval and self.listeners:on(call:find_driver())
+---@param call tributary.Call
+---@param bid tributary.OwnBid an open one, whose caller has its turn in `using`
+---@return tributary.View? view one that names the bid as its holder, and has no pending state
+---@return tributary.Failure? failure
+function HeldLeases:take(call, bid)
+  local state_type, entity = self.state_type, bid.entity
+  local failure, view = bid.refusal or self:make_way(call, bid), nil
+  if not failure and self.terms.interval and not bid.is_brief then
+    bid.listener = self.listeners:on(call:find_driver())
+  end
   if bid.listener then
     bid.server, failure =
       bid.listener.id, bid.listener:prepare(call, self.terms.interval, self.terms.duration)
@@ -182,28 +145,46 @@ function HeldLeases:take(call, bid, options)
   if not failure then
     view, failure = entity:read(call)
   end
-  if
-    view
-    and view.state
-    and view.state.schema < state_type.schema
-    and (view.header or {}).lease
-  then
+  local is_leased = view and view.header and view.header.lease
+  if view and is_leased and view.state and view.state.schema < state_type.schema then
     -- A migration that fails here must not have cost the holder its player.
     failure = select(2, state_type:decode(entity.key, view.state))
-    view = not failure and view or nil
   end
-  if view then
-    view, failure = acquire.take(call, state_type, bid, view)
+  if view and not failure then
+    local take = bid.is_brief and acquire.take_unless_leased or acquire.take
+    view, failure = take(call, state_type, bid, view)
   end
-  if view then
+  if view and not failure then
     view, failure = recovery.settle_state(call, entity, view)
   end
-  if view and (view.header.lease or {}).holder ~= bid.id then
-    return nil, bid.refusal or acquire.refusal(entity)
-  elseif view then
-    state, failure = state_type:open(entity.key, view.state, options.default)
+  if view and not failure and (view.header.lease or {}).holder ~= bid.id then
+    failure = acquire.refusal(entity)
   end
-  return view and not failure and { view = view, state = state } or nil, bid.refusal or failure
+  failure = bid.refusal or failure
+  return not failure and view or nil, failure
+end
+
+---@param call tributary.Call
+---@param bid tributary.OwnBid
+---@param view tributary.View from `take`
+---@param terms table for `holder_phases.new`
+---@param callbacks tributary.AcquireOptions
+---@return tributary.Holder
+function HeldLeases:hold(call, bid, view, terms, callbacks)
+  local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
+  self.offset = (self.offset + GOLDEN_RATIO) % 1
+  local holder =
+    holder_phases.new(bid.id, view, terms, core.now(), bid.is_brief and 0 or self.offset)
+  holder.entity, holder.owner, holder.listener = entity, self, bid.listener
+  holder.game = Game.new(new_lease(holder, entity_id), callbacks, self.state_type, entity:name())
+  holder.upkeep = Upkeep.new(holder, call:find_driver())
+  self.holders[entity_id] = Holder.new(holder)
+  self.bids:remove(bid)
+  if bid.listener then
+    bid.listener:add(holder)
+  end
+  holder:wake()
+  return holder
 end
 
 ---@private
@@ -212,45 +193,21 @@ end
 ---@param taken { view: tributary.View, state: any }
 ---@param options tributary.AcquireOptions
 ---@return tributary.Lease
-function HeldLeases:hold(call, bid, taken, options)
-  local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
+function HeldLeases:begin_lease(call, bid, taken, options)
+  local state_type, stored = self.state_type, taken.view.state
   local terms = tables.merge(self.terms, { takes_messages = options.on_message ~= nil })
   terms.interval = bid.listener and terms.interval or nil -- nothing could listen in a script
-  if taken.view.state and taken.view.state.schema < self.state_type.schema then
+  if stored and stored.schema < state_type.schema then
     terms.save_at = 0 -- until the record shows its new schema, an older server would ask for it
   end
-  self.offset = (self.offset + GOLDEN_RATIO) % 1
-  local holder = holder_phases.new(bid.id, taken.view, terms, core.now(), self.offset)
-  local lease = new_lease(holder, entity_id, taken.state)
-  holder.entity, holder.owner = entity, self
-  holder.game = Game.new(lease, tables.merge(options), self.state_type, entity:name())
-  holder.upkeep = Upkeep.new(holder, call:find_driver())
-  self.holders[entity_id] = Holder.new(holder)
-  self:note_bid(bid, false)
-  holder.listener = bid.listener
-  if bid.listener then
-    bid.listener:add(holder)
-  end
-  holder:wake()
+  local game = self:hold(call, bid, taken.view, terms, tables.merge(options)).game
+  game.lease.state = taken.state
 
-  local returned, invalid = pcall(self.state_type.validate, self.state_type, taken.state)
-  if taken.view.state and (invalid or not returned) then
-    holder.game:log("error", "it cannot be saved until it is mended: " .. tostring(invalid))
+  local returned, invalid = pcall(state_type.validate, state_type, taken.state)
+  if stored and (invalid or not returned) then
+    game:log("error", "it cannot be saved until it is mended: " .. tostring(invalid))
   end
-  return lease
-end
-
----@private
----@param entity_id string
----@return boolean
-function HeldLeases:is_held_or_wanted(entity_id)
-  local holder, bids = self.holders[entity_id], self.bids[entity_id]
-  local bid = bids and self.acquiring:held_on(entity_id) and bids[#bids]
-  local is_wanted = bid
-    and bid.call
-    and not (bid.call.cancel or {}).cancelled
-    and not (bid.fiber or {}).cancelled
-  return (holder and holder.phase == "holding" or is_wanted) and true or false
+  return game.lease
 end
 
 ---@param entity_id string
@@ -261,42 +218,38 @@ function HeldLeases:acquire(entity_id, options)
   local duration = self.terms.duration
   local call, given = Call.begin(options, OPTIONS, self:patience())
   local entity, failure = self.state_type:entity(entity_id)
-  if not entity or self.is_closed then
-    return nil, failure or stopped()
-  elseif self:is_held_or_wanted(entity_id) then
+  if not entity or self.bids.refusal then
+    return nil, failure or self.bids.refusal
+  elseif
+    self:lease_of(entity_id) or self.using:held_on(entity_id) and self.bids:is_acquiring(entity)
+  then
     local text = "this process already holds, or is acquiring, " .. entity:name()
     return nil, failures.new("conflict", text, { reason = "leased" })
   end
 
   local bid = { id = core.random_id(), asks = "request", entity = entity, duration = duration }
-  bid.call, bid.fiber = call, current.fiber
-  self:note_bid(bid, true)
-  -- A script waits for the withdrawal, which must not make it miss its timeout by much.
-  local is_script = (call:find_driver() or {}).blocks
-  local give_up = bind(
-    self.abandon,
-    self,
-    bid,
-    is_script and math.min(call.timeout / 2, duration + 1) or duration + 1
-  )
-  local returned, taken, refusal = pcall(Mutex.run, self.acquiring, entity_id, call, function()
-    return self:take(call, bid, given)
+  self.bids:open(bid, call)
+  local give_up = bind(self.bids.abandon, self.bids, bid, leaving.time_to_part(call, duration))
+  local returned, taken, refusal = pcall(Mutex.run, self.using, entity_id, call, function()
+    local view, problem = self:take(call, bid)
+    local state
+    if view then
+      state, problem = self.state_type:open(entity.key, view.state, given.default)
+    end
+    return not problem and { view = view, state = state } or nil, problem
   end, give_up)
-  if returned and taken and not refusal and not self.is_closed then
-    return self:hold(call, bid, taken, given)
+  if returned and taken and not bid.refusal then
+    return self:begin_lease(call, bid, taken, given)
   end
-  give_up()
-  if not returned then
-    error(taken, 0)
-  end
-  return nil, self.is_closed and stopped() or refusal
+  refusal = bid.refusal or refusal
+  return tables.finally(give_up, returned, not returned and taken or nil, refusal)
 end
 
 ---@param entity_id string
 ---@return tributary.Lease?
 function HeldLeases:lease_of(entity_id)
   local holder = self.holders[entity_id]
-  return holder and holder.phase == "holding" and holder.game.lease or nil
+  return holder and holder.phase == "holding" and not holder.is_brief and holder.game.lease or nil
 end
 
 ---Tells this process's holder, if there is one, that its record has changed.
@@ -342,14 +295,17 @@ end
 
 ---@param holder tributary.Holder one that has ended
 function HeldLeases:forget(holder)
-  self.holders[holder.entity.key.stream.entity_id] = nil
+  if self:holder_of(holder.entity) == holder then
+    self.holders[holder.entity.key.stream.entity_id] = nil
+  end
   if holder.listener then
     holder.listener:remove(holder)
   end
-  if holder.ending == "aborted" or holder.is_rewound then -- its record may still name it
+  local has_let_go = (holder.view.header.lease or {}).holder ~= holder.id
+  if not has_let_go and (holder.ending == "aborted" or holder.is_rewound) then
     local bid = { id = holder.id, asks = "request", entity = holder.entity, has_written = true }
-    self:note_bid(bid, true)
-    self:abandon(bid, holder.duration + 1)
+    self.bids:open(bid)
+    self.bids:abandon(bid, holder.duration + 1)
   end
 end
 
@@ -366,16 +322,7 @@ end
 ---@param call tributary.Call
 ---@return (fun(): tributary.Failure?)[] jobs that leave no record naming this host
 function HeldLeases:close(call)
-  local jobs = {}
-  self.is_closed = true
-  for _, entity_id in ipairs(tables.sorted_keys(self.bids)) do
-    for _, bid in ipairs(self.bids[entity_id]) do
-      bid.refusal = stopped()
-      jobs[#jobs + 1] = function()
-        self:withdraw(call, bid) -- if that fails, a newcomer waits, and nothing is lost
-      end
-    end
-  end
+  local jobs = self.bids:close(call)
   for position, holder in ipairs(self:all()) do
     holder:tell({ name = "leave" })
     table.insert(jobs, position, bind(leaving.release_finally, holder, call))

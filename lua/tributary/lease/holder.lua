@@ -7,6 +7,7 @@ local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local entries = require("tributary.record.entries")
 local failures = require("tributary.support.failure")
+local Game = require("tributary.lease.game")
 local holder_phases = require("tributary.lease.holder_phases")
 local offer = require("tributary.lease.delivery")
 local recovery = require("tributary.record.recovery")
@@ -72,6 +73,12 @@ function Holder:may_have_written()
   return (self.overtaken or self.open_write and self.open_write.unanswered > 0) and true or false
 end
 
+---@return boolean
+function Holder:has_heard_lately()
+  local heard_at = math.max(self.heard_at, self.listener and self.listener.heard_at or -math.huge)
+  return now() - heard_at < self.duration
+end
+
 ---@param capture tributary.Capture
 function Holder:note_stored(capture)
   self.stored_capture, self.is_reported = math.max(self.stored_capture, capture.number), false
@@ -106,25 +113,35 @@ function Holder:forget_settled()
   end
 end
 
+---A capture with one more id, if the record has room for that.
+---@param list "operations"|"consumed" where the id goes
+---@param id string?
+---@return tributary.Capture? capture, tributary.Failure? failure
+function Holder:capture_with(list, id)
+  local capture, failure = self:capture()
+  if capture then
+    capture[list][#capture[list] + 1] = id
+    if capture.state and #capture.state.bytes > LARGE_STATE_BYTES then
+      failure = room.check(self.entity, self.view, drafts.saved(drafts.base(self), capture))
+    end
+  end
+  return not failure and capture or nil, failure
+end
+
 ---Lets a user's function change the state, unless the result could not be stored.
 ---@param list "operations"|"consumed" where its id goes
 ---@param id string
 ---@param fn function
 ---@param ... any
----@return boolean? applied, any refusal as from `Game:try`
+---@return boolean? applied, any refusal as from `Game.try`
 function Holder:apply(list, id, fn, ...)
-  local applied, refusal = self.game:try(function()
-    local capture, failure = self:capture()
-    if capture and capture.state and #capture.state.bytes > LARGE_STATE_BYTES then
-      table.insert(capture[list], id)
-      return room.check(self.entity, self.view, drafts.saved(drafts.base(self), capture))
-    end
-    return failure
+  local applied, refusal = Game.try({ self.game }, function()
+    return select(2, self:capture_with(list, id))
   end, fn, ...)
   if applied then
     table.insert(self[list], id)
   end
-  return applied, refusal
+  return applied and true, refusal
 end
 
 ---Tells the game once that it is leaving, so that the state stops changing.
@@ -212,17 +229,18 @@ function Holder:tell(event)
   return action
 end
 
----All have ended before the first `on_lost` runs, since that could otherwise save one of the others.
+---All have changed their phase before the first callback runs, since that could otherwise save one of the others.
 ---@param group tributary.Holder[]
----@param failure tributary.Failure
-function Holder.abort_all(group, failure)
-  local event = { name = "abort", failure = failure }
-  for _, holder in
-    ipairs(tables.filter(group, function(holder)
-      return advance(holder, event)
-    end))
-  do
-    AT_ONCE.finish(holder, event)
+---@param events table<tributary.Holder, tributary.HolderEvent> whose actions need no I/O
+function Holder.tell_all(group, events)
+  local actions = {}
+  for _, holder in ipairs(group) do
+    actions[holder] = events[holder] and advance(holder, events[holder])
+  end
+  for _, holder in ipairs(group) do
+    if actions[holder] then
+      AT_ONCE[actions[holder]](holder, events[holder])
+    end
   end
 end
 

@@ -16,6 +16,7 @@ local tables = require("tributary.support.tables")
 ---@field takes_messages boolean
 ---@field interval number? with `notify`: it then reads only after a notice, and in a sweep
 ---@field needs_touch boolean? autosave leaves it alone unless it is touched
+---@field is_brief boolean? it holds for transactions, and no game has its state
 ---@field offset number
 ---
 ---@field view tributary.View the latest that it knows of the record
@@ -26,6 +27,7 @@ local tables = require("tributary.support.tables")
 ---@field lapsed string|false|nil a request whose newcomer has given up
 ---@field is_rewound boolean? it ended because the store lost a write
 ---
+---@field held_since number
 ---@field heard_at number when the last request that the store answered was sent
 ---@field stamped_at number when its last write landed
 ---@field gap number how long another writer needs to get a write in
@@ -40,6 +42,7 @@ local tables = require("tributary.support.tables")
 ---@field noticed { writes: integer, deadline: number }|false|nil a write that it has yet to see
 ---@field must_settle boolean?
 ---
+---@field last_capture tributary.Capture? what it saves from now on, whatever the state in memory
 ---@field operations string[] applied to the state, and not yet stored
 ---@field consumed string[] the same for messages
 ---@field offered table<string, tributary.Delivery> messages, for as long as they are in the record
@@ -54,6 +57,7 @@ local tables = require("tributary.support.tables")
 ---@field wall number?
 ---@field writes integer? the number of the write that a notice names
 ---@field write tributary.HolderWrite?
+---@field capture tributary.Capture?
 ---@field failure tributary.Failure?
 
 local holder_phases = {}
@@ -79,6 +83,7 @@ function holder_phases.new(id, view, terms, now, offset)
     is_touched = terms.save_at ~= nil,
     view = view,
     freshness = "current",
+    held_since = now,
     heard_at = now,
     stamped_at = now,
     gap = 0,
@@ -296,6 +301,20 @@ local function note_touch(holder, _, now)
   return nil, { is_touched = true, save_at = agenda.advance(holder.save_at, holder.autosave, now) }
 end
 
+---The game has built on a transaction that was aborted. The state from before it is the last to be stored.
+---@type tributary.HolderRule
+local function fall_back(_, event)
+  return "announce",
+    { phase = "leaving", ending = "aborted", last_capture = event.capture, cause = event.failure }
+end
+
+---@type tributary.HolderRule
+local function abort(holder)
+  if holder.ending ~= "aborted" then -- else it is falling back already
+    return finish("aborted")
+  end
+end
+
 local NOTHING, LET_GO = always(), always("let_go")
 local LEAVE = always("announce", { phase = "leaving", ending = "released" })
 local HAND_OVER = always("announce", { phase = "leaving", ending = "handed_over" })
@@ -321,7 +340,8 @@ local RULES = {
   leave      = { holding = LEAVE,           leaving = NOTHING },
   hand_over  = { holding = HAND_OVER,       leaving = NOTHING },
   release    = { holding = NOTHING,         leaving = always("tidy") },
-  abort      = { holding = always(finish("aborted")),  leaving = always(finish("aborted")) },
+  fall_back  = { holding = fall_back,       leaving = fall_back },
+  abort      = { holding = abort,           leaving = abort },
   give_up    = { holding = always(finish("released")), leaving = always(finish("released")) },
   -- What came of an action.
   checked    = { holding = settle_step,     leaving = LET_GO },

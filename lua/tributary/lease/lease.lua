@@ -3,13 +3,12 @@ local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
-local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local leaving = require("tributary.lease.leaving")
-local mailbox = require("tributary.record.mailbox")
+local Ref = require("tributary.lease.ref")
 local tables = require("tributary.support.tables")
 local trades = require("tributary.lease.trades")
 
@@ -20,12 +19,15 @@ local trades = require("tributary.lease.trades")
 local Lease = { __name = "tributary.lease" }
 Lease.__index = Lease
 
+local SEND_OPTIONS = Call.options({ must_exist = "boolean" })
+
 ---A holder writes one thing at a time, so a call of its own that waited behind a loop's other calls
 ---would keep its upkeep waiting too.
 ---@param options tributary.CallOptions?
+---@param kinds table<string, string>?
 ---@return tributary.Call
-local function begin(options)
-  local call = Call.begin(options)
+local function begin(options, kinds)
+  local call = Call.begin(options, kinds)
   call.upkeep = true
   return call
 end
@@ -35,6 +37,18 @@ end
 ---@return tributary.Failure?
 local function await_turn(holder, call)
   return call.refusal or holder.game:await_idle(call)
+end
+
+---For a call that changes the state: an abort of `transact` would undo that too.
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return tributary.Failure?
+local function await_turn_to_change(holder, call)
+  local failure = await_turn(holder, call)
+  while not failure and agenda.is_provisional(holder) do
+    failure = failures.not_applied(holder.queue[1]:finish(call)) or await_turn(holder, call)
+  end
+  return failure
 end
 
 ---@param holder tributary.Holder
@@ -53,10 +67,7 @@ end
 ---False once the lease is ending, and while the store has been silent for a duration.
 ---@return boolean
 function Lease:is_held()
-  local holder = self._holder
-  local heard_at =
-    math.max(holder.heard_at, holder.listener and holder.listener.heard_at or -math.huge)
-  return holder.phase == "holding" and core.now() - heard_at < holder.duration
+  return self._holder.phase == "holding" and self._holder:has_heard_lately()
 end
 
 ---Says that the state has changed. With the lease option `touch`, autosave looks at no other lease.
@@ -107,7 +118,7 @@ end
 ---@return true? polled, string? message, tributary.Failure? failure
 function Lease:poll(options)
   local holder, call = self._holder, begin(options)
-  local failure = await_turn(holder, call)
+  local failure = await_turn_to_change(holder, call)
   if not failure and holder.phase ~= "ended" then
     holder.entity:require_driver(call)
     failure = select(2, holder.owner.polling:run(holder, call, bind(poll, holder, call)))
@@ -133,7 +144,7 @@ function Lease:once(operation_id, fn, options)
   check.argument(operation_id, "id", "operation_id")
   check.argument(fn, "function", "fn")
   local holder, call = self._holder, begin(options)
-  local failure = await_turn(holder, call)
+  local failure = await_turn_to_change(holder, call)
   if failure then
     return failures.pass(failure)
   elseif not tables.find(holder.operations, operation_id) then
@@ -158,34 +169,29 @@ function Lease:once(operation_id, fn, options)
   )
 end
 
----Saves the state and sends the message to an entity of the same type: both or neither. Change the
----state, and call it without yielding between. After `too_large`, put the gift back before yielding.
----@param entity_id string
+---Saves the state and sends the message: both or neither. Change the state, and call it without yielding
+---between. After `too_large` or `not_found`, put the gift back before yielding.
+---@param recipient string|tributary.Ref|tributary.Lease an id names an entity of the same type
 ---@param message any
----@param options? tributary.CallOptions
+---@param options? { must_exist?: boolean }|tributary.CallOptions
 ---@return true? sent, string? message, tributary.Failure? failure
-function Lease:send(entity_id, message, options)
-  local holder, call = self._holder, begin(options)
+function Lease:send(recipient, message, options)
+  local holder, call = self._holder, begin(options, SEND_OPTIONS)
+  local ref = type(recipient) == "table" and Ref.of(recipient, "the recipient")
+    or Ref.new(holder.owner, recipient --[[@as string]])
   holder.game:require_idle()
-  if call.refusal then
-    return failures.pass(call.refusal)
-  end
-  local recipient, failure = holder.owner.state_type:entity(entity_id)
-  local encoded
-  if recipient then
-    encoded, failure = mailbox.message(message)
-  end
-  if recipient and encoded then
-    failure = trades.run(call, { holder }, { recipient = recipient, message = encoded })
-    holder.owner:nudge(entity_id)
+  local outgoing, failure = Ref.address(ref, holder.entity.store, message, options)
+  failure = call.refusal or failure
+  if not failure then
+    failure = trades.run(call, { holder }, { outgoing })
+    Ref.nudge(ref)
   end
   return failures.result(true, failure)
 end
 
 ---@param holder tributary.Holder
 ---@param entity_id string
----@param state any
 ---@return tributary.Lease
-return function(holder, entity_id, state)
-  return setmetatable({ entity_id = entity_id, state = state, _holder = holder }, Lease)
+return function(holder, entity_id)
+  return setmetatable({ entity_id = entity_id, _holder = holder }, Lease)
 end

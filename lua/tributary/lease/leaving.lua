@@ -62,6 +62,16 @@ function leaving.release(holder, call)
   return outcome(holder, failure)
 end
 
+---How long a call may spend on taking back what it has left in the store. A script waits for that, and
+---must not miss its timeout by much.
+---@param call tributary.Call
+---@param duration number the lease's, after which nobody would wait any longer
+---@return number seconds
+function leaving.time_to_part(call, duration)
+  local is_script = (call:find_driver() or {}).blocks
+  return is_script and math.min(call.timeout / 2, duration + 1) or duration + 1
+end
+
 ---For a host that is stopping. It tries until the call is over, and then the holder ends whatever
 ---the store says.
 ---@param holder tributary.Holder
@@ -72,16 +82,12 @@ function leaving.release_finally(holder, call)
   holder:tell({ name = "leave" })
   for _ in Backoff.WRITES:attempts(call) do
     local returned, problem = pcall(holder.drive, holder, call, "release")
-    failure = outcome(holder, returned and problem or nil)
-    if not returned then
+    failure = returned and outcome(holder, problem) or nil
+    local is_closed = failure and failure.code == "invalid_operation"
+    if not returned then -- as when a token provider raises, which may pass
       failure = failures.adopt("invalid_operation", problem)
     end
-    if
-      holder.phase == "ended"
-      or not failure
-      or failure.code == "invalid_operation"
-      or not call:find_driver()
-    then
+    if holder.phase == "ended" or not failure or is_closed or not call:find_driver() then
       break
     end
   end

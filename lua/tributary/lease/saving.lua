@@ -25,7 +25,10 @@ end
 ---@return tributary.HolderDraft? draft nil if the record already has all of it
 ---@return tributary.Failure? failure
 local function draft_state(holder, base)
-  local is_leaving, capture, failure = holder.phase ~= "holding", holder:capture()
+  local is_leaving, capture, failure = holder.phase ~= "holding", holder.last_capture, nil
+  if not capture then
+    capture, failure = holder:capture()
+  end
   if not capture then
     return nil, failure
   elseif

@@ -4,7 +4,7 @@ local transaction_phases = {}
 
 ---@alias tributary.TransactionPhase "queued"|"preparing"|"refused"|"committing"|"committed"|"settled"|"aborted"
 
-local ABORT = { "aborted", "end_leases" }
+local ABORT = { "aborted", "roll_back" }
 
 ---For each phase and event: the next phase, and what to do on the way there.
 local PHASES = {
@@ -13,13 +13,13 @@ local PHASES = {
     turn = { "preparing", "begin_attempt" },
     impossible = ABORT,
   },
-  -- The others store their pending entries.
+  -- The others, and the recipients of its messages, store their pending entries.
   preparing = {
     prepared = { "committing" },
-    mailbox_full = { "refused" },
+    turned_down = { "refused" },
     impossible = ABORT,
   },
-  -- Nothing may be saved until the caller has heard this, and has put its gift back.
+  -- A gift was turned down. Nothing may be saved until the caller has heard this, and has put it back.
   refused = {
     heard = { "aborted", "keep_leases" },
     impossible = ABORT,
@@ -28,6 +28,7 @@ local PHASES = {
   committing = {
     marked = { "committed", "note_commit" },
     fenced = { "preparing", "begin_attempt" },
+    turned_down = { "refused" },
     impossible = ABORT,
   },
   -- The others roll forward.

@@ -70,7 +70,11 @@ end
 ---@param call tributary.Call
 local function tend(holder, call)
   local was_failing, was_reported = holder.retry_at, holder.is_reported
-  warn_if_late(holder)
+  if holder.owner:is_unused(holder) then -- the host may have dropped its release
+    holder:tell({ name = "leave" })
+  elseif not holder.is_brief then
+    warn_if_late(holder)
+  end
   local returned, failure = pcall(holder.drive, holder, call, "due")
   if not returned then
     failure = failures.adopt("invalid_operation", failure)

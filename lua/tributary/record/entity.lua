@@ -355,6 +355,17 @@ function Entity:delete(call, etag)
   return failures.outcome(self.store:delete(self.key, call:inner_options({ if_match = etag })))
 end
 
+---Removes a frame that holds nothing, such as one that was only made to prove that there was none. If that
+---fails, it stays and does no harm.
+---@param call tributary.Call
+---@param view tributary.View
+function Entity:delete_if_empty(call, view)
+  local header = not view.state and view.header
+  if header and not (header.lease or header.mail or header.received or header.pending) then
+    self:delete(call, view.etag)
+  end
+end
+
 ---A view with these changes to its header. A bare record becomes a frame.
 ---@param view tributary.View
 ---@param changes table

@@ -60,31 +60,54 @@ function entries.consume(header, ids, keep)
   }
 end
 
----The view once that transaction's entry in it is rolled forward or back.
+---@param view tributary.View
+---@param id string a transaction's
+---@return boolean
+function entries.has_pending(view, id)
+  for _, message in ipairs(view.header and view.header.mail or {}) do
+    if message.pending and message.pending.id == id then
+      return true
+    end
+  end
+  return entries.pending_id(view) == id
+end
+
+---@param mail tributary.Message[]?
+---@param id string
+---@param committed boolean
+---@return tributary.Message[]
+local function resolve_messages(mail, id, committed)
+  local left = {}
+  for _, message in ipairs(mail or {}) do
+    if not message.pending or message.pending.id ~= id then
+      left[#left + 1] = message
+    elseif committed then
+      left[#left + 1] = headers.with(message, { pending = false })
+    end
+  end
+  return left
+end
+
+---The view once that transaction's entries in it are rolled forward or back.
 ---@param view tributary.View
 ---@param id string
 ---@param committed boolean
 ---@return tributary.View? view nil if it has no such entry
 function entries.resolve(view, id, committed)
-  local header = view.header or {}
-  local pending = entries.pending_id(view) == id and header.pending
-  if pending and committed then
-    local changes = entries.consume(header, pending.consumed, pending.keep)
-    changes.operations, changes.pending = pending.operations, false
-    return { header = headers.with(header, changes), state = view.pending }
-  elseif pending then
+  if not entries.has_pending(view, id) then
+    return nil
+  end
+  local header =
+    headers.with(view.header, { mail = resolve_messages(view.header.mail, id, committed) })
+  local pending = header.pending
+  if not pending or pending.id ~= id then
+    return { header = header, state = view.state, pending = view.pending }
+  elseif not committed then
     return { header = headers.with(header, { pending = false }), state = view.state }
   end
-  for position, message in ipairs(header.mail or {}) do
-    if message.pending and message.pending.id == id then
-      local mail = tables.merge(header.mail)
-      mail[position] = headers.with(message, { pending = false })
-      if not committed then
-        table.remove(mail, position)
-      end
-      return Entity.revise(view, { mail = mail })
-    end
-  end
+  local changes = entries.consume(header, pending.consumed, pending.keep)
+  changes.operations, changes.pending = pending.operations, false
+  return { header = headers.with(header, changes), state = view.pending }
 end
 
 return entries

@@ -26,13 +26,15 @@ local tables = require("tributary.support.tables")
 ---@field asked_at? integer
 ---@field server? string the id of its server record, if it has `notify`
 ---@field doubt? string
----@field brief? string a request whose newcomer is to be passed the lease
+---@field brief? boolean it lasts for a transaction or a few
+---@field waiting? string[] the newcomers that are passed a brief hold, in turn
 
 ---@class tributary.Message
 ---@field id string
 ---@field body string
 ---@field operation_id? string
 ---@field pending? tributary.Pending
+---@field must_exist? boolean only until it is stored
 
 ---@class tributary.Pending
 ---@field id string the transaction's
@@ -78,7 +80,8 @@ local SHAPE = {
     ["asked_at?"] = "number",
     ["server?"] = "string",
     ["doubt?"] = "string",
-    ["brief?"] = "string",
+    ["brief?"] = "boolean",
+    ["waiting?"] = STRINGS,
   },
   ["epoch?"] = "string",
   ["mail?"] = {

@@ -2,6 +2,7 @@
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local headers = require("tributary.record.header")
 local room = require("tributary.record.room")
 local server_record = require("tributary.record.server_record")
 local tables = require("tributary.support.tables")
@@ -14,9 +15,9 @@ local ROOM_FOR_A_SAVE = 32 * 1024
 local FLOOD, GAP_EVERY, URGENT_GAP_EVERY, LONGEST_GAP = 8, 32, 8, 0.25
 
 ---@param value any
----@param operation_id string?
+---@param options? { operation_id?: string, must_exist?: boolean }
 ---@return tributary.Message? message, tributary.Failure? failure
-function mailbox.message(value, operation_id)
+function mailbox.message(value, options)
   local body, _, failure = core.encode_limited(value, MAX_MESSAGE_BYTES)
   if failure and failure.code ~= "too_large" then
     return nil,
@@ -25,7 +26,27 @@ function mailbox.message(value, operation_id)
     return nil,
       failures.new("too_large", "a message is at most 16 KiB of JSON", { reason = "message" })
   end
-  return { id = core.random_id(), body = body, operation_id = operation_id }
+  return {
+    id = core.random_id(),
+    body = body,
+    operation_id = options and options.operation_id,
+    must_exist = options and options.must_exist,
+  }
+end
+
+---Whether a recipient has turned a message down, so that it was not stored.
+---@param failure tributary.Failure
+---@return boolean
+function mailbox.is_refusal(failure)
+  return failure.reason == "mailbox" or failure.reason == "recipient"
+end
+
+---A player who has just joined exists, though nothing has been saved yet.
+---@param view tributary.View
+---@return boolean
+local function exists(view)
+  local claim = view.header and view.header.lease
+  return (view.state or view.pending or claim and not claim.brief) and true or false
 end
 
 ---A holder's write is refused if a message lands between its read and that write, so a steady stream
@@ -68,6 +89,9 @@ local function admit(entity, view, messages, unknown)
     local size = #assert(core.json.encode(message)) + 1
     if is_new and unknown and not message.pending then
       refusals[message] = unknown -- it may have been delivered, and its id forgotten
+    elseif is_new and message.must_exist and not exists(view) then
+      refusals[message] =
+        failures.new("not_found", entity:name() .. " does not exist", { reason = "recipient" })
     elseif
       is_new
       and (
@@ -81,11 +105,25 @@ local function admit(entity, view, messages, unknown)
       refusals[message] =
         failures.new("too_large", text:format(entity:name()), { reason = "mailbox" })
     elseif is_new then
-      mail[#mail + 1], spare = message, spare - size
+      mail[#mail + 1], spare = headers.with(message, { must_exist = false }), spare - size
       count(message)
     end
   end
   return mail, refusals
+end
+
+---A holder's draft with the messages that its own transaction has for it.
+---@param entity tributary.Entity
+---@param draft tributary.View
+---@param messages tributary.Message[]
+---@return tributary.View? draft, tributary.Failure? failure
+function mailbox.include(entity, draft, messages)
+  if not messages[1] then
+    return draft
+  end
+  local mail, refusals = admit(entity, draft, messages)
+  local refusal = select(2, next(refusals))
+  return not refusal and Entity.revise(draft, { mail = mail }) or nil, refusal
 end
 
 ---Adds the messages in one write.
@@ -102,8 +140,13 @@ function mailbox.post(call, entity, messages)
     if #mail > #(found.header and found.header.mail or {}) then
       leave_gap(call, found.header or {})
       return Entity.revise(found, { mail = mail })
+    elseif tables.find(messages, true, "must_exist") and not exists(found) then
+      return Entity.revise(found, {}) -- a read may be stale, so only a write proves absence
     end
   end)
+  if view then
+    entity:delete_if_empty(call, view)
+  end
   server_record.announce(call, entity, view)
   return view and { view = view, refusals = refusals }, failure
 end

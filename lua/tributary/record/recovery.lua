@@ -21,13 +21,8 @@ local function prove(call, entity, view, fn)
     local changed = fn(found)
     return changed == nil and headers.with(found, { etag = false }) or changed or nil
   end, view)
-  local header = not view.etag and written and not written.state and written.header
-  if
-    written
-    and header
-    and not (header.lease or header.mail or header.received or header.pending)
-  then
-    entity:delete(call, written.etag)
+  if written and not view.etag then
+    entity:delete_if_empty(call, written)
   end
   return failure
 end
@@ -94,15 +89,31 @@ function recovery.roll_forward(call, participant, id, view)
   return failure
 end
 
+---Takes out the messages of a transaction that its own process knows to be aborted. If that fails, their
+---recipient finds out for itself.
+---@param call tributary.Call
+---@param recipient tributary.Entity
+---@param id string
+---@param view tributary.View the latest that is at hand
+function recovery.roll_back(call, recipient, id, view)
+  local written = recipient:change(call, function(found)
+    return entries.resolve(found, id, false)
+  end, view)
+  if written then
+    recipient:delete_if_empty(call, written)
+  end
+end
+
 ---Rolls forward all that a mark names. Afterwards the mark may be dropped.
 ---@param call tributary.Call
 ---@param entity tributary.Entity the one that has the mark
 ---@param mark tributary.Mark
 ---@return tributary.Failure? failure one that may pass, or else the last
 function recovery.roll_others_forward(call, entity, mark)
-  local last
+  local last, is_done = nil, {}
   for _, name in ipairs(mark.others) do
-    if entity:named(name) then -- else there is no such record to wait for
+    if not is_done[name] and entity:named(name) then -- else there is no such record to wait for
+      is_done[name] = true
       local other, failure = read_other(call, entity, name)
       failure = other and recovery.roll_forward(call, other.entity, mark.id, other.view) or failure
       if failure and not recovery.is_unreadable(failure) then

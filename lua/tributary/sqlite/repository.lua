@@ -26,14 +26,11 @@ local CHANGES = { write = true, delete = true, create = true }
 ---@param path string
 ---@return tributary.SqliteRepository
 function Repository.new(path)
-  return setmetatable(
-    {
-      database = sqlite.database(path),
-      in_memory = path == ":memory:",
-      is_plain_file = path ~= ":memory:" and not path:find("^file:"),
-    },
-    Repository
-  )
+  return setmetatable({
+    database = sqlite.database(path),
+    in_memory = path == ":memory:",
+    is_plain_file = path ~= ":memory:" and not path:find("^file:"),
+  }, Repository)
 end
 
 ---@return tributary.Failure

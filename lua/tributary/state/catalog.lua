@@ -10,6 +10,7 @@ local new_states = require("tributary.state.states")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
 local trades = require("tributary.lease.trades")
+local transact = require("tributary.lease.transact")
 
 ---@class tributary.Catalog
 ---@field store tributary.Store
@@ -131,14 +132,29 @@ function Catalog:held_leases()
   return found
 end
 
+---@private
+---@return fun(leases: tributary.HeldLeases): boolean is_own
+function Catalog:ownership()
+  return function(leases)
+    local own = self.opened[leases.state_type.definition.name]
+    return own ~= nil and own._leases == leases
+  end
+end
+
 ---@param call tributary.Call
 ---@param leases tributary.Lease[]
 ---@return tributary.Failure?
 function Catalog:save_together(call, leases)
-  return trades.save_together(call:as_upkeep(), function(holder)
-    local own = self.opened[holder.owner.state_type.definition.name]
-    return own and own._leases == holder.owner
-  end, leases)
+  return trades.save_together(call:as_upkeep(), self:ownership(), leases)
+end
+
+---@param call tributary.Call
+---@param participants (tributary.Lease|tributary.Ref)[]
+---@param fn function
+---@param operation_id string?
+---@return boolean? committed, any refusal
+function Catalog:transact(call, participants, fn, operation_id)
+  return transact(call, self:ownership(), participants, fn, operation_id)
 end
 
 ---Raises where the leases could not be released, and waits for a callback that has spawned the caller.

@@ -9,6 +9,7 @@ local HeldLeases = require("tributary.lease.held_leases")
 local load_many = require("tributary.state.many")
 local Mutex = require("tributary.driver.mutex")
 local recovery = require("tributary.record.recovery")
+local Ref = require("tributary.lease.ref")
 local SingleFlight = require("tributary.driver.single_flight")
 local tables = require("tributary.support.tables")
 local update = require("tributary.state.updates")
@@ -39,7 +40,7 @@ local LOAD_OPTIONS = Call.options({
 local SAVE_OPTIONS = Call.options({ resend = "boolean" })
 local UPDATE_OPTIONS =
   tables.merge(etag_retry.OPTIONS, { default = "function", operation_id = "id" })
-local SEND_OPTIONS = Call.options({ operation_id = "id" })
+local SEND_OPTIONS = Call.options({ operation_id = "id", must_exist = "boolean" })
 
 ---@param states tributary.States
 ---@param call tributary.Call
@@ -289,17 +290,25 @@ function States:held(entity_id)
   return self._leases:lease_of(entity_id)
 end
 
+---Names an entity for `host:transact`, or as a recipient. It reads nothing.
+---@param entity_id string
+---@return tributary.Ref
+function States:ref(entity_id)
+  self._leases:require_leases()
+  return Ref.new(self._leases, entity_id)
+end
+
 ---Leaves a message for whoever holds the entity, now or next.
 ---@param entity_id string
 ---@param message any
----@param options? { operation_id?: string }|tributary.CallOptions
+---@param options? { operation_id?: string, must_exist?: boolean }|tributary.CallOptions
 ---@return true? sent, string? message, tributary.Failure? failure
 function States:send(entity_id, message, options)
   local call, given = Call.begin(options, SEND_OPTIONS)
   self._leases:require_leases()
   local entity, failure = entity_of(self, call, entity_id)
   if entity then
-    failure = change.send(call, self._outbox, entity, message, given.operation_id)
+    failure = change.send(call, self._outbox, entity, message, given)
     self._leases:nudge(entity_id)
   end
   return failures.result(true, failure)

@@ -227,7 +227,10 @@ end
 ---@return true? sent, string? message, tributary.Failure? failure
 function untyped.send(store, key, value, operation_id, options)
   local call, entity = Call.begin(options), Entity.new(store, key)
-  return failures.result(true, change.send(call, change.new_outbox(), entity, value, operation_id))
+  return failures.result(
+    true,
+    change.send(call, change.new_outbox(), entity, value, { operation_id = operation_id })
+  )
 end
 
 ---@param store tributary.Store
