@@ -8,8 +8,10 @@ build_root=$root/.build
 build() {
   local folder=$build_root/$1
   [[ -d $folder ]] || say "Building .build/$1"
-  quietly cmake -S "$root" -B "$folder" "${@:2}"
-  quietly cmake --build "$folder" --parallel "$(getconf _NPROCESSORS_ONLN)"
+  mkdir -p "$folder"
+  # Two scripts may start at once.
+  quietly flock "$folder" cmake -S "$root" -B "$folder" "${@:2}"
+  quietly flock "$folder" cmake --build "$folder" --parallel "$(getconf _NPROCESSORS_ONLN)"
 }
 
 # Points Lua at the checkout, and at the C modules of that build.

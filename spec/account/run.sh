@@ -6,7 +6,7 @@ if [[ $# -gt 1 || ${1:---yes} != --yes ]]; then
   exit 2
 fi
 
-need_packages $build_packages lua-busted lua-dkjson lua-socket util-linux
+need_packages $build_packages lua-busted lua-dkjson lua-socket
 build 5.4
 use_build 5.4
 

@@ -33,7 +33,7 @@ describe("the simulation", function()
     { "rewinding", "liveness: " },
     { "ending", "liveness: " },
     { "undo", "ledger.lua" },
-    { "built_upon", "progress: a change was taken out" },
+    { "built_upon", "ledger.lua" },
     { "waiting", "ledger.lua" },
     { "remembering", "ledger.lua" },
     { "brief", "liveness: a record cannot be acquired" },

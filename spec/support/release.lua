@@ -8,8 +8,10 @@ local release = {}
 local BUILD = [=[
 set -euo pipefail
 commit=$1 lua=$2 root=$PWD/.build/release-$1
+mkdir -p "$root"
+exec 9>"$root/lock" # specs run side by side
+flock 9
 if [[ ! -e $root/built-$lua ]]; then
-  mkdir -p "$root"
   git archive "$commit" | tar -x -C "$root"
 fi
 source "$root/examples/support/checkout.sh"

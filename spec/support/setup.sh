@@ -2,7 +2,7 @@
 source "$root/examples/support/checkout.sh"
 
 spec_packages="libcmocka-dev lua-busted lua-cqueues lua-dkjson lua-luaossl lua-luv lua-socket luarocks
-  locales openssl sqlite3 git zip unzip bsdutils libfaketime util-linux mount"
+  locales openssl sqlite3 git zip unzip bsdutils libfaketime mount"
 
 # prepare_specs VARIANT: the servers and the environment that spec/support expects.
 prepare_specs() {
