@@ -3,7 +3,7 @@ local agenda = require("tributary.lease.agenda")
 local holder_phases = require("tributary.lease.holder_phases")
 local merge = require("tributary.support.tables").merge
 local newcomer = require("tributary.lease.newcomer")
-local transaction_phases = require("tributary.lease.transaction_phases")
+local transaction_phases = require("tributary.lease.transaction.phases")
 
 local WALL = 1800000000
 
@@ -174,6 +174,6 @@ describe("a transaction", function()
     assert.equal("preparing", play("turn prepared fenced marked"))
     assert.equal("committed", play("turn prepared fenced prepared marked impossible"))
     assert.equal("settled", play("turn prepared marked rolled_forward"))
-    assert.equal("aborted", play("turn turned_down prepared marked heard"))
+    assert.equal("aborted", play("turn refused prepared marked heard"))
   end)
 end)

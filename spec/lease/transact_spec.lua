@@ -1,4 +1,5 @@
 local expect = require("spec.support.expect")
+local fixtures = require("spec.support.fixtures")
 local games = require("spec.support.game")
 local guilds = require("spec.support.guilds")
 local hosts = require("spec.support.hosts")
@@ -49,53 +50,69 @@ for store in pairs(hosts.STORES) do
       end
     )
 
-    spec("undoes a function that declines, fails, raises, yields or spoils a state", function()
-      local state, own = ada.state, {}
-      local function transact(ending)
-        return a.host:transact({ ada, a.red }, function(tx, player, guild)
-          player.gold, guild.gold = 50, 50
-          tx:send(a.players:ref("bo"), 1)
-          return ending(guild, tx)
+    spec(
+      "undoes a function that declines, fails, raises, calls the store or spoils a state",
+      function()
+        local state, own = ada.state, {}
+        local function transact(ending)
+          return a.host:transact({ ada, a.red }, function(tx, player, guild)
+            player.gold, guild.gold = 50, 50
+            tx:send(a.players:ref("bo"), 1)
+            return ending(guild, tx)
+          end)
+        end
+        assert.same(
+          { false, "no" },
+          { transact(function()
+            return false, "no"
+          end) }
+        )
+        expect.failure(
+          "invalid_operation",
+          "why",
+          transact(function()
+            return nil, "why"
+          end)
+        )
+        expect.propagates(own, function()
+          transact(function()
+            error(own)
+          end)
         end)
+        expect.failure(
+          "argument",
+          "junk",
+          transact(function(guild)
+            guild.junk = print
+          end)
+        )
+        expect.failure(
+          "too_large",
+          "16 KiB",
+          transact(function(_, tx)
+            tx:send(ada, ("x"):rep(20000))
+          end)
+        )
+        expect.raised("invalid_operation", "inside", function()
+          transact(function()
+            return a.host:stop()
+          end)
+        end)
+        expect.raised("invalid_operation", "tx:send", function()
+          transact(function()
+            return a.players:send("bo", 1)
+          end)
+        end)
+        expect.misuse("in place", function()
+          transact(function()
+            return { gold = 5 }
+          end)
+        end)
+        assert.equal(state, ada.state)
+        assert.is_nil(game.payload("bo"))
+        expect_untouched()
       end
-      assert.same({ false, "no" }, { transact(function()
-        return false, "no"
-      end) })
-      expect.failure(
-        "invalid_operation",
-        "why",
-        transact(function()
-          return nil, "why"
-        end)
-      )
-      expect.propagates(own, function()
-        transact(function()
-          error(own)
-        end)
-      end)
-      expect.failure(
-        "argument",
-        "junk",
-        transact(function(guild)
-          guild.junk = print
-        end)
-      )
-      expect.failure(
-        "too_large",
-        "16 KiB",
-        transact(function(_, tx)
-          tx:send(ada, ("x"):rep(20000))
-        end)
-      )
-      expect.raised("invalid_operation", "inside", function()
-        transact(function()
-          return a.host:stop()
-        end)
-      end)
-      assert.equal(state, ada.state)
-      assert.is_nil(game.payload("bo"))
-      expect_untouched()
-    end)
+    )
 
     spec("leaves no record of a ref when it declines", function()
       assert.is_false(a.host:transact({ a.players:ref("bo") }, function()
@@ -133,6 +150,8 @@ for store in pairs(hosts.STORES) do
       assert.is_false((a.withdraw(ada, 1000, { operation_id = "request-2" })))
       assert(a.withdraw(ada, 5, { operation_id = "request-2" }))
       assert.same({ 35, 65 }, { game.stored("ada").gold, a.bank() })
+      assert(b.guilds:acquire("red"))
+      assert.is_true(a.host:transact({ a.players:ref("ada"), a.red }, error, options))
     end)
 
     spec("delivers several messages to each participant, and to others, in order", function()
@@ -200,6 +219,32 @@ for store in pairs(hosts.STORES) do
       assert.same({ -7, 107 }, { game.stored("ada").gold, a.bank() })
     end)
 
+    spec(
+      "keeps a value that the game has outside the state, through a commit and an abort",
+      function()
+        local purse = 3
+        local bo = game.join(a.players, "bo", {
+          before_save = function(lease)
+            lease.state.gold = purse
+          end,
+          after_transact = function(lease)
+            purse = lease.state.gold
+          end,
+        })
+        assert(a.withdraw(bo, 30))
+        expect.failure(
+          "not_found",
+          "nobody",
+          a.host:transact({ bo, a.red }, function(tx, ...)
+            tx:send(a.players:ref("nobody"), 1, { must_exist = true })
+            return guilds.withdraw(10)(tx, ...)
+          end)
+        )
+        assert(bo:release())
+        assert.same({ 33, 33, 70 }, { purse, game.stored("bo").gold, a.bank() })
+      end
+    )
+
     spec("ignores what the game does to a ref's table afterwards", function()
       local kept
       assert(a.host:transact({ a.red }, function(_, guild)
@@ -224,6 +269,7 @@ for store in pairs(hosts.STORES) do
         ["not 51"] = refs,
         ["not 0"] = {},
         ["a lease or a ref"] = { ada, "red" },
+        ["not nil"] = { ada, nil, a.red },
         ["another host"] = { ada, stranger },
       }) do
         expect.misuse(text, function()
@@ -304,3 +350,20 @@ for store in pairs(hosts.STORES) do
     )
   end)
 end
+
+describe("transact", function()
+  it("takes its refs in the same order under every locale", function()
+    local provider, order = hosts.custom_provider(), {}
+    local watched = setmetatable({}, { __index = provider })
+    function watched.read(_, key)
+      order[#order + 1] = order[#order] ~= key.stream.entity_id and key.stream.entity_id or nil
+      return provider:read(key)
+    end
+    local host = hosts.on_provider(watched, { guilds.GUILD })
+    local states = host:states(guilds.GUILD.name)
+    fixtures.in_turkish(function()
+      assert(host:transact({ states:ref("blue"), states:ref("Red") }, function() end))
+    end)
+    assert.same({ "Red", "blue" }, { order[1], order[2] })
+  end)
+end)

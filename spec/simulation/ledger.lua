@@ -54,6 +54,13 @@ function Ledger:watch(name, record)
   elseif player then
     assert(not self.erased[player.born], "an erased player came back")
   end
+  local newest = (record.header.mail or {})[#(old.header.mail or {}) + 1]
+  if newest and core.json.decode(newest.body).must_exist then
+    assert(
+      player or record.pending or record.header.lease,
+      "a message reached a player who did not exist"
+    )
+  end
   if old.player and after.data then
     assert(player and player.born == old.player.born, "a player was replaced")
     assert((player.tenure or 0) >= (old.player.tenure or 0), "two holders' saves interleaved")

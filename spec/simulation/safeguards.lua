@@ -55,7 +55,7 @@ end
 function safeguards.caller()
   replace("lease.transaction", "advance", function(advance, transaction, call)
     transaction:tell("heard")
-    return require("tributary.lease.transaction_phases").is_decided(transaction.phase) and nil
+    return require("tributary.lease.transaction.phases").is_decided(transaction.phase) and nil
       or advance(transaction, call)
   end)
 end
@@ -112,12 +112,12 @@ end
 
 -- An abort leaves a transaction's changes in memory.
 function safeguards.undo()
-  replace("lease.rollback", "undo", function() end)
+  replace("lease.transaction.undo", "restore", function() end)
 end
 
 -- An abort puts back a state that the game has built upon, and keeps its lease.
 function safeguards.built_upon()
-  replace("lease.rollback", "is_built_upon", function()
+  replace("lease.transaction.undo", "has_changed_since", function()
     return false
   end)
 end
@@ -141,6 +141,13 @@ function safeguards.brief()
   replace("lease.newcomer", "next", function(next_move, watch, view, ...)
     local move, silence = next_move(watch, view, ...)
     return move == "take" and silence and view.header.lease.brief and "wait" or move, silence
+  end)
+end
+
+-- A message makes a mailbox, though its recipient had to exist.
+function safeguards.must_exist()
+  replace("record.mailbox", "message", function(message, value, options)
+    return message(value, { operation_id = options and options.operation_id })
   end)
 end
 

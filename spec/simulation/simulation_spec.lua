@@ -36,6 +36,7 @@ describe("the simulation", function()
     { "built_upon", "ledger.lua" },
     { "waiting", "ledger.lua" },
     { "remembering", "ledger.lua" },
+    { "must_exist", "a message reached a player who did not exist" },
     { "brief", "liveness: a record cannot be acquired" },
   }) do
     local safeguard, violation = case[1], case[2]

@@ -49,11 +49,8 @@ local function trade(server, order, tx, states)
   for number, name in ipairs(order.recipients) do
     local id = order.id .. "m" .. number
     player.note(states[1], id .. ":sent", -3)
-    tx:send(
-      server.players:ref(name),
-      { id = id, gold = 3, item = false },
-      { must_exist = world.chance(0.2) }
-    )
+    local message = { id = id, gold = 3, item = false, must_exist = world.chance(0.2) }
+    tx:send(server.players:ref(name), message, { must_exist = message.must_exist })
   end
 end
 

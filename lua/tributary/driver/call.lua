@@ -80,6 +80,12 @@ function Call.begin(options, kinds, default_timeout)
   if fiber and fiber.cancelled then
     fiber:give_way()
   end
+  if current.transacting and current.transacting == (coroutine.running() or true) then
+    failures.raise(
+      "invalid_operation",
+      "a call from inside a transaction's function would not be part of it. Use tx:send, or move the call"
+    )
+  end
   local timeout, started = options.timeout or default_timeout or DEFAULT_TIMEOUT, now()
   local call =
     setmetatable({ timeout = timeout, started = started, deadline = started + timeout }, Call)

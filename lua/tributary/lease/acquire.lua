@@ -17,7 +17,7 @@ local now, revise, with = core.now, Entity.revise, headers.with
 ---A holder's or a newcomer's id, and the record that may name it.
 ---@class tributary.Bid: tributary.Watch
 ---@field entity tributary.Entity
----@field duration number? of the ordinary lease that it wants. A bid for neither kind only clears the old one
+---@field duration number? of the lease that it wants
 ---@field server string? the id of its host's server record
 ---@field has_written boolean? or has tried to
 ---@field refusal tributary.Failure? it has been called off, and must write no more
@@ -38,7 +38,7 @@ end
 ---@param asks "request"|"doubt"
 ---@return tributary.Bid
 function acquire.brief_bid(entity, asks)
-  return { id = core.random_id(), asks = asks, entity = entity, is_brief = true }
+  return { id = core.random_id(), asks = asks, entity = entity, wants = "brief" }
 end
 
 ---@param bid tributary.Bid
@@ -47,9 +47,9 @@ end
 ---@return tributary.View? view, tributary.Failure? failure
 local function draft(bid, move, view)
   local claim = view.header and view.header.lease
-  if move == "take" and bid.is_brief then
+  if move == "take" and bid.wants == "brief" then
     return revise(view, drafts.brief_hold(bid.id, claim and claim.waiting, os.time()))
-  elseif move == "take" and bid.duration then
+  elseif move == "take" and bid.wants == "lease" then
     local own = { holder = bid.id, duration = bid.duration, stamp = os.time(), server = bid.server }
     return revise(view, { lease = own, epoch = core.random_id() })
   elseif move == "take" and claim then
@@ -57,10 +57,10 @@ local function draft(bid, move, view)
   elseif move == "ask" and claim then
     local question = not claim[bid.asks] and { [bid.asks] = bid.id } or {}
     if question.request then
-      question.asked_at, question.waiting = os.time(), bid.is_brief and { bid.id } or false
+      question.asked_at, question.waiting = os.time(), bid.wants == "brief" and { bid.id } or false
     end
     return revise(view, { lease = with(claim, question) })
-  elseif move == "queue" and claim then
+  elseif move == "join_line" and claim then
     local waiting = tables.merge(claim.waiting)
     waiting[#waiting + 1] = bid.id
     return revise(view, { lease = with(claim, { waiting = waiting }) })
@@ -77,10 +77,12 @@ end
 ---@return boolean
 local function has_won(bid, view)
   local claim = view.header and view.header.lease
-  if not bid.duration and not bid.is_brief then
+  if bid.wants == "clear" then
     return not claim
   end
-  return claim ~= nil and claim.holder == bid.id and claim.brief == bid.is_brief
+  return claim ~= nil
+    and claim.holder == bid.id
+    and (claim.brief and "brief" or "lease") == bid.wants
 end
 
 ---A holder with `notify` does not look by itself, so the wait starts when its notice is stored. That is
@@ -172,7 +174,7 @@ function acquire.take(call, state_type, bid, view)
       return nil, refusal
     end
     seen, move, bid.silence = found, newcomer.next(bid, found, now(), os.time())
-    bid.has_written = bid.has_written or move == "take" or move == "ask" or move == "queue"
+    bid.has_written = bid.has_written or move == "take" or move == "ask" or move == "join_line"
     return draft(bid, move, found)
   end
 
@@ -195,7 +197,7 @@ function acquire.take(call, state_type, bid, view)
   return nil, failures.not_applied(failure)
 end
 
----The same for a bid that asks a doubt, and so takes nothing from a living server: that is `conflict`. Our
+---Like `take`, for a bid that asks a doubt. It fails with `conflict` if a living server has a lease. Our
 ---clock may be the one that is wrong, so a lease that looks abandoned must also leave the doubt unanswered.
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
@@ -260,7 +262,7 @@ end
 ---@param view tributary.View
 ---@return tributary.View? view, tributary.Failure? failure
 function acquire.clear(call, state_type, entity, view)
-  local bid = { id = core.random_id(), asks = "doubt", entity = entity }
+  local bid = { id = core.random_id(), wants = "clear", asks = "doubt", entity = entity }
   local cleared, failure = acquire.take_unless_leased(call, state_type, bid, view)
   if failure and view.header.lease.brief and bid.has_written then
     Call.detach(bind(leave_line, bid, math.min(call.timeout / 2, drafts.BRIEF_DURATION)))

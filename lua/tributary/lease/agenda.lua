@@ -4,8 +4,6 @@ local drafts = require("tributary.lease.drafts")
 local agenda = {}
 
 local CHECKS_PER_DURATION, STAMP_DURATIONS, GAPS_BUSY = 3, 19, 5
--- How long a brief hold serves its own host while another waits. Passing it on costs about three round trips.
-local TURN_SECONDS = 0.2
 
 ---@param holder { duration: number }
 ---@return number seconds between two reads of the record
@@ -26,16 +24,7 @@ end
 ---@param holder tributary.Holder
 ---@return boolean
 function agenda.is_provisional(holder)
-  return holder.queue[1] ~= nil and holder.queue[1].undos ~= nil
-end
-
----Whether a brief hold may serve one more transaction.
----@param holder tributary.Holder
----@param now number
----@return boolean
-function agenda.may_share(holder, now)
-  return now - holder.heard_at < holder.duration / 2
-    and (not holder.view.header.lease.waiting or now - holder.held_since < TURN_SECONDS)
+  return holder.queue[1] ~= nil and holder.queue[1].can_undo
 end
 
 ---@param holder tributary.Holder
@@ -60,8 +49,7 @@ end
 ---@return boolean
 function agenda.owes_write(holder, now)
   local claim = holder.view.header.lease --[[@as tributary.Claim]]
-  -- Nobody asks a brief holder anything, so it has to show life by itself.
-  local stamp_every = holder.is_brief and agenda.period(holder) / 2
+  local stamp_every = holder.stamp_every
     or holder.interval and math.huge
     or STAMP_DURATIONS * holder.duration
   return holder.freshness ~= "current"

@@ -1,7 +1,6 @@
 -- The holds that transactions take on entities which no server has leased. A host's transactions on one
--- entity queue, and share its hold. That is let go once none is left, or another host has waited its turn.
+-- entity queue, and share its hold. It ends when none of them wants it, or after a short turn if another host waits.
 local acquire = require("tributary.lease.acquire")
-local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
@@ -12,8 +11,11 @@ local tables = require("tributary.support.tables")
 
 local brief_holds = {}
 
+-- Passing a hold on costs about three round trips.
+local TURN_SECONDS = 0.2
 local TERMS = {
   duration = drafts.BRIEF_DURATION,
+  stamp_every = drafts.BRIEF_DURATION / 6, -- nobody asks it anything, so it shows life at each check
   autosave = math.huge,
   takes_messages = false,
   is_brief = true,
@@ -33,12 +35,21 @@ end
 ---@param leases tributary.HeldLeases
 ---@param bid tributary.OwnBid
 ---@param seconds number
-local function part(leases, bid, seconds)
+local function clean_up(leases, bid, seconds)
   leases.bids:abandon(bid, seconds)
   local holder = leases:holder_of(bid.entity)
   if holder and leases:is_unused(holder) then
     Call.detach(bind(pcall, release_if_unused, holder, seconds))
   end
+end
+
+---Whether a brief hold may serve one more transaction.
+---@param holder tributary.Holder
+---@return boolean
+local function may_share(holder)
+  local now = core.now()
+  return now - holder.heard_at < holder.duration / 2
+    and (not holder.view.header.lease.waiting or now - holder.held_since < TURN_SECONDS)
 end
 
 ---@param call tributary.Call
@@ -48,7 +59,7 @@ end
 local function find_or_take(call, leases, bid)
   local holder = leases:holder_of(bid.entity)
   if holder and holder.phase == "holding" then
-    if not holder.is_brief or holder.game.busy_in or agenda.may_share(holder, core.now()) then
+    if not holder.is_brief or holder.game.busy_in or may_share(holder) then
       return holder
     end
   end
@@ -62,16 +73,12 @@ end
 ---@param call tributary.Call
 ---@param leases tributary.HeldLeases
 ---@param entity tributary.Entity
----@param own tributary.Holder? no other will do
 ---@param fn fun(holder: tributary.Holder): T?, any
 ---@return T? result, any failure
-function brief_holds.with_holder(call, leases, entity, own, fn)
+function brief_holds.with_holder(call, leases, entity, fn)
   local bid = acquire.brief_bid(entity, "doubt") --[[@as tributary.OwnBid]]
-  local done = bind(part, leases, bid, leaving.time_to_part(call, TERMS.duration))
+  local done = bind(clean_up, leases, bid, leaving.clean_up_seconds(call, TERMS.duration))
   local function use()
-    if own then
-      return fn(own)
-    end
     local holder, failure = find_or_take(call, leases, bid)
     if not holder then
       return nil, failure
@@ -79,7 +86,7 @@ function brief_holds.with_holder(call, leases, entity, own, fn)
     return fn(holder)
   end
   local entity_id = entity.key.stream.entity_id
-  return tables.finally(done, pcall(Mutex.run, leases.using, entity_id, call, use, done))
+  return tables.finally(done, pcall(Mutex.run, leases.turns, entity_id, call, use, done))
 end
 
 return brief_holds

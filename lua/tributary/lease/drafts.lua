@@ -86,8 +86,8 @@ function drafts.brief_hold(id, line, stamp)
   return { lease = headers.with(hold, { waiting = waiting }), epoch = core.random_id() }
 end
 
----The first in line is passed the hold, so that none starves. A newcomer that has asked outside the line
----would take that for its defeat, so then the record is left free.
+---The first in line is passed the hold, so that none starves. If a newcomer outside the line has asked, the
+---record is left free: that one would see a new holder, and give up.
 ---@param base tributary.View
 ---@return table changes to the header that end the holder's lease
 function drafts.let_go(base)

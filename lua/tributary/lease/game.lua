@@ -92,15 +92,22 @@ local function run_alone(games, fn, ...)
   return outcome
 end
 
+---Calls one game's callback, which may not yield, while none of `games` can be saved.
+---@param games tributary.Game[]
+---@param game tributary.Game
+---@param name "before_save"|"after_transact"
+---@param ... any its arguments after the lease
+function Game.call_back_among(games, game, name, ...)
+  local outcome = game.callbacks[name] and run_alone(games, game.callbacks[name], game.lease, ...)
+  if outcome and not outcome[1] then
+    game:log("error", name .. " failed, so the state is saved as it is: " .. tostring(outcome[2]))
+  end
+end
+
 ---@param reason "autosave"|"save"|"handover"|"release"
 function Game:before_save(reason)
-  local outcome = self.callbacks.before_save
-    and run_alone({ self }, self.callbacks.before_save, self.lease, reason)
-  if outcome and not outcome[1] then
-    self:log(
-      "error",
-      "before_save failed, so the state is saved as it is: " .. tostring(outcome[2])
-    )
+  if self.callbacks.before_save then
+    Game.call_back_among({ self }, self, "before_save", reason)
   end
 end
 

@@ -18,6 +18,7 @@ local Upkeep = require("tributary.lease.upkeep")
 
 ---@class tributary.AcquireOptions: tributary.CallOptions
 ---@field before_save? fun(lease: tributary.Lease, reason: "autosave"|"save"|"handover"|"release")
+---@field after_transact? fun(lease: tributary.Lease)
 ---@field on_save_failed? fun(lease: tributary.Lease, failure: tributary.Failure)
 ---@field on_lost? fun(lease: tributary.Lease, reason: tributary.Ending, failure: tributary.Failure?)
 ---@field on_message? fun(lease: tributary.Lease, message: any): any
@@ -27,7 +28,7 @@ local Upkeep = require("tributary.lease.upkeep")
 ---@field state_type tributary.StateType
 ---@field backups tributary.Backups
 ---@field bids tributary.OwnBids
----@field using tributary.Mutex by entity id, for `acquire` and `transact`
+---@field turns tributary.Mutex by entity id, for `acquire` and `transact`
 ---@field writing tributary.Mutex by holder
 ---@field polling tributary.Mutex the same
 ---@field releasing tributary.Mutex the same
@@ -44,6 +45,7 @@ local DEFAULTS = { duration = 15, autosave = 30, interval = 0.25 }
 local SPARE_SECONDS = 30
 local OPTIONS = Call.options({
   before_save = "function",
+  after_transact = "function",
   on_save_failed = "function",
   on_lost = "function",
   on_message = "function",
@@ -75,7 +77,7 @@ function HeldLeases.new(state_type, backups, listeners)
     state_type = state_type,
     backups = backups,
     bids = OwnBids.new(),
-    using = Mutex.new(),
+    turns = Mutex.new(),
     writing = Mutex.new(),
     polling = Mutex.new(),
     releasing = Mutex.new(),
@@ -108,7 +110,7 @@ end
 ---@param holder tributary.Holder
 ---@return boolean
 function HeldLeases:is_unused(holder)
-  return holder.is_brief == true and not self.using:held_on(holder.entity.key.stream.entity_id)
+  return holder.is_brief == true and not self.turns:held_on(holder.entity.key.stream.entity_id)
 end
 
 ---Ends what this host has left on the bid's entity: a holder that is brief or leaving, and other bids.
@@ -129,13 +131,13 @@ function HeldLeases:make_way(call, bid)
 end
 
 ---@param call tributary.Call
----@param bid tributary.OwnBid an open one, whose caller has its turn in `using`
+---@param bid tributary.OwnBid an open one, whose caller has its turn in `turns`
 ---@return tributary.View? view one that names the bid as its holder, and has no pending state
 ---@return tributary.Failure? failure
 function HeldLeases:take(call, bid)
   local state_type, entity = self.state_type, bid.entity
   local failure, view = bid.refusal or self:make_way(call, bid), nil
-  if not failure and self.terms.interval and not bid.is_brief then
+  if not failure and self.terms.interval and bid.wants == "lease" then
     bid.listener = self.listeners:on(call:find_driver())
   end
   if bid.listener then
@@ -151,7 +153,7 @@ function HeldLeases:take(call, bid)
     failure = select(2, state_type:decode(entity.key, view.state))
   end
   if view and not failure then
-    local take = bid.is_brief and acquire.take_unless_leased or acquire.take
+    local take = bid.wants == "brief" and acquire.take_unless_leased or acquire.take
     view, failure = take(call, state_type, bid, view)
   end
   if view and not failure then
@@ -174,7 +176,7 @@ function HeldLeases:hold(call, bid, view, terms, callbacks)
   local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
   self.offset = (self.offset + GOLDEN_RATIO) % 1
   local holder =
-    holder_phases.new(bid.id, view, terms, core.now(), bid.is_brief and 0 or self.offset)
+    holder_phases.new(bid.id, view, terms, core.now(), bid.wants == "brief" and 0 or self.offset)
   holder.entity, holder.owner, holder.listener = entity, self, bid.listener
   holder.game = Game.new(new_lease(holder, entity_id), callbacks, self.state_type, entity:name())
   holder.upkeep = Upkeep.new(holder, call:find_driver())
@@ -221,16 +223,22 @@ function HeldLeases:acquire(entity_id, options)
   if not entity or self.bids.refusal then
     return nil, failure or self.bids.refusal
   elseif
-    self:lease_of(entity_id) or self.using:held_on(entity_id) and self.bids:is_acquiring(entity)
+    self:lease_of(entity_id) or self.turns:held_on(entity_id) and self.bids:is_acquiring(entity)
   then
     local text = "this process already holds, or is acquiring, " .. entity:name()
     return nil, failures.new("conflict", text, { reason = "leased" })
   end
 
-  local bid = { id = core.random_id(), asks = "request", entity = entity, duration = duration }
+  local bid = {
+    id = core.random_id(),
+    wants = "lease",
+    asks = "request",
+    entity = entity,
+    duration = duration,
+  }
   self.bids:open(bid, call)
-  local give_up = bind(self.bids.abandon, self.bids, bid, leaving.time_to_part(call, duration))
-  local returned, taken, refusal = pcall(Mutex.run, self.using, entity_id, call, function()
+  local give_up = bind(self.bids.abandon, self.bids, bid, leaving.clean_up_seconds(call, duration))
+  local returned, taken, refusal = pcall(Mutex.run, self.turns, entity_id, call, function()
     local view, problem = self:take(call, bid)
     local state
     if view then

@@ -16,6 +16,7 @@ local tables = require("tributary.support.tables")
 ---@field takes_messages boolean
 ---@field interval number? with `notify`: it then reads only after a notice, and in a sweep
 ---@field needs_touch boolean? autosave leaves it alone unless it is touched
+---@field stamp_every number? in place of the usual
 ---@field is_brief boolean? it holds for transactions, and no game has its state
 ---@field offset number
 ---

@@ -10,7 +10,7 @@ local failures = require("tributary.support.failure")
 local leaving = require("tributary.lease.leaving")
 local Ref = require("tributary.lease.ref")
 local tables = require("tributary.support.tables")
-local trades = require("tributary.lease.trades")
+local trades = require("tributary.lease.transaction.trades")
 
 ---@class tributary.Lease
 ---@field entity_id string
@@ -180,13 +180,11 @@ function Lease:send(recipient, message, options)
   local ref = type(recipient) == "table" and Ref.of(recipient, "the recipient")
     or Ref.new(holder.owner, recipient --[[@as string]])
   holder.game:require_idle()
-  local outgoing, failure = Ref.address(ref, holder.entity.store, message, options)
-  failure = call.refusal or failure
-  if not failure then
-    failure = trades.run(call, { holder }, { outgoing })
-    Ref.nudge(ref)
-  end
-  return failures.result(true, failure)
+  local outgoing, failure = Ref.outgoing(ref, holder.entity.store, message, options)
+  return failures.result(
+    true,
+    call.refusal or failure or trades.run(call, { holder }, { outgoing })
+  )
 end
 
 ---@param holder tributary.Holder

@@ -67,7 +67,7 @@ end
 ---@param call tributary.Call
 ---@param duration number the lease's, after which nobody would wait any longer
 ---@return number seconds
-function leaving.time_to_part(call, duration)
+function leaving.clean_up_seconds(call, duration)
   local is_script = (call:find_driver() or {}).blocks
   return is_script and math.min(call.timeout / 2, duration + 1) or duration + 1
 end

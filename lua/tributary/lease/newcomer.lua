@@ -13,7 +13,7 @@ local SECONDS_FOR_A_PLACE_IN_LINE = 0.01
 ---@class tributary.Watch
 ---@field id string
 ---@field asks "request"|"doubt"
----@field is_brief boolean? it wants no more than a brief hold
+---@field wants "lease"|"brief"|"clear" the last only removes the old lease
 ---@field holder string? the one that it has asked, by a write: a read alone may be stale
 ---@field asked_in integer? the number of that write
 ---@field silence tributary.Silence?
@@ -71,18 +71,18 @@ end
 ---@param view tributary.View
 ---@param now number
 ---@param wall number
----@return "take"|"ask"|"queue"|"wait"|"won"|"lost" move
+---@return "take"|"ask"|"join_line"|"wait"|"won"|"lost" move
 ---@return tributary.Silence? silence for the watch
 function newcomer.next(watch, view, now, wall)
   local claim = view.header and view.header.lease
   if not claim then
     return "take"
   elseif claim.holder == watch.id then
-    return claim.brief and not watch.is_brief and "take" or "won"
+    return claim.brief and watch.wants ~= "brief" and "take" or "won"
   elseif claim.brief then
     local is_too_long, silence = measure_silence(watch, view, claim.holder, now, wall)
     local is_in_line = tables.find(claim.waiting, watch.id)
-    return is_too_long and "take" or is_in_line and "wait" or "queue", silence
+    return is_too_long and "take" or is_in_line and "wait" or "join_line", silence
   end
   local question, is_asked = claim[watch.asks], claim.holder == watch.holder
   local is_news = watch.asked_in and view.header.writes > watch.asked_in

@@ -1,4 +1,5 @@
--- The bids of one host on one type: the ids that a record may name, and that no holder has.
+-- One host's attempts to take entities of one type. Each is kept until it wins or is withdrawn, since a record
+-- may name it.
 local acquire = require("tributary.lease.acquire")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
@@ -50,7 +51,7 @@ end
 function OwnBids:is_acquiring(entity)
   local last
   for _, bid in ipairs(self:on(entity)) do
-    last = not bid.is_brief and bid or last
+    last = bid.wants == "lease" and bid or last
   end
   local call = last and last.call
   return call ~= nil
@@ -94,7 +95,7 @@ local function withdraw_now(self, bid, seconds)
   pcall(self.withdraw, self, Call.begin({ timeout = seconds, upkeep = true }), bid)
 end
 
----Takes a bid that is still open back in the store, so that nobody has to wait for it. If that fails, this
+---Withdraws a bid that is still open in the background, so that nobody has to wait for it. If that fails, this
 ---host's next bid for the entity tries again, and so does its stop.
 ---@param bid tributary.OwnBid
 ---@param seconds number

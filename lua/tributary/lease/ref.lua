@@ -34,7 +34,7 @@ end
 ---@param value any
 ---@param options? { must_exist?: boolean }
 ---@return tributary.Outgoing? outgoing, tributary.Failure? failure
-function Ref.address(ref, store, value, options)
+function Ref.outgoing(ref, store, value, options)
   local state_type = ref._leases.state_type
   if state_type.store ~= store then
     check.misuse("the recipient belongs to another host")
@@ -44,13 +44,7 @@ function Ref.address(ref, store, value, options)
   if recipient then
     message, failure = mailbox.message(value, options)
   end
-  return message and { recipient = recipient, message = message }, failure
-end
-
----Tells its holder, if that is in this process, that it has mail.
----@param ref tributary.Ref
-function Ref.nudge(ref)
-  ref._leases:nudge(ref.entity_id)
+  return message and { recipient = recipient, leases = ref._leases, message = message }, failure
 end
 
 return Ref

@@ -34,7 +34,7 @@ local tables = require("tributary.support.tables")
 ---@field body string
 ---@field operation_id? string
 ---@field pending? tributary.Pending
----@field must_exist? boolean only until it is stored
+---@field must_exist? boolean checked on sending, and never stored
 
 ---@class tributary.Pending
 ---@field id string the transaction's

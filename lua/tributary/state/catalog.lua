@@ -9,10 +9,10 @@ local new_snapshots = require("tributary.state.snapshots")
 local new_states = require("tributary.state.states")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
-local trades = require("tributary.lease.trades")
-local transact = require("tributary.lease.transact")
+local trades = require("tributary.lease.transaction.trades")
+local transact = require("tributary.lease.transaction.transact")
 
----@class tributary.Catalog
+---@class tributary.Catalog: tributary.LeaseOwner
 ---@field store tributary.Store
 ---@field private registry tributary.TypeRegistry
 ---@field private logger tributary.Logger
@@ -132,20 +132,18 @@ function Catalog:held_leases()
   return found
 end
 
----@private
----@return fun(leases: tributary.HeldLeases): boolean is_own
-function Catalog:ownership()
-  return function(leases)
-    local own = self.opened[leases.state_type.definition.name]
-    return own ~= nil and own._leases == leases
-  end
+---@param leases tributary.HeldLeases
+---@return boolean
+function Catalog:owns(leases)
+  local own = self.opened[leases.state_type.definition.name]
+  return own ~= nil and own._leases == leases
 end
 
 ---@param call tributary.Call
 ---@param leases tributary.Lease[]
 ---@return tributary.Failure?
 function Catalog:save_together(call, leases)
-  return trades.save_together(call:as_upkeep(), self:ownership(), leases)
+  return trades.save_together(call:as_upkeep(), self, leases)
 end
 
 ---@param call tributary.Call
@@ -154,7 +152,7 @@ end
 ---@param operation_id string?
 ---@return boolean? committed, any refusal
 function Catalog:transact(call, participants, fn, operation_id)
-  return transact(call, self:ownership(), participants, fn, operation_id)
+  return transact(call, self, participants, fn, operation_id)
 end
 
 ---Raises where the leases could not be released, and waits for a callback that has spawned the caller.

@@ -9,4 +9,17 @@ function text.fold(name)
   end))
 end
 
+---Compares byte by byte. Lua's own `<` follows the locale, so two processes may disagree about it.
+---@param a string
+---@param b string
+---@return boolean
+function text.is_before(a, b)
+  for position = 1, math.min(#a, #b) do
+    if a:byte(position) ~= b:byte(position) then
+      return a:byte(position) < b:byte(position)
+    end
+  end
+  return #a < #b
+end
+
 return text

@@ -10,6 +10,7 @@ local writes = require("tributary.lease.writes")
 
 ---@class tributary.Outgoing
 ---@field recipient tributary.Entity
+---@field leases tributary.HeldLeases of the recipient's type
 ---@field message tributary.Message
 
 ---The messages for one recipient that is no participant.
@@ -25,7 +26,7 @@ local writes = require("tributary.lease.writes")
 ---@field private holders tributary.Holder[]
 ---@field private mail table<tributary.Holder, tributary.Message[]> for participants, who store their own
 ---@field private others string[] for the mark
----@field private forwarded table<tributary.Holder|tributary.Parcel, true> as anyone might have done it
+---@field private forwarded table<tributary.Holder|tributary.Parcel, true> rolled forward in the store, and not through a holder
 local Attempt = {}
 Attempt.__index = Attempt
 
@@ -39,13 +40,17 @@ function Attempt.new(holders, outgoing)
   local parcels, mail, others, lists = {}, {}, {}, {}
   for _, holder in ipairs(holders) do
     local name = holder.entity:name()
-    mail[holder], others[#others + 1] = {}, name ~= first and name or nil
+    mail[holder] = {}
     lists[name] = mail[holder]
+    if name ~= first then
+      table.insert(others, name)
+    end
   end
   for _, one in ipairs(outgoing) do
     local name, message = one.recipient:name(), tables.merge(one.message, { id = core.random_id() })
     if name ~= first then -- the first's go into the commit itself
-      message.pending, others[#others + 1] = entry, name
+      message.pending = entry
+      table.insert(others, name)
     end
     if not lists[name] then
       lists[name] = {}
@@ -82,7 +87,7 @@ end
 ---@param capture tributary.Capture
 ---@return tributary.View? draft nil if it is prepared already
 ---@return tributary.Failure? failure
-function Attempt:prepared(holder, base, capture)
+function Attempt:prepare_draft(holder, base, capture)
   if entries.pending_id(base) ~= self.entry.id then
     local draft = drafts.prepared(base, capture, self.entry)
     return mailbox.include(holder.entity, draft, self.mail[holder])
@@ -92,7 +97,7 @@ end
 ---@param base tributary.View the first's
 ---@param capture tributary.Capture
 ---@return tributary.View? draft, tributary.Failure? failure
-function Attempt:committed(base, capture)
+function Attempt:commit_draft(base, capture)
   local first, marks = self.holders[1], tables.merge(base.header.marks)
   marks[#marks + 1] = self.others[1] and { id = self.entry.id, others = self.others }
   local draft = drafts.saved(base, capture, { marks = marks })
@@ -134,8 +139,11 @@ end
 function Attempt:roll_forward(call)
   local failure
   local function forward(other, entity)
-    local own = recovery.roll_forward(call, entity, self.entry.id, other.view)
-    self.forwarded[other], failure = not own or self.forwarded[other], failure or own
+    local problem = recovery.roll_forward(call, entity, self.entry.id, other.view)
+    if not problem then
+      self.forwarded[other] = true
+    end
+    failure = failure or problem
   end
   for _, parcel in ipairs(self.parcels) do
     if not self.forwarded[parcel] then
@@ -160,7 +168,7 @@ end
 
 ---After an abort, so that its messages do not fill the mailbox of someone who is away.
 ---@param call tributary.Call
-function Attempt:take_back_parcels(call)
+function Attempt:roll_parcels_back(call)
   for _, parcel in ipairs(self.parcels) do
     if parcel.view and entries.has_pending(parcel.view, self.entry.id) then
       recovery.roll_back(call, parcel.recipient, self.entry.id, parcel.view)

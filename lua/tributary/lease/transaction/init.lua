@@ -1,16 +1,16 @@
--- Does the work of each of a transaction's phases, which transaction_phases.lua lists. A transaction is run by
+-- Does the work of each of a transaction's phases, which phases.lua lists. A transaction is run by
 -- whichever call needs it out of the way, and any step can be run again.
 local all = require("tributary.driver.all")
-local Attempt = require("tributary.lease.attempt")
+local Attempt = require("tributary.lease.transaction.attempt")
 local bind = require("tributary.support.bind")
 local endings = require("tributary.lease.endings")
 local entries = require("tributary.record.entries")
 local Event = require("tributary.driver.event")
 local failures = require("tributary.support.failure")
 local mailbox = require("tributary.record.mailbox")
-local rollback = require("tributary.lease.rollback")
 local tables = require("tributary.support.tables")
-local transaction_phases = require("tributary.lease.transaction_phases")
+local transaction_phases = require("tributary.lease.transaction.phases")
+local undo = require("tributary.lease.transaction.undo")
 local writes = require("tributary.lease.writes")
 
 ---@class tributary.Changes
@@ -21,6 +21,7 @@ local writes = require("tributary.lease.writes")
 
 ---@class tributary.Transaction: tributary.Changes
 ---@field phase tributary.TransactionPhase
+---@field can_undo boolean
 ---@field attempt tributary.Attempt
 ---@field caller tributary.Call? while that is still waiting for it
 ---@field failure tributary.Failure? why it was refused or aborted
@@ -38,6 +39,7 @@ local PERMANENT =
 ---@return tributary.Transaction
 function Transaction.new(changes, caller)
   local self = tables.merge(changes, { phase = "queued", caller = caller, decided = Event.new() })
+  self.can_undo = changes.undos ~= nil
   for _, holder in ipairs(changes.holders) do
     holder:enqueue(self)
   end
@@ -78,25 +80,25 @@ function ACTIONS.free_mark(transaction)
   transaction.holders[1]:note_mark(transaction.attempt.entry.id, true)
 end
 
-function ACTIONS.roll_back(transaction, cause, from)
+function ACTIONS.abort(transaction, cause, from)
   ---@cast cause -nil
   leave_queues(transaction)
   if from == "committing" and transaction.holders[1]:may_have_written() then
     transaction.failure = failures.unknown(cause)
-    return rollback.end_leases(transaction)
+    return undo.end_leases(transaction)
   end
   local details = { reason = mailbox.is_refusal(cause) and cause.reason or "aborted" }
-  if not transaction.undos then
+  if not transaction.can_undo then
     local text = "nothing was saved, and the leases have ended: " .. failures.text(cause)
     transaction.failure = failures.new(cause.code, text, details)
-    return rollback.end_leases(transaction)
+    return undo.end_leases(transaction)
   end
   transaction.failure =
     failures.new(cause.code, "nothing was changed: " .. failures.text(cause), details)
   if transaction.attempt then
     transaction.attempt:note_verdict(false)
   end
-  rollback.undo(transaction)
+  undo.restore(transaction)
 end
 
 ---@param event string
@@ -111,8 +113,8 @@ function Transaction:tell(event, cause)
   if action then
     ACTIONS[action](self, cause, from)
   end
-  if self.undos and transaction_phases.is_decided(phase) then
-    self.undos = nil -- a mark may keep it for long
+  if self.can_undo and transaction_phases.is_decided(phase) then
+    self.undos = nil -- they hold copies of the states, and a mark may keep this for long
     for _, holder in ipairs(self.holders) do
       holder:wake() -- messages may have waited
     end
@@ -142,19 +144,19 @@ function STEPS.preparing(transaction, call, is_current)
   local function prepare(holder)
     return writes.write(holder, call, function(base)
       if is_current() then
-        return attempt:prepared(holder, base, transaction.captures[holder])
+        return attempt:prepare_draft(holder, base, transaction.captures[holder])
       end
     end)
   end
   local others = #transaction.holders - 1
   all.each(failure and 0 or others + #attempt.parcels, nil, function(number)
-    local own
+    local problem
     if number <= others then
-      own = prepare(transaction.holders[number + 1])
+      problem = prepare(transaction.holders[number + 1])
     else
-      own = Attempt.post(call, attempt.parcels[number - others])
+      problem = Attempt.post(call, attempt.parcels[number - others])
     end
-    failure = failure or own
+    failure = failure or problem
   end, call)
   return not failure and "prepared" or nil, failure
 end
@@ -175,7 +177,7 @@ function STEPS.committing(transaction, call, is_current)
     if event or not is_current() or transaction:find_loss() then
       return nil, not event and transaction:find_loss() or nil
     end
-    local draft, refusal = attempt:committed(base, transaction.captures[first])
+    local draft, refusal = attempt:commit_draft(base, transaction.captures[first])
     local on_landed = bind(Transaction.tell, transaction, "marked")
     return draft and tables.merge(draft, { on_landed = on_landed }), refusal
   end)
@@ -217,8 +219,8 @@ function Transaction:step(call)
   if not obstacle then
     return failure
   end
-  local can_put_back = is_refusal and obstacle == failure and self.caller and not self.undos
-  self:tell(can_put_back and "turned_down" or "impossible", obstacle)
+  local is_gift_refused = is_refusal and obstacle == failure and self.caller and not self.can_undo
+  self:tell(is_gift_refused and "refused" or "impossible", obstacle)
 end
 
 ---The transaction that has to be decided before this one can, or else itself.

@@ -4,12 +4,11 @@ local failures = require("tributary.support.failure")
 local Ref = require("tributary.lease.ref")
 
 ---@class tributary.Tx
----@field _store tributary.Store
----@field _outgoing tributary.Outgoing[]
----@field _recipients tributary.Ref[]
----@field _failure tributary.Failure? of the first message that could not be sent
----@field _is_closed boolean? the function has returned
-local Tx = { __name = "tributary.transaction" }
+---@field package _store tributary.Store
+---@field package _outgoing tributary.Outgoing[]
+---@field package _failure tributary.Failure? of the first message that could not be sent
+---@field package _is_closed boolean? the function has returned
+local Tx = { __name = "tributary.tx" }
 Tx.__index = Tx
 
 local MOST_MESSAGES = 100
@@ -25,20 +24,24 @@ function Tx:send(recipient, message, options)
     check.misuse("tx:send was called after its transaction's function had returned")
   end
   local ref, given = Ref.of(recipient, "the recipient"), check.options(options, SEND_OPTIONS)
-  local outgoing, failure = Ref.address(ref, self._store, message, given)
+  local outgoing, failure = Ref.outgoing(ref, self._store, message, given)
   if #self._outgoing == MOST_MESSAGES then
-    local text = "a transaction sends at most 100 messages"
+    local text = ("a transaction sends at most %d messages"):format(MOST_MESSAGES)
     failure = failures.new("too_large", text, { reason = "message" })
   elseif outgoing then
     table.insert(self._outgoing, outgoing)
-    table.insert(self._recipients, ref)
   end
   self._failure = self._failure or failure
   return failures.result(true, failure)
 end
 
 ---@param store tributary.Store
----@return tributary.Tx
+---@return tributary.Tx tx
+---@return fun(): tributary.Outgoing[], tributary.Failure? close for when the function has returned
 return function(store)
-  return setmetatable({ _store = store, _outgoing = {}, _recipients = {} }, Tx)
+  local tx = setmetatable({ _store = store, _outgoing = {} }, Tx)
+  return tx, function()
+    tx._is_closed = true
+    return tx._outgoing, tx._failure
+  end
 end

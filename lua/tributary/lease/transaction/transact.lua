@@ -1,32 +1,23 @@
 -- `host:transact`: it gets hold of every participant, runs the user's function, and commits what that did.
 local brief_holds = require("tributary.lease.brief_holds")
 local check = require("tributary.support.check")
+local commit = require("tributary.lease.transaction.commit")
 local core = require("tributary.core")
+local current = require("tributary.driver.current")
 local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local Game = require("tributary.lease.game")
-local new_tx = require("tributary.lease.tx")
-local Ref = require("tributary.lease.ref")
+local list_participants = require("tributary.lease.transaction.participants")
+local new_tx = require("tributary.lease.transaction.tx")
 local saving = require("tributary.lease.saving")
 local tables = require("tributary.support.tables")
-local trades = require("tributary.lease.trades")
 
----@class tributary.Participant
----@field leases tributary.HeldLeases
----@field entity tributary.Entity
----@field holder tributary.Holder? a lease's from the start; a ref's once it is held
----@field is_lease boolean?
-
----@class tributary.Plan
+---@class tributary.Plan: tributary.Participants
 ---@field call tributary.Call
 ---@field fn function
 ---@field operation_id string?
----@field given tributary.Participant[] as `fn` gets them
----@field sorted tributary.Participant[] each once, in key order
-
-local MOST_PARTICIPANTS = 50
 
 ---@param plan tributary.Plan
 ---@param holder tributary.Holder
@@ -37,12 +28,13 @@ local function is_repeat(plan, holder)
     and tables.find(drafts.base(holder).header.operations, plan.operation_id) ~= nil
 end
 
----Waits until, at one moment, no holder has a callback at work, an undecided transaction, or this id
----unsaved. One that has not heard from the store for a duration may be lost, so it looks first.
+---A holder is ready if no callback is changing its state, its transactions are decided, and it does not
+---have this id unsaved. This waits until all are ready at one moment. One that has not heard from the store
+---for a duration may be lost, so it polls first.
 ---@param plan tributary.Plan
 ---@param holders tributary.Holder[]
 ---@return tributary.Failure?
-local function await_calm(plan, holders)
+local function await_ready(plan, holders)
   local call, position = plan.call:as_upkeep(), 1
   for _, holder in ipairs(holders) do
     local failure = not holder:has_heard_lately() and holder:drive(call, "poll")
@@ -53,9 +45,11 @@ local function await_calm(plan, holders)
   while holders[position] do
     local holder, failure = holders[position], nil
     if holder.game.busy_in or holder.queue[1] then
-      position, failure = 1, holder.game:await_idle(call) or saving.drain(holder, call)
+      failure = holder.game:await_idle(call) or saving.drain(holder, call)
+      position = 1
     elseif holder.phase == "holding" and tables.find(holder.operations, plan.operation_id) then
-      position, failure = 1, holder:drive(call, "save")
+      failure = holder:drive(call, "save")
+      position = 1
     else
       position = position + 1
     end
@@ -99,12 +93,33 @@ local function capture_all(plan, holders, captures)
   end
 end
 
+---@param plan tributary.Plan
+---@param tx tributary.Tx
+---@param close function the tx's
+---@return any value, any message, any failure as `fn` returned them
+local function call_function(plan, tx, close)
+  local states, outer = {}, current.transacting
+  for position, participant in ipairs(plan.given) do
+    states[position] = participant.holder.game.lease.state
+  end
+  current.transacting = coroutine.running() or true
+  local returned, value, message, failure = pcall(plan.fn, tx, tables.unpack(states))
+  current.transacting = outer
+  close()
+  if returned and type(value) == "table" and not tables.find(states, value) then
+    check.misuse(
+      "a transaction's function returned a table, which is not stored: change the states in place"
+    )
+  end
+  return tables.finally(nil, returned, value, message, failure)
+end
+
 ---Runs `fn`. Nothing yields from here until the transaction is queued.
 ---@param plan tributary.Plan
 ---@param holders tributary.Holder[]
 ---@return boolean? committed, any refusal
 local function apply(plan, holders)
-  local games, states, captures = {}, {}, {}
+  local games, captures = {}, {}
   for position, holder in ipairs(holders) do
     local failure = open_state(holder)
     if failure then
@@ -112,25 +127,19 @@ local function apply(plan, holders)
     end
     games[position] = holder.game
   end
-  for position, participant in ipairs(plan.given) do
-    states[position] = participant.holder.game.lease.state
-  end
-  local tx = new_tx(holders[1].entity.store)
+  local tx, close = new_tx(holders[1].entity.store)
   local function check_result()
-    return tx._failure or capture_all(plan, holders, captures)
+    return select(2, close()) or capture_all(plan, holders, captures)
   end
-  local undos, refusal = tables.finally(function()
-    tx._is_closed = true
-  end, pcall(Game.try, games, check_result, plan.fn, tx, tables.unpack(states)))
+  local undos, refusal = Game.try(games, check_result, call_function, plan, tx, close)
   if not undos then
     return undos, refusal
   end
-
-  local changes = { holders = holders, captures = captures, outgoing = tx._outgoing, undos = undos }
-  local failure = trades.commit(plan.call:as_upkeep(), changes)
-  for _, recipient in ipairs(tx._recipients) do
-    Ref.nudge(recipient)
+  for _, game in ipairs(games) do
+    Game.call_back_among(games, game, "after_transact")
   end
+  local changes = { holders = holders, captures = captures, outgoing = close(), undos = undos }
+  local failure = commit(plan.call:as_upkeep(), changes)
   return not failure or nil, failure
 end
 
@@ -140,10 +149,10 @@ end
 local function run_held(plan)
   local holders = {}
   for _, participant in ipairs(plan.sorted) do
-    -- A lease goes first, and so commits: it is less easily lost, and stays to drop the mark.
+    -- The first holder writes the commit. A lease is harder to lose, and is still there to drop the mark.
     table.insert(holders, participant.holder.is_brief and #holders + 1 or 1, participant.holder)
   end
-  local failure = await_calm(plan, holders)
+  local failure = await_ready(plan, holders)
   for _, holder in ipairs(holders) do
     if is_repeat(plan, holder) then
       return true
@@ -179,64 +188,32 @@ local function hold_from(plan, position)
     end
     return hold_from(plan, position + 1)
   end
-  local own = participant.is_lease and participant.holder or nil
-  return brief_holds.with_holder(
-    plan.call,
-    participant.leases,
-    participant.entity,
-    own,
-    hold_the_rest
-  )
-end
-
----@param is_own fun(leases: tributary.HeldLeases): boolean
----@param list (tributary.Lease|tributary.Ref)[]
----@return tributary.Plan? plan, tributary.Failure? failure
-local function list_participants(is_own, list)
-  check.list(list, "any", "participants")
-  if not list[1] or #list > MOST_PARTICIPANTS then
-    check.misuse("a transaction has 1 to %d participants, not %d", MOST_PARTICIPANTS, #list)
+  local leases, entity = participant.leases, participant.entity
+  if participant.is_lease then
+    return leases.turns:run(entity.key.stream.entity_id, plan.call, function()
+      return hold_the_rest(participant.holder)
+    end)
   end
-  local given, sorted, by_name, refusal = {}, {}, {}, nil
-  for position, value in ipairs(list) do
-    local ref = Ref.of(value, ("participants[%d]"):format(position))
-    refusal = refusal or ref._leases.bids.refusal
-    if not refusal and not is_own(ref._leases) then
-      check.misuse("participants[%d] belongs to another host", position)
-    end
-    local entity, failure = ref._leases.state_type:entity(ref.entity_id)
-    if entity then
-      local participant = by_name[entity:name()] or { leases = ref._leases, entity = entity }
-      if ref ~= value and (not participant.holder or participant.holder.phase == "holding") then
-        participant.holder, participant.is_lease = value._holder, true
-      end
-      given[position], by_name[entity:name()] = participant, participant
-    end
-    refusal = refusal or failure
-  end
-  for position, name in ipairs(tables.sorted_keys(by_name)) do
-    sorted[position] = by_name[name]
-  end
-  return not refusal and { given = given, sorted = sorted } or nil, refusal
+  return brief_holds.with_holder(plan.call, leases, entity, hold_the_rest)
 end
 
 ---@param call tributary.Call
----@param is_own fun(leases: tributary.HeldLeases): boolean whether they are the asked host's
----@param participants (tributary.Lease|tributary.Ref)[]
+---@param host tributary.LeaseOwner
+---@param list (tributary.Lease|tributary.Ref)[]
 ---@param fn function
 ---@param operation_id string?
 ---@return boolean? committed false if `fn` declined
 ---@return any refusal a failure, or its words for declining
-return function(call, is_own, participants, fn, operation_id)
-  local plan, failure = list_participants(is_own, participants)
-  if not plan or call.refusal then
+return function(call, host, list, fn, operation_id)
+  local participants, failure = list_participants(host, list)
+  if not participants or call.refusal then
     return nil, failure or call.refusal
   end
-  plan.call, plan.fn, plan.operation_id = call, fn, operation_id
+  local plan = tables.merge(participants, { call = call, fn = fn, operation_id = operation_id })
   for _, participant in ipairs(plan.sorted) do
-    local holder = participant.holder
+    local holder = participant.holder or participant.leases:holder_of(participant.entity)
     failure = failure or holder and holder.game:await_idle(call)
-    if holder and is_repeat(plan, holder) then
+    if holder and is_repeat(plan, holder) then -- even if another participant cannot be had now
       return true
     end
   end

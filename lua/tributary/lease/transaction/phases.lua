@@ -1,10 +1,10 @@
 -- A transaction's whole life, as one table; docs/exactly-once.md has the protocol.
--- transaction.lua does the work of each phase, and tells `next` what came of it.
+-- init.lua does the work of each phase, and tells `next` what came of it.
 local transaction_phases = {}
 
 ---@alias tributary.TransactionPhase "queued"|"preparing"|"refused"|"committing"|"committed"|"settled"|"aborted"
 
-local ABORT = { "aborted", "roll_back" }
+local ABORT = { "aborted", "abort" }
 
 ---For each phase and event: the next phase, and what to do on the way there.
 local PHASES = {
@@ -16,10 +16,10 @@ local PHASES = {
   -- The others, and the recipients of its messages, store their pending entries.
   preparing = {
     prepared = { "committing" },
-    turned_down = { "refused" },
+    refused = { "refused" },
     impossible = ABORT,
   },
-  -- A gift was turned down. Nothing may be saved until the caller has heard this, and has put it back.
+  -- A recipient has refused a gift. Nothing may be saved until the caller has heard this, and has put it back.
   refused = {
     heard = { "aborted", "keep_leases" },
     impossible = ABORT,
@@ -28,7 +28,7 @@ local PHASES = {
   committing = {
     marked = { "committed", "note_commit" },
     fenced = { "preparing", "begin_attempt" },
-    turned_down = { "refused" },
+    refused = { "refused" },
     impossible = ABORT,
   },
   -- The others roll forward.
