@@ -160,6 +160,23 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
 end
 
 describe("an nginx worker #once", function()
+  it("completes a transaction on refs while it exits", function()
+    local nginx = Nginx.start({
+      server = ([[location / { content_by_lua_block {
+        local types = { { name = "A.B.C.V1", history = false, leases = true, default = function() return {} end } }
+        local host = require("tributary").open(%q, { types = types })
+        os.execute("kill -HUP $(cat " .. ngx.config.prefix() .. "/nginx.pid)")
+        repeat ngx.sleep(0.01) until ngx.worker.exiting()
+        local states = host:states("A.B.C.V1")
+        ngx.print(host:transact({ states:ref("a"), states:ref("b") }, function() end, { timeout = 10 }))
+      } }]]):format("sqlite:" .. shell.folder() .. "/game.db"),
+    })
+    local body = nginx:get("/")
+    nginx:stop("QUIT")
+    assert.equal("true", body)
+    assert.not_matches("%[alert%]", nginx:log())
+  end)
+
   it("keeps a lease past its request, and releases it when it exits gracefully", function()
     local store = "sqlite:" .. shell.folder() .. "/game.db"
     local players = assert(tributary.open(store, { types = { PLAYER } })):states(PLAYER.name)

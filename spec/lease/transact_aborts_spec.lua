@@ -1,5 +1,6 @@
 -- What happens while `transact` waits for the store. A gate holds its writes at an exact moment.
 local expect = require("spec.support.expect")
+local fixtures = require("spec.support.fixtures")
 local games = require("spec.support.game")
 local guilds = require("spec.support.guilds")
 local hosts = require("spec.support.hosts")
@@ -64,7 +65,7 @@ describe("a transaction that is not decided #drivers", function()
   local PREPARE, COMMIT = '"pending"', '"marks"'
 
   local function erase_guild()
-    return open().guilds:delete("red")
+    return open().guilds:delete("red", { timeout = 0.6 })
   end
 
   local function spec(name, fn)
@@ -118,6 +119,32 @@ describe("a transaction that is not decided #drivers", function()
     end)
     assert.same({ { "aborted", "unsaved" }, 0 }, { lost, ada.state.gold })
     assert.equal(5, open().players:acquire("ada", { timeout = 5 }).state.gold)
+  end)
+
+  spec("spares a participant that it did not change, however that plays on", function()
+    local bo = assert(a.players:acquire("bo"))
+    a.gate = PREPARE
+    fixtures.together(function()
+      local participants = { ada, a.guilds:ref("red"), a.players:ref("bo") }
+      assert.equal("aborted", select(3, a.host:transact(participants, guilds.withdraw(30))).reason)
+    end, function()
+      eventually(function()
+        return a.is_at_gate
+      end)
+      bo.state.gold = 1
+      assert(erase_guild())
+      a.gate = nil
+    end)
+    assert.same({ true, 1 }, { bo:save(), gold_of(a.players, "bo") })
+  end)
+
+  spec("is waited for by a delete", function()
+    local results = withdraw_while(PREPARE, function()
+      tributary.sleep(0.1)
+    end, function()
+      return open().guilds:delete("red")
+    end)
+    assert.same({ true, 1, 35 }, { results[1][1], results[3][1], gold_of(a.players, "ada") })
   end)
 
   spec("takes a trade that was built on it down too", function()
@@ -217,5 +244,25 @@ describe("a transaction that is not decided #drivers", function()
       { gold_of(b.players, "ada"), b.guilds:acquire("red", { timeout = 1 }).state.gold }
     )
     expect.failure("invalid_operation", "stopped", a.host:transact({ a.guilds:ref("red") }, error))
+  end)
+end)
+
+describe("a brief hold #drivers", function()
+  local game = games.on("Cosmos")
+
+  it("is not lost to one slow write", function()
+    local a, b = guilds.server(game), guilds.server(game)
+    local ada = game.join(a.players, "ada")
+    assert(a.withdraw(ada, 0))
+    assert(a.guilds:acquire("red"):release())
+    game.gateway:requests()
+    game.gateway:script({ method = "PUT", skip = 1, delay = 5 }) -- the first takes the hold
+    fixtures.together(function()
+      assert(a.withdraw(ada, 30))
+    end, function()
+      game.await_requests("PUT", 2)
+      assert(b.withdraw(b.players:ref("bo"), 1))
+    end)
+    assert.equal(69, a.bank())
   end)
 end)

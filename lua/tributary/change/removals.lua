@@ -1,5 +1,6 @@
 -- Removing records. A state's transactions are settled first, since its mark may be all that shows the
 -- other half of a trade to have happened.
+local acquire = require("tributary.lease.acquire")
 local Backups = require("tributary.record.backups")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
@@ -15,6 +16,7 @@ local removals = {}
 
 local JSON_TYPES = { ["application/json"] = true, ["System.Text.Json"] = true }
 local PROBES = 3
+local LONGEST_TURN_SECONDS = 3
 
 ---@param call tributary.Call
 ---@param entity tributary.Entity
@@ -28,6 +30,20 @@ local function is_in_use(call, entity, view, etag)
   end
   local stamp = server_record.stamp_of(call, entity, claim)
   return not stamp or not newcomer.looks_abandoned(claim, os.time(), stamp)
+end
+
+---A transaction that loses its ref is aborted, which can cost a player a lease. So a brief hold is waited
+---for, but not for long, since a delete must always be possible.
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param view tributary.View
+---@return tributary.View
+local function await_turn(call, entity, view)
+  if not (view.header and view.header.lease and view.header.lease.brief) then
+    return view
+  end
+  local wait = call:within(math.min(call:remaining() / 2, LONGEST_TURN_SECONDS))
+  return acquire.clear(wait, StateType.any(entity.store, true), entity, view) or view
 end
 
 ---@param call tributary.Call
@@ -54,6 +70,7 @@ function removals.delete(call, entity, terms)
       view, failure = entity:open(call, true)
     end
     if view then
+      view = attempt == 1 and await_turn(call, entity, view) or view
       view, failure = recovery.settle_all(call, entity, view)
     end
     if not view then

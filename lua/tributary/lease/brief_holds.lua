@@ -16,6 +16,7 @@ local TURN_SECONDS = 0.2
 local TERMS = {
   duration = drafts.BRIEF_DURATION,
   stamp_every = drafts.BRIEF_DURATION / 6, -- nobody asks it anything, so it shows life at each check
+  resend_after = drafts.BRIEF_DURATION / 4,
   autosave = math.huge,
   takes_messages = false,
   is_brief = true,

@@ -17,6 +17,7 @@ local tables = require("tributary.support.tables")
 ---@field interval number? with `notify`: it then reads only after a notice, and in a sweep
 ---@field needs_touch boolean? autosave leaves it alone unless it is touched
 ---@field stamp_every number? in place of the usual
+---@field resend_after number? it waits no longer than this for a write's first answer
 ---@field is_brief boolean? it holds for transactions, and no game has its state
 ---@field offset number
 ---

@@ -92,7 +92,9 @@ function Upkeep:round()
   local call = Call.begin({ timeout = math.max(holder.duration, SHORTEST_TIMEOUT), upkeep = true })
   if driver.is_exiting and driver.is_exiting() then
     self.is_in_round = true -- every timer is due now, so another would start a second release
-    leaving.release_finally(holder, call)
+    if not holder.is_brief or holder.owner:is_unused(holder) then -- else its last transaction does it
+      leaving.release_finally(holder, call)
+    end
   elseif not driver.closed and holder.phase ~= "ended" then
     self.is_in_round = true
     driver:schedule(self, call.deadline + 1) -- in case the host kills this round

@@ -5,6 +5,7 @@ local core = require("tributary.core")
 local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
+local failures = require("tributary.support.failure")
 
 local now = core.now
 
@@ -37,6 +38,26 @@ function writes.read(holder, call)
   end
 end
 
+---One slow request would be all the silence that a brief hold may have, so it is soon sent again.
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@param write tributary.Write
+---@return tributary.View? view, tributary.Failure? failure
+local function transmit(holder, call, write)
+  if holder.resend_after then
+    local view, failure = holder.entity:send(call:within(holder.resend_after), write)
+    if
+      not failure
+      or not failures.is_transient(failure)
+      or failure.reason == "overtaken"
+      or call:is_over()
+    then
+      return view, failure
+    end
+  end
+  return holder.entity:send(call, write)
+end
+
 ---Sends the unanswered write. If another writer came first, it reads what that has made.
 ---@param holder tributary.Holder
 ---@param call tributary.Call
@@ -44,7 +65,7 @@ end
 local function send(holder, call)
   local write = holder.open_write --[[@as tributary.HolderWrite]]
   local sent_at = now()
-  local view, failure = holder.entity:send(call, write)
+  local view, failure = transmit(holder, call, write)
   if holder.open_write ~= write then
     return nil -- a caller on another driver has had the answer
   elseif view then

@@ -160,9 +160,10 @@ function failures.not_applied(cause)
   if cause and cause.code == "outcome_unknown" then
     local code = (cause.reason == "cancelled" or cause.reason == "timeout") and cause.reason
       or "unavailable"
+    local why = failures.text(cause):gsub("^the change may have been applied; ", "")
     return failures.new(
       code,
-      "the state was not changed, since a write before it failed: " .. failures.text(cause),
+      "nothing was changed, since a write that had to come first failed: " .. why,
       cause
     )
   end

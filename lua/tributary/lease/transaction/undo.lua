@@ -30,8 +30,8 @@ local function capture_earlier(holder, go_back, number)
   return capture or drafts.EMPTY_CAPTURE
 end
 
----Puts each state back, and keeps its lease. A state that the game has changed since cannot be put back, so
----its lease stores the earlier one, and ends.
+---Puts each state back, and keeps its lease. One that both the transaction and then the game have changed
+---cannot be put back, so its lease stores the earlier one, and ends.
 ---@param transaction tributary.Transaction one that can be undone, and has left its holders' queues
 function undo.restore(transaction)
   local games, events, unchanged = {}, {}, {}
@@ -44,12 +44,16 @@ function undo.restore(transaction)
     end
   end
   for _, holder in ipairs(transaction.holders) do
-    local capture = transaction.captures[holder]
-    if not holder.is_brief and undo.has_changed_since(holder, capture) then
-      local earlier = capture_earlier(holder, transaction.undos[holder.game], capture.number)
-      events[holder] = { name = "fall_back", capture = earlier, failure = transaction.failure }
-    else
+    local capture, state_type = transaction.captures[holder], holder.owner.state_type
+    if holder.is_brief or not undo.has_changed_since(holder, capture) then
       table.insert(unchanged, holder.game)
+    else
+      local earlier = capture_earlier(holder, transaction.undos[holder.game], capture.number)
+      if
+        not (earlier.state and state_type:are_same(holder.entity.key, earlier.state, capture.state))
+      then
+        events[holder] = { name = "fall_back", capture = earlier, failure = transaction.failure }
+      end
     end
   end
   for _, game in ipairs(unchanged) do -- only now, since two states may share a table
