@@ -3,6 +3,7 @@
 
 #include <openssl/evp.h>
 #include <openssl/rand.h>
+#include <unistd.h>
 
 #include "binding/values.h"
 #include "cosmos/retry.h"
@@ -66,6 +67,11 @@ static int random_id(lua_State *L) {
     return 1;
 }
 
+static int process_id(lua_State *L) {
+    lua_pushinteger(L, getpid());
+    return 1;
+}
+
 /* (fn, ...) -> what it returns. Nothing can yield across this call. */
 static int without_yield(lua_State *L) {
     lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
@@ -82,6 +88,7 @@ int luaopen_tributary_core(lua_State *L) {
                                          {"printable", printable},
                                          {"jitter", jitter},
                                          {"random_id", random_id},
+                                         {"process_id", process_id},
                                          {"without_yield", without_yield},
                                          {NULL, NULL}};
     lua_newtable(L);

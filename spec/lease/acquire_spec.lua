@@ -56,3 +56,19 @@ describe("two stores with an abandoned lease of the same key #drivers", function
     assert.same({ 1, 2 }, { first.stored("p").gold, second.stored("p").gold })
   end)
 end)
+
+describe("acquires that are each shorter than a duration #drivers", function()
+  local game = games.on("SQLite")
+
+  it("add up, and get a dead server's player", function()
+    local leases = { duration = 0.6 }
+    assert(game.join(game.server(), "p"):release())
+    game.revise("p", { lease = { holder = "dead", duration = leases.duration, stamp = os.time() } })
+    local players, tries = game.server(leases), 0
+    games.eventually(function()
+      tries = tries + 1
+      return players:acquire("p", { timeout = 0.2 })
+    end)
+    assert.is_true(tries >= 3)
+  end)
+end)

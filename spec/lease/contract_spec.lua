@@ -21,12 +21,13 @@ for store in pairs(hosts.STORES) do
     end
 
     local function acquire(players, options)
-      lost = {}
+      local own = {} -- an earlier spec's lease may end late
+      lost = own
       return assert(players:acquire(
         "p",
         fixtures.merge({
           on_lost = function(lease, reason, failure)
-            lost[#lost + 1] = lease.entity_id
+            own[#own + 1] = lease.entity_id
               .. " "
               .. reason
               .. (failure and " " .. failure.reason or "")

@@ -3,6 +3,7 @@ local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local games = require("spec.support.game")
 local hosts = require("spec.support.hosts")
+local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
 local attended, eventually = hosts.attended, games.eventually
@@ -38,11 +39,6 @@ for store in pairs(hosts.STORES) do
         assert.same({ "deleted", "handed_over" }, { game.ending("p"), game.ending("q") })
       end)
     )
-
-    it("polls as ever where nothing runs in the background", function()
-      game.join(game.server(NOTIFY), "p", { blocking = true })
-      assert.is_nil(game.header("p").lease.server)
-    end)
   end)
 end
 
@@ -70,6 +66,66 @@ describe("a server with notify", function()
   local function play(seconds)
     loop:spawn(tributary.sleep, seconds):wait()
   end
+
+  it("polls as ever in a script, where nothing runs in the background", function()
+    game.join(game.server(NOTIFY), "p")
+    assert.is_nil(game.header("p").lease.server)
+  end)
+
+  it(
+    "gets its acknowledgements in between the notices of senders that are nearer the store",
+    function()
+      local provider, acknowledged = hosts.custom_provider(), 0
+      local far = setmetatable({}, { __index = provider })
+      function far.write(_, key, ...)
+        tributary.sleep(0.05)
+        local etag, message, failure = provider:write(key, ...)
+        acknowledged = acknowledged + (etag and key.stream.entity_id ~= "p" and 1 or 0)
+        return etag, message, failure
+      end
+      local types = { { name = games.PLAYER, history = false, leases = NOTIFY } }
+      loop
+        :spawn(function()
+          assert(hosts.on_provider(far, types):states(games.PLAYER):acquire("p"))
+          local sender, before =
+            hosts.on_provider(provider, types):states(games.PLAYER), acknowledged
+          for _ = 1, 40 do
+            assert(sender:send("p", 1))
+            tributary.sleep(0.005)
+          end
+          assert.is_true(acknowledged >= before + 2)
+        end)
+        :wait()
+    end
+  )
+
+  it("tries a state that could not be stored again, without another touch", function()
+    local lease = join_all({ duration = 600, autosave = 0.02, touch = true }, 1)[1]
+    lease.state.gold, lease.state.junk = 7, print
+    lease:touch()
+    play(0.1)
+    lease.state.junk = nil
+    loop:spawn(game.await_gold, "p1", 7):wait()
+  end)
+
+  it("has a server record of its own in a forked child #once", function()
+    local script = [[
+      local tributary, ffi = require("tributary"), require("ffi")
+      ffi.cdef("int fork(void); int wait(int *); void _exit(int);")
+      local types = { { name = "A.B.C.V1", history = false, leases = { notify = true } } }
+      local host, loop = tributary.open(%q, { types = types }), tributary.loop()
+      local players, store = host:states("A.B.C.V1"), host.services:get("snapshot_storage_provider")
+      loop:spawn(function() players:acquire("p"):release() end):wait()
+      if ffi.C.fork() == 0 then
+        loop:spawn(players.acquire, players, "q"):wait()
+        ffi.C._exit(0)
+      end
+      ffi.C.wait(nil)
+      io.write(#store:keys({ snapshot_storage_name = "TRIBUTARY.LEASES.SERVER.V1" }):all())]]
+    local cpath = "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH")
+    local file = shell.file(script:format("sqlite:" .. shell.folder() .. "/game.db"))
+    assert.equal("2", shell.check(shell.command("env", cpath, "luajit", file)))
+  end)
 
   local function server_records()
     return (game.place("p")):keys(SERVERS):all()

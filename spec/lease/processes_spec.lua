@@ -177,6 +177,29 @@ describe("an nginx worker #once", function()
     assert.not_matches("%[alert%]", nginx:log())
   end)
 
+  it("looks after a lease from init_worker, and refuses one that all would inherit", function()
+    local store = "sqlite:" .. shell.folder() .. "/game.db"
+    local players = assert(tributary.open(store, { types = { PLAYER } })):states(PLAYER.name)
+    local nginx = Nginx.start({
+      http = ([[init_by_lua_block {
+          local types = { { name = %q, history = false, leases = { autosave = 0.1 } } }
+          local players = require("tributary").open(%q, { types = types }):states(types[1].name)
+          package.loaded.game = { players, select(2, pcall(players.acquire, players, "p")).code }
+        }
+        init_worker_by_lua_block {
+          local game = package.loaded.game
+          game[1]:acquire("p").state = { refusal = game[2] }
+        }]]):format(PLAYER.name, store),
+    })
+    finally(function()
+      nginx:stop()
+    end)
+    local saved = fixtures.eventually(function()
+      return players:load("p")
+    end, 15)
+    assert.same({ refusal = "invalid_operation" }, saved.state)
+  end)
+
   it("keeps a lease past its request, and releases it when it exits gracefully", function()
     local store = "sqlite:" .. shell.folder() .. "/game.db"
     local players = assert(tributary.open(store, { types = { PLAYER } })):states(PLAYER.name)

@@ -56,6 +56,7 @@ blocking.keeping = {
 ---For a process that is about to fork: no connection is left for its children to inherit.
 ---@type tributary.Driver
 blocking.closing = tables.merge(blocking.keeping, {
+  will_fork = true,
   send = function(self, attempt, connection, call)
     send(self, attempt, connection, call)
     connection:close()

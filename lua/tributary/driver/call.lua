@@ -22,6 +22,7 @@ local now = core.now
 ---@field closed? boolean
 ---@field is_exiting? fun(): boolean
 ---@field blocks? boolean
+---@field will_fork? boolean it runs in nginx's master
 ---@field is_brief? boolean it is a loop that lasts for one call of a script
 ---@field guard? fun(self: any, fn: function, terms: tributary.nginx.Supervision): ... for callers that can be killed
 
@@ -195,6 +196,16 @@ function Call:find_driver()
     return nginx.find_driver(self.blocking)
   end
   return blocking.keeping
+end
+
+---What would run a lease's upkeep, even if this call itself blocks.
+---@return tributary.Driver? driver nil in a plain script
+function Call.background_driver()
+  local scheduler = current.fiber and current.fiber.scheduler
+  if scheduler and not scheduler.is_brief then
+    return scheduler
+  end
+  return nginx and nginx.background_driver() or nil
 end
 
 ---Raises where the call could only block, and that would freeze others.

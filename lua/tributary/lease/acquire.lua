@@ -197,6 +197,26 @@ function acquire.take(call, state_type, bid, view)
   return nil, failures.not_applied(failure)
 end
 
+---Like `take`, and the silence that earlier calls have waited through counts too. So a login that tries again
+---and again with a short timeout gets a dead server's player in the end.
+---@param call tributary.Call
+---@param state_type tributary.StateType
+---@param bid tributary.Bid
+---@param view tributary.View
+---@return tributary.View? view, tributary.Failure? failure
+function acquire.take_patiently(call, state_type, bid, view)
+  local silences, name = state_type.silences, bid.entity:name()
+  local earlier = silences[name]
+  if earlier then -- the store may have been down between the calls, so that time does not count
+    bid.silence = tables.merge(earlier, { since = earlier.since + now() - earlier.paused_at })
+    bid.silence.notified_at = earlier.notified_at and -math.huge
+  end
+  local taken, failure = acquire.take(call, state_type, bid, view)
+  local is_cut_short = failure and failure.code == "timeout" and bid.silence
+  silences[name] = is_cut_short and tables.merge(bid.silence, { paused_at = now() }) or nil
+  return taken, failure
+end
+
 ---Like `take`, for a bid that asks a doubt. It fails with `conflict` if a living server has a lease. Our
 ---clock may be the one that is wrong, so a lease that looks abandoned must also leave the doubt unanswered.
 ---@param call tributary.Call
@@ -242,7 +262,8 @@ function acquire.withdraw(call, bid)
     end
     local changes = { waiting = tables.without(claim.waiting or {}, { bid.id }) }
     if claim.request == bid.id then
-      changes.request, changes.asked_at = false, false
+      -- As a doubt it costs a living holder nothing, and lets the next try go on counting the silence.
+      changes.request, changes.asked_at, changes.doubt = false, false, claim.doubt or bid.id
     end
     return revise(found, { lease = with(claim, changes) })
   end, view)

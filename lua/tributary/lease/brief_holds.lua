@@ -66,7 +66,7 @@ local function find_or_take(call, leases, bid)
   end
   leases.bids:open(bid, call)
   local view, failure = leases:take(call, bid)
-  return view and leases:hold(call, bid, view, TERMS, {}), failure
+  return view and leases:hold(bid, view, TERMS, {}), failure
 end
 
 ---Calls `fn` at this caller's turn, with this host's holder of the entity: a lease's, or else a brief one.

@@ -138,7 +138,7 @@ function HeldLeases:take(call, bid)
   local state_type, entity = self.state_type, bid.entity
   local failure, view = bid.refusal or self:make_way(call, bid), nil
   if not failure and self.terms.interval and bid.wants == "lease" then
-    bid.listener = self.listeners:on(call:find_driver())
+    bid.listener = self.listeners:on(Call.background_driver())
   end
   if bid.listener then
     bid.server, failure =
@@ -153,7 +153,7 @@ function HeldLeases:take(call, bid)
     failure = select(2, state_type:decode(entity.key, view.state))
   end
   if view and not failure then
-    local take = bid.wants == "brief" and acquire.take_unless_leased or acquire.take
+    local take = bid.wants == "brief" and acquire.take_unless_leased or acquire.take_patiently
     view, failure = take(call, state_type, bid, view)
   end
   if view and not failure then
@@ -166,20 +166,19 @@ function HeldLeases:take(call, bid)
   return not failure and view or nil, failure
 end
 
----@param call tributary.Call
 ---@param bid tributary.OwnBid
 ---@param view tributary.View from `take`
 ---@param terms table for `holder_phases.new`
 ---@param callbacks tributary.AcquireOptions
 ---@return tributary.Holder
-function HeldLeases:hold(call, bid, view, terms, callbacks)
+function HeldLeases:hold(bid, view, terms, callbacks)
   local entity, entity_id = bid.entity, bid.entity.key.stream.entity_id
   self.offset = (self.offset + GOLDEN_RATIO) % 1
   local holder =
     holder_phases.new(bid.id, view, terms, core.now(), bid.wants == "brief" and 0 or self.offset)
   holder.entity, holder.owner, holder.listener = entity, self, bid.listener
   holder.game = Game.new(new_lease(holder, entity_id), callbacks, self.state_type, entity:name())
-  holder.upkeep = Upkeep.new(holder, call:find_driver())
+  holder.upkeep = Upkeep.new(holder)
   self.holders[entity_id] = Holder.new(holder)
   self.bids:remove(bid)
   if bid.listener then
@@ -190,19 +189,18 @@ function HeldLeases:hold(call, bid, view, terms, callbacks)
 end
 
 ---@private
----@param call tributary.Call
 ---@param bid tributary.OwnBid
 ---@param taken { view: tributary.View, state: any }
 ---@param options tributary.AcquireOptions
 ---@return tributary.Lease
-function HeldLeases:begin_lease(call, bid, taken, options)
+function HeldLeases:begin_lease(bid, taken, options)
   local state_type, stored = self.state_type, taken.view.state
   local terms = tables.merge(self.terms, { takes_messages = options.on_message ~= nil })
   terms.interval = bid.listener and terms.interval or nil -- nothing could listen in a script
   if stored and stored.schema < state_type.schema then
     terms.save_at = 0 -- until the record shows its new schema, an older server would ask for it
   end
-  local game = self:hold(call, bid, taken.view, terms, tables.merge(options)).game
+  local game = self:hold(bid, taken.view, terms, tables.merge(options)).game
   game.lease.state = taken.state
 
   local returned, invalid = pcall(state_type.validate, state_type, taken.state)
@@ -219,6 +217,12 @@ function HeldLeases:acquire(entity_id, options)
   self:require_leases()
   local duration = self.terms.duration
   local call, given = Call.begin(options, OPTIONS, self:patience())
+  if (call:find_driver() or {}).will_fork then
+    failures.raise(
+      "invalid_operation",
+      "every worker would inherit a lease from init_by_lua: acquire it in a worker"
+    )
+  end
   local entity, failure = self.state_type:entity(entity_id)
   if not entity or self.bids.refusal then
     return nil, failure or self.bids.refusal
@@ -247,7 +251,7 @@ function HeldLeases:acquire(entity_id, options)
     return not problem and { view = view, state = state } or nil, problem
   end, give_up)
   if returned and taken and not bid.refusal then
-    return self:begin_lease(call, bid, taken, given)
+    return self:begin_lease(bid, taken, given)
   end
   refusal = bid.refusal or refusal
   return tables.finally(give_up, returned, not returned and taken or nil, refusal)

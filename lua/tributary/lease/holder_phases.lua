@@ -317,6 +317,12 @@ local function abort(holder)
   end
 end
 
+---Autosave tries again even with `touch`, since the game may mend the state and not say so.
+---@type tributary.HolderRule
+local function note_unstorable(holder, event, now)
+  return stamp_if_owed(holder, event, now), { is_touched = true }
+end
+
 local NOTHING, LET_GO = always(), always("let_go")
 local LEAVE = always("announce", { phase = "leaving", ending = "released" })
 local HAND_OVER = always("announce", { phase = "leaving", ending = "handed_over" })
@@ -351,7 +357,7 @@ local RULES = {
   delivered  = { holding = write_step,      leaving = LET_GO },
   tidied     = { holding = stamp_if_owed,   leaving = LET_GO },
   saved      = { holding = NOTHING,         leaving = LET_GO },
-  unstorable = { holding = stamp_if_owed,   leaving = always("let_go_unsaved") },
+  unstorable = { holding = note_unstorable, leaving = always("let_go_unsaved") },
   succeeded  = { holding = NOTE_SUCCESS,    leaving = NOTE_SUCCESS },
   failed     = { holding = note_failure,    leaving = note_failure },
   -- What came of a request.

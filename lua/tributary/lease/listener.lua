@@ -13,6 +13,7 @@ local now = core.now
 ---@class tributary.Listener: tributary.Timer
 ---@field id string
 ---@field heard_at number when the last read that the store answered was sent
+---@field private process_id integer
 ---@field private entity tributary.Entity
 ---@field private driver tributary.Driver
 ---@field private holders table<string, tributary.Holder> by stream key
@@ -40,6 +41,7 @@ function Listener.new(store, driver)
   local id = core.random_id():gsub("[+/]", "-")
   local self = setmetatable({
     id = id,
+    process_id = core.process_id(),
     entity = server_record.entity(store, id),
     driver = driver,
     holders = {},
@@ -54,6 +56,12 @@ function Listener.new(store, driver)
   }, Listener)
   self.run = bind(Listener.round, self)
   return self
+end
+
+---Whether this is a forked child, whose parent's notices are not its own to acknowledge.
+---@return boolean
+function Listener:is_inherited()
+  return self.process_id ~= core.process_id() and not next(self.holders)
 end
 
 ---@private
@@ -159,7 +167,7 @@ function Listener:round()
       call:sleep(math.min(self.interval, call:remaining()))
     end
     pcall(self.close, self, call:renew())
-  elseif not driver.closed and not self.is_closed then
+  elseif not driver.closed and not self.is_closed and not self:is_inherited() then
     driver:schedule(self, call.deadline + 1) -- in case the host kills this round
     pcall(self.listen, self, call, call.started)
     if self.sweep_at and now() >= self.sweep_at then
@@ -208,7 +216,7 @@ end
 function Listener:close(call)
   self.is_closed = true
   self.driver:schedule(self, nil)
-  if self.view then
+  if self.view and not self:is_inherited() then
     self.entity:delete(call)
   end
 end

@@ -19,10 +19,12 @@ end
 ---@param driver tributary.Driver?
 ---@return tributary.Listener? listener nil where nothing runs in the background
 function Listeners:on(driver)
-  if driver and driver.schedule and not driver.is_brief then
-    self.by_driver[driver] = self.by_driver[driver] or Listener.new(self.store, driver)
-    return self.by_driver[driver]
+  local listener = self.by_driver[driver]
+  if driver and (not listener or listener:is_inherited()) then
+    listener = Listener.new(self.store, driver)
+    self.by_driver[driver] = listener
   end
+  return listener
 end
 
 ---@param call tributary.Call

@@ -25,6 +25,7 @@ local SECONDS_FOR_A_PLACE_IN_LINE = 0.01
 ---@field question string or else the id of a brief holder
 ---@field stamp integer
 ---@field bytes string?
+---@field paused_at number? when its last call ran out of time
 ---@field notified_at number? when the holder's server last got a notice of it
 ---@field acknowledgements integer? of that server, at the first notice
 
@@ -94,8 +95,9 @@ function newcomer.next(watch, view, now, wall)
   then
     return "lost"
   elseif not question or not is_asked then
-    return "ask"
+    return "ask", watch.silence
   end
+  question = claim.doubt or question -- that stays while requests come and go
   local is_too_long, silence = measure_silence(watch, view, question, now, wall)
   return is_too_long and "take" or "wait", silence
 end

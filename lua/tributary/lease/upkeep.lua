@@ -20,11 +20,9 @@ local SHORTEST_TIMEOUT = 3
 local SECONDS_BETWEEN_WARNINGS = 60
 
 ---@param holder tributary.Holder
----@param driver tributary.Driver?
 ---@return tributary.Upkeep
-function Upkeep.new(holder, driver)
-  local self = setmetatable({ holder = holder, due = 0 }, Upkeep)
-  self.driver = driver and driver.schedule and not driver.is_brief and driver or nil
+function Upkeep.new(holder)
+  local self = setmetatable({ holder = holder, driver = Call.background_driver(), due = 0 }, Upkeep)
   self.run = bind(Upkeep.round, self)
   return self
 end

@@ -12,6 +12,7 @@ local tables = require("tributary.support.tables")
 ---@field duration number the longest of its leases'
 ---@field acknowledgements integer how often its server has written it
 ---@field notices table<string, integer> by stream key, the number of the write to look for
+---@field unacknowledged integer? how many writes have added to them
 ---@field overflowed boolean? notices were left out, so the server looks at everything
 ---@field silent_for number? a newcomer has waited so long for this server in vain
 
@@ -23,6 +24,7 @@ local tables = require("tributary.support.tables")
 
 local server_record = { MOST_NOTICES = 256 }
 
+local GAP_EVERY, LONGEST_GAP = 16, 0.6
 local BROOK, STORAGE_NAME = "TRIBUTARY.LEASES.SERVER", "TRIBUTARY.LEASES.SERVER.V1"
 
 ---@param store tributary.Store
@@ -48,6 +50,7 @@ function server_record.decode(view)
     and type(record.duration) == "number"
     and type(record.acknowledgements) == "number"
     and type(record.notices) == "table"
+    and type(record.unacknowledged or 0) == "number"
     and type(record.silent_for or 0) == "number"
   return is_whole and record or nil
 end
@@ -65,6 +68,7 @@ end
 ---@param notices tributary.Notice[]
 local function add(record, notices)
   local count = #tables.sorted_keys(record.notices)
+  record.unacknowledged = (record.unacknowledged or 0) + 1
   for _, notice in ipairs(notices) do
     local known = tonumber(record.notices[notice.name])
     if known or notice.is_urgent or count < server_record.MOST_NOTICES then
@@ -79,6 +83,16 @@ local function add(record, notices)
   end
 end
 
+---The server's acknowledgement is refused if a notice lands between its read and that write. A steady stream
+---could so make a living server look silent. All senders therefore pause before the same writes.
+---@param call tributary.Call
+---@param record tributary.ServerRecord
+local function leave_gap(call, record)
+  if (record.unacknowledged or 0) % GAP_EVERY == GAP_EVERY - 1 and call:find_driver() then
+    call:sleep(math.min(record.duration / 2, LONGEST_GAP, call:remaining() / 2))
+  end
+end
+
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param notices tributary.Notice[]
@@ -89,6 +103,7 @@ local function post(call, entity, notices)
     view, failure = entity:change(call, function(found)
       local record = server_record.decode(found)
       if record then
+        leave_gap(call, record)
         add(record, notices)
         return server_record.encode(found, record)
       end

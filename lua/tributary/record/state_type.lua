@@ -14,6 +14,7 @@ local tables = require("tributary.support.tables")
 ---@field schema integer
 ---@field operation_ids integer? how many are remembered
 ---@field watches table<string, tributary.Watch> on leases that look abandoned, by stream key
+---@field silences table<string, tributary.Silence> of holders that an `acquire` has waited for in vain, the same
 ---@field private compatible integer[]?
 ---@field private limit integer
 local StateType = {}
@@ -50,6 +51,7 @@ function StateType.new(definition, store, logger)
       or nil,
     compatible = compatible[1] and compatible or nil,
     watches = {},
+    silences = {},
     limit = room.is_limited(store) and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
   }, StateType)
 end

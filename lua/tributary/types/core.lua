@@ -121,6 +121,7 @@
 ---@field to_base64 fun(bytes: string): string
 ---@field from_base64 fun(text: string): string?
 ---@field encode_limited fun(value: any, bytes: integer): string?, string?, tributary.Failure?
+---@field process_id fun(): integer
 ---@field random_id fun(): string
 ---@field without_yield fun(fn: function, ...): ...
 ---@field version string

@@ -79,4 +79,10 @@ function nginx.find_driver(may_block)
   return driver
 end
 
+---@return tributary.Driver? driver nil in the phases that have no timers
+function nginx.background_driver()
+  local phase = ngx.get_phase()
+  return phase ~= "init" and phase ~= "exit_worker" and driver or nil
+end
+
 return nginx
