@@ -11,8 +11,3 @@ size_t trb_decimal_write(double value, int digits, char *out) {
         std::to_chars(out, out + TRB_DECIMAL_ROOM, value, std::chars_format::general, digits);
     return static_cast<size_t>(end.ptr - out);
 }
-
-size_t trb_decimal_write_shortest(double value, char *out) {
-    auto end = std::to_chars(out, out + TRB_DECIMAL_ROOM, value, std::chars_format::fixed);
-    return static_cast<size_t>(end.ptr - out);
-}

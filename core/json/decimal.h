@@ -15,13 +15,9 @@ enum { TRB_DECIMAL_ROOM = 32 };
 /* False when the number is past a double's range. */
 bool trb_decimal_read(const char *text, size_t size, double *value);
 
-/* These write a finite value in at most TRB_DECIMAL_ROOM bytes, and return how many. */
-
-/* As "%.*g", with up to 17 digits. */
+/* Writes a finite value as "%.*g" does, with up to 17 digits. Returns how many bytes that took,
+ * which is at most TRB_DECIMAL_ROOM. */
 size_t trb_decimal_write(double value, int digits, char *out);
-
-/* The fewest digits that read back as `value`, with no exponent. It is 0, or from 1e-4 to 1e15. */
-size_t trb_decimal_write_shortest(double value, char *out);
 
 #ifdef __cplusplus
 }

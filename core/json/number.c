@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "json/decimal.h"
+#include "json/fixed.h"
 
 bool trb_json_is_integer(trb_text number) {
     for (size_t i = 1; i < number.size; i++)
@@ -40,18 +41,11 @@ static mantissa mantissa_of(trb_text number) {
     return found;
 }
 
-/* Here "%g" has no exponent, and its digits are the shortest: those differ only at subnormals, and
- * at powers of two that need 16 digits. */
-static bool is_ordinary(double value) { return fabs(value) >= 1e-4 && fabs(value) < 1e15; }
-
 bool trb_json_to_double(trb_text number, double *value) {
+    if (trb_fixed_read(number, value)) return true;
     if (!trb_decimal_read(number.data, number.size, value)) return false;
-    if (number.size <= DBL_DIG && isnormal(*value)) return true;
-    char text[TRB_DECIMAL_ROOM];
-    if (is_ordinary(*value) &&
-        trb_text_equal(number, (trb_text){text, trb_decimal_write_shortest(*value, text)}))
-        return true;
 
+    char text[TRB_DECIMAL_ROOM];
     mantissa given = mantissa_of(number);
     if (given.count == 0 || (given.count <= DBL_DIG && isnormal(*value))) return true;
     if (given.count > DBL_DECIMAL_DIG) return false;
@@ -83,7 +77,6 @@ double trb_json_nearest_double(trb_text number) {
 }
 
 static size_t write_double(double value, char *out) {
-    if (value == 0 || is_ordinary(value)) return trb_decimal_write_shortest(value, out);
     for (int digits = DBL_DIG;; digits++) {
         double again;
         size_t size = trb_decimal_write(value, digits, out);
@@ -95,6 +88,9 @@ static size_t write_double(double value, char *out) {
 void trb_json_add_double(trb_buffer *out, double value) {
     char *room = trb_buffer_reserve(out, TRB_DECIMAL_ROOM);
     if (!room) return;
+    size_t size = trb_fixed_write(value, room);
+    out->size += size;
+    if (size > 0) return;
     trb_text text = {room, write_double(value, room)};
     out->size += text.size;
     if (trb_json_is_integer(text) || value == 0) trb_buffer_add_string(out, ".0");

@@ -26,8 +26,8 @@ char *trb_buffer_grow(trb_buffer *buffer, size_t size) {
 }
 
 void trb_buffer_add_integer(trb_buffer *buffer, int64_t value) {
-    trb_digits digits;
-    trb_buffer_add(buffer, trb_text_of_integer(value, &digits));
+    char *room = trb_buffer_reserve(buffer, sizeof(trb_digits));
+    if (room) buffer->size += (size_t)(trb_write_integer(value, room) - room);
 }
 
 void trb_buffer_add_escaped(trb_buffer *buffer, trb_text text, const char *kept) {

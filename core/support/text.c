@@ -63,14 +63,22 @@ bool trb_text_to_natural(trb_text text, int64_t *value) {
     return true;
 }
 
+#define PAIRS(ten) ten "0" ten "1" ten "2" ten "3" ten "4" ten "5" ten "6" ten "7" ten "8" ten "9"
+
+void trb_write_digits(uint64_t value, size_t count, char *out) {
+    static const char pairs[] = PAIRS("0") PAIRS("1") PAIRS("2") PAIRS("3") PAIRS("4") PAIRS("5")
+        PAIRS("6") PAIRS("7") PAIRS("8") PAIRS("9");
+    for (; count > 1; count -= 2, value /= 100) memcpy(out + count - 2, pairs + value % 100 * 2, 2);
+    if (count > 0) *out = (char)('0' + value % 10);
+}
+
+char *trb_write_natural(uint64_t value, char *out) {
+    size_t count = 1;
+    for (uint64_t rest = value; rest >= 10; rest /= 10) count++;
+    trb_write_digits(value, count, out);
+    return out + count;
+}
+
 trb_text trb_text_of_integer(int64_t value, trb_digits *storage) {
-    char *end = storage->bytes + sizeof storage->bytes;
-    char *start = end;
-    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-    do {
-        *--start = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude > 0);
-    if (value < 0) *--start = '-';
-    return trb_text_between(start, end);
+    return trb_text_between(storage->bytes, trb_write_integer(value, storage->bytes));
 }

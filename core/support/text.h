@@ -73,6 +73,18 @@ typedef struct {
 /* The decimal text of `value`, which lives in `storage`. */
 trb_text trb_text_of_integer(int64_t value, trb_digits *storage);
 
+/* Writes the last `count` decimal digits of `value`, with leading zeros. */
+void trb_write_digits(uint64_t value, size_t count, char *out);
+
+/* Writes up to 20 digits, and returns their end. */
+char *trb_write_natural(uint64_t value, char *out);
+
+/* The same with a sign, in no more than the room of trb_digits. */
+static inline char *trb_write_integer(int64_t value, char *out) {
+    if (value < 0) *out++ = '-';
+    return trb_write_natural(value < 0 ? 0 - (uint64_t)value : (uint64_t)value, out);
+}
+
 /* Reads decimal digits alone, up to 2^63-1. */
 bool trb_text_to_natural(trb_text text, int64_t *value);
 

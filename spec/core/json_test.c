@@ -56,6 +56,19 @@ TEST(reads_as_strtod_does_and_tells_when_a_digit_is_lost) {
     }
 }
 
+TEST(reads_a_fraction_as_it_reads_the_same_digits_with_an_exponent) {
+    for (int i = 0; i < VALUES; i++) {
+        char text[400], with_exponent[sizeof text + 2];
+        double value, expected;
+        int size = snprintf(text, sizeof text, "%.*f", 1 + i / 4 % 22, random_double(i));
+        if (next_random() % 2) text[size - 1] = (char)('0' + next_random() % 10);
+        (void)snprintf(with_exponent, sizeof with_exponent, "%se0", text);
+        bool kept = trb_json_to_double(trb_text_of(text), &value);
+        assert_int_equal(kept, trb_json_to_double(trb_text_of(with_exponent), &expected));
+        assert_true(!kept || (value == expected && !signbit(value) == !signbit(expected)));
+    }
+}
+
 TEST(finds_the_first_byte_that_is_not_plain_at_any_position) {
     char text[50];
     for (size_t size = 1; size <= sizeof text; size++) {
@@ -93,6 +106,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_the_first_of_15_16_and_17_digits_that_reads_back),
         cmocka_unit_test(reads_as_strtod_does_and_tells_when_a_digit_is_lost),
+        cmocka_unit_test(reads_a_fraction_as_it_reads_the_same_digits_with_an_exponent),
         cmocka_unit_test(finds_the_first_byte_that_is_not_plain_at_any_position),
         cmocka_unit_test(sorts_members_as_strcmp_does),
     };
