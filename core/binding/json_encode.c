@@ -26,7 +26,7 @@ typedef struct {
 } encoder;
 
 /* Each of these adds the value at an absolute index, and leaves the stack as it was. */
-static trb_status add_value(encoder *e, int index);
+static inline trb_status add_value(encoder *e, int index);
 
 /* For so many slots of members, and for the work on one value. */
 static void make_room(lua_State *L) { luaL_checkstack(L, SLOTS_AT_A_TIME + 8, NULL); }
@@ -64,22 +64,43 @@ static bool is_marked_as_array(lua_State *L) {
     return marked;
 }
 
-static inline bool add_string(trb_buffer *out, trb_text text) {
-    if (trb_json_plain_size(text) < text.size) {
-        if (!trb_utf8_is_valid(text)) return false;
-        trb_json_add_string(out, text);
-        return true;
-    }
-    char *room = trb_buffer_reserve(out, text.size + 2);
-    if (room) {
-        room[0] = room[text.size + 1] = '"';
-        memcpy(room + 1, text.data, text.size);
-        out->size += text.size + 2;
-    }
+static bool add_escaped(trb_buffer *out, trb_text text) {
+    if (!trb_utf8_is_valid(text)) return false;
+    trb_json_add_string(out, text);
     return true;
 }
 
-static trb_status add_step(encoder *e, int index, trb_text name, size_t position) {
+static inline char *write_plain(char *at, trb_text text) {
+    *at++ = '"';
+    memcpy(at, text.data, text.size);
+    at[text.size] = '"';
+    return at + text.size + 1;
+}
+
+static inline bool add_string(trb_buffer *out, trb_text text) {
+    if (!trb_json_is_all_plain(text)) return add_escaped(out, text);
+    char *room = trb_buffer_reserve(out, text.size + 2);
+    if (room) out->size = (size_t)(write_plain(room, text) - out->data);
+    return true;
+}
+
+/* `before` is a brace or a comma. */
+static inline bool add_name(trb_buffer *out, char before, trb_text name) {
+    if (!trb_json_is_all_plain(name)) {
+        trb_buffer_add_char(out, before);
+        bool is_valid = add_escaped(out, name);
+        trb_buffer_add_char(out, ':');
+        return is_valid;
+    }
+    char *room = trb_buffer_reserve(out, name.size + 4);
+    if (!room) return true;
+    out->size += name.size + 4;
+    *room = before;
+    *write_plain(room + 1, name) = ':';
+    return true;
+}
+
+static inline trb_status add_step(encoder *e, int index, trb_text name, size_t position) {
     e->path.steps[e->path.depth].name = name;
     e->path.steps[e->path.depth++].position = position;
     TRB_TRY(add_value(e, index));
@@ -109,12 +130,11 @@ static trb_status add_object(encoder *e, int table, size_t offset) {
     void *spare = trb_buffer_reserve(e->members, count * sizeof(trb_json_member));
     if (!spare) return TRB_OUT_OF_MEMORY(e->error);
     trb_json_sort_members(members_from(e, offset), count, spare);
-    trb_buffer_add_char(e->out, '{');
+    if (count == 0) trb_buffer_add_char(e->out, '{');
     for (size_t i = 0; i < count; i++) {
         trb_json_member member = members_from(e, offset)[i];
-        if (i > 0) trb_buffer_add_char(e->out, ',');
-        if (!add_string(e->out, member.name)) return refuse(e, "a key is not valid UTF-8");
-        trb_buffer_add_char(e->out, ':');
+        if (!add_name(e->out, i > 0 ? ',' : '{', member.name))
+            return refuse(e, "a key is not valid UTF-8");
         if (!member.value) {
             lua_pushlstring(e->L, member.name.data, member.name.size);
             lua_rawget(e->L, table);
@@ -165,7 +185,8 @@ static trb_status survey(encoder *e, int table, size_t *length) {
     return TRB_OK;
 }
 
-static trb_status add_table(encoder *e, int index) {
+/* Out of line, or every scalar would pay for its registers. */
+__attribute__((noinline)) static trb_status add_table(encoder *e, int index) {
     lua_State *L = e->L;
     const void *address = lua_topointer(L, index);
     for (int depth = 0; depth < e->path.depth; depth++)
@@ -225,7 +246,7 @@ static trb_status add_other(encoder *e, int index) {
     return TRB_OK;
 }
 
-static trb_status add_value(encoder *e, int index) {
+static inline trb_status add_value(encoder *e, int index) {
     if (e->out->size > e->limit) return too_large(e);
     TRB_TRY(trb_buffer_status(e->out, e->error));
     switch (lua_type(e->L, index)) {

@@ -15,10 +15,18 @@ static size_t shared_prefix(const trb_json_member *members, size_t count) {
     return first.size;
 }
 
-static uint64_t rank_of(trb_text name) {
+static inline uint64_t big_endian_32(const unsigned char *bytes) {
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+/* The first eight bytes, padded with zeros. The pieces of a shorter name overlap. */
+static inline uint64_t rank_of(trb_text name) {
+    const unsigned char *bytes = (const unsigned char *)name.data;
+    size_t size = name.size < 8 ? name.size : 8;
+    if (size >= 4)
+        return big_endian_32(bytes) << 32 | big_endian_32(bytes + size - 4) << 8 * (8 - size);
     uint64_t rank = 0;
-    for (size_t i = 0; i < sizeof rank && i < name.size; i++)
-        rank |= (uint64_t)(unsigned char)name.data[i] << 8 * (sizeof rank - 1 - i);
+    for (size_t i = 0; i < size; i++) rank |= (uint64_t)bytes[i] << 8 * (7 - i);
     return rank;
 }
 
@@ -29,7 +37,7 @@ static inline bool precedes(const trb_json_member *a, const trb_json_member *b) 
     return order != 0 ? order < 0 : is_shorter;
 }
 
-static void insertion_sort(trb_json_member *members, size_t count) {
+static inline void insertion_sort(trb_json_member *members, size_t count) {
     for (size_t i = 1; i < count; i++) {
         trb_json_member member = members[i];
         size_t at = i;
@@ -56,5 +64,6 @@ void trb_json_sort_members(trb_json_member *members, size_t count, trb_json_memb
     size_t skipped = count > MOST_TO_INSERT ? shared_prefix(members, count) : 0;
     for (size_t i = 0; i < count; i++)
         members[i].rank = rank_of(trb_text_after(members[i].name, skipped));
-    merge_sort(members, count, spare);
+    if (count > MOST_TO_INSERT) merge_sort(members, count, spare);
+    else insertion_sort(members, count);
 }

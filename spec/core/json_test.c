@@ -79,6 +79,7 @@ TEST(finds_the_first_byte_that_is_not_plain_at_any_position) {
                 bool is_plain = byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\';
                 trb_text walled = {against_a_wall((trb_text){text, size}), size};
                 assert_int_equal(trb_json_plain_size(walled), is_plain ? size : at);
+                assert_int_equal(trb_json_is_all_plain(walled), is_plain);
                 assert_int_equal(trb_json_plain_size_portably(walled), is_plain ? size : at);
             }
         }
