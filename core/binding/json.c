@@ -38,15 +38,14 @@ static int decode(lua_State *L) {
     trb_error error;
     trb_text text = trb_lua_check_text(L, 1);
     bool nearest = asks_for_nearest(L, 2);
-    trb_buffer *json = trb_lua_push_scratch(L);
     /* .NET's StreamWriter starts its text with a byte-order mark. */
-    trb_buffer_add(json, trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))
-                             ? trb_text_after(text, 3)
-                             : text);
+    if (trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))) text = trb_text_after(text, 3);
+    trb_buffer *scratch = trb_lua_push_scratch(L);
+    char *room = trb_buffer_reserve(scratch, text.size);
     /* Raised, as Lua's own lack of memory is below, so that a failure always means bad text. */
-    if (json->failed) return luaL_error(L, "not enough memory");
-    trb_status status = trb_lua_decode_json(L, json, nearest, &error);
-    trb_buffer_free(json);
+    if (!room) return luaL_error(L, "not enough memory");
+    trb_status status = trb_lua_decode_json(L, text, room, nearest, &error);
+    trb_buffer_free(scratch);
     return status == TRB_OK ? 1 : trb_lua_fail(L, &error);
 }
 

@@ -3,14 +3,27 @@
 #include "binding/json_types.h"
 #include "json/number.h"
 #include "json/path.h"
+#include "json/scan.h"
+
+/* Names and short strings repeat, and copying one from a slot of the stack takes a third of the
+ * time that Lua needs to look it up. A small text would not repay setting up the slots. */
+enum { RECENT_BITS = 6, RECENT_STRINGS = 1 << RECENT_BITS, SMALLEST_TEXT_TO_REMEMBER = 1024 };
+
+typedef struct {
+    trb_json_words words;
+    size_t size; /* 0 while the slot is empty */
+} recent_string;
 
 typedef struct {
     lua_State *L;
-    char *text;
+    const char *text;
+    char *room;
     trb_json_reader reader;
     trb_json_path path;
     bool nearest;
-    int array_type; /* the index of the metatable */
+    int array_type;   /* the index of the metatable */
+    int first_recent; /* the index of the first slot, or 0 */
+    recent_string recent[RECENT_STRINGS];
     /* Siblings tend to be alike, so a table starts with the size of the last one at its depth. */
     unsigned char last_members[TRB_JSON_MAX_DEPTH], last_elements[TRB_JSON_MAX_DEPTH];
 } decoder;
@@ -22,14 +35,32 @@ static unsigned char guess_from(size_t count) {
 }
 
 /* Each of these pushes one value and returns NULL, or returns what is wrong. */
-static const char *push_value(decoder *d);
+static inline const char *push_value(decoder *d);
 
-static const char *push_string(decoder *d, trb_text *raw) {
-    char *in_place = d->text + (raw->data - d->text);
-    const char *problem =
-        d->reader.was_plain ? NULL : trb_json_unescape(*raw, in_place, &raw->size);
-    if (!problem) lua_pushlstring(d->L, raw->data, raw->size);
-    return problem;
+static inline void push_short(decoder *d, trb_text text) {
+    trb_json_words words = trb_json_words_of(text);
+    uint64_t hash = (words.head + words.tail * 2) * UINT64_C(0x9E3779B97F4A7C15);
+    int slot = (int)(hash >> (64 - RECENT_BITS));
+    recent_string *recent = &d->recent[slot];
+    if (recent->size != text.size || recent->words.head != words.head ||
+        recent->words.tail != words.tail) {
+        *recent = (recent_string){words, text.size};
+        lua_pushlstring(d->L, text.data, text.size);
+        lua_replace(d->L, d->first_recent + slot);
+    }
+    lua_pushvalue(d->L, d->first_recent + slot);
+}
+
+static inline const char *push_string(decoder *d, trb_text *raw) {
+    if (!d->reader.was_plain) {
+        char *out = d->room + (raw->data - d->text);
+        const char *problem = trb_json_unescape(*raw, out, &raw->size);
+        if (problem) return problem;
+        raw->data = out;
+    }
+    if (d->first_recent && raw->size > 0 && raw->size <= TRB_JSON_SHORT) push_short(d, *raw);
+    else lua_pushlstring(d->L, raw->data, raw->size);
+    return NULL;
 }
 
 static void push_number(lua_State *L, trb_text digits, bool nearest) {
@@ -46,7 +77,7 @@ static void push_number(lua_State *L, trb_text digits, bool nearest) {
         memcpy(trb_lua_push_object(L, digits.size, TRB_LUA_EXACT_NUMBER), digits.data, digits.size);
 }
 
-static const char *push_step(decoder *d, trb_text name, size_t position) {
+static inline const char *push_step(decoder *d, trb_text name, size_t position) {
     d->path.steps[d->path.depth].name = name;
     d->path.steps[d->path.depth++].position = position;
     const char *problem = push_value(d);
@@ -83,7 +114,7 @@ static const char *push_object(decoder *d) {
     return d->reader.problem;
 }
 
-static const char *push_value(decoder *d) {
+__attribute__((always_inline)) static inline const char *push_value(decoder *d) {
     trb_json_token token = trb_json_read(&d->reader);
     switch (token.kind) {
     case TRB_JSON_INVALID: return d->reader.problem;
@@ -98,20 +129,27 @@ static const char *push_value(decoder *d) {
     return NULL;
 }
 
-trb_status trb_lua_decode_json(lua_State *L, trb_buffer *json, bool nearest, trb_error *error) {
+trb_status trb_lua_decode_json(lua_State *L, trb_text json, char *room, bool nearest,
+                               trb_error *error) {
     decoder d;
     d.L = L;
     d.nearest = nearest;
-    d.text = json->data;
-    d.reader = trb_json_open(trb_buffer_text(json));
+    d.text = json.data;
+    d.room = room;
+    d.reader = trb_json_open(json);
     d.path.depth = 0;
     memset(d.last_members, 0, sizeof d.last_members);
     memset(d.last_elements, 0, sizeof d.last_elements);
-    luaL_checkstack(L, SLOTS_FOR_A_LEVEL, NULL);
+    int slots = json.size < SMALLEST_TEXT_TO_REMEMBER ? 0 : RECENT_STRINGS;
+    memset(d.recent, 0, (size_t)slots * sizeof *d.recent);
+    luaL_checkstack(L, slots + SLOTS_FOR_A_LEVEL, NULL);
     luaL_getmetatable(L, TRB_LUA_ARRAY);
     d.array_type = lua_gettop(L);
+    d.first_recent = slots > 0 ? d.array_type + 1 : 0;
+    lua_settop(L, d.array_type + slots);
     const char *problem = push_value(&d);
-    lua_remove(L, d.array_type);
+    lua_insert(L, d.array_type);
+    lua_settop(L, d.array_type);
     if (!problem && !trb_json_close(&d.reader)) problem = d.reader.problem;
     return problem ? trb_json_path_fail(&d.path, TRB_FORMAT, problem, error) : TRB_OK;
 }

@@ -4,8 +4,10 @@
 
 #include "binding/values.h"
 
-/* Pushes the value. Strings are unescaped in place, so `json` is used up. After a failure the top
- * of the stack is of no use. With `nearest`, no number is opaque. */
-trb_status trb_lua_decode_json(lua_State *L, trb_buffer *json, bool nearest, trb_error *error);
+/* Pushes the value. Strings are unescaped into `room`, which is as large as `json`, and may be its
+ * own bytes. After a failure the top of the stack is of no use. With `nearest`, no number is
+ * opaque. */
+trb_status trb_lua_decode_json(lua_State *L, trb_text json, char *room, bool nearest,
+                               trb_error *error);
 
 #endif

@@ -64,8 +64,8 @@ trb_status trb_lua_write_layout(trb_lua_request *request, trb_layout layout) {
 
 trb_status trb_lua_read_json(trb_lua_request *request) {
     trb_error *error = request->error;
-    if (trb_lua_decode_json(request->L, &trb_exchange_reply(request->exchange)->body, false,
-                            error) == TRB_OK)
+    trb_buffer *body = &trb_exchange_reply(request->exchange)->body;
+    if (trb_lua_decode_json(request->L, trb_buffer_text(body), body->data, false, error) == TRB_OK)
         return TRB_OK;
     if (trb_operations[request->operation.kind].effect != TRB_READS)
         return TRB_FAIL(error, TRB_OUTCOME_UNKNOWN,

@@ -35,7 +35,7 @@ static bool take_word(trb_json_reader *reader, trb_text word) {
     return true;
 }
 
-static bool take_digits(trb_json_reader *reader) {
+static inline bool take_digits(trb_json_reader *reader) {
     const char *start = reader->at;
     const char *at = start;
     while (at < reader->end && trb_is_digit(*at)) at++;
@@ -83,26 +83,35 @@ static inline trb_text read_string(trb_json_reader *reader) {
 }
 
 static trb_json_token enter(trb_json_reader *reader, trb_json_kind kind) {
+    reader->at++;
     if (++reader->depth > TRB_JSON_MAX_DEPTH)
         return invalid(reader, "it is nested deeper than 128 levels");
     reader->just_opened = true;
     return (trb_json_token){kind, TRB_NO_TEXT};
 }
 
+static inline trb_json_token read_word(trb_json_reader *reader, trb_text word, trb_json_kind kind) {
+    return take_word(reader, word) ? (trb_json_token){kind, TRB_NO_TEXT} : read_number(reader);
+}
+
+static trb_json_token read_quoted(trb_json_reader *reader) {
+    reader->at++;
+    trb_text raw = read_string(reader);
+    return (trb_json_token){raw.data ? TRB_JSON_STRING : TRB_JSON_INVALID, raw};
+}
+
 trb_json_token trb_json_read(trb_json_reader *reader) {
     if (reader->problem) return invalid(reader, reader->problem);
     skip_space(reader);
-    if (take(reader, '"')) {
-        trb_text raw = read_string(reader);
-        return (trb_json_token){raw.data ? TRB_JSON_STRING : TRB_JSON_INVALID, raw};
+    switch (reader->at < reader->end ? *reader->at : '\0') {
+    case '"': return read_quoted(reader);
+    case '{': return enter(reader, TRB_JSON_OBJECT);
+    case '[': return enter(reader, TRB_JSON_ARRAY);
+    case 'n': return read_word(reader, TRB_TEXT("null"), TRB_JSON_NULL);
+    case 't': return read_word(reader, TRB_TEXT("true"), TRB_JSON_TRUE);
+    case 'f': return read_word(reader, TRB_TEXT("false"), TRB_JSON_FALSE);
+    default: return read_number(reader);
     }
-    if (reader->at < reader->end && trb_is_digit(*reader->at)) return read_number(reader);
-    if (take(reader, '{')) return enter(reader, TRB_JSON_OBJECT);
-    if (take(reader, '[')) return enter(reader, TRB_JSON_ARRAY);
-    if (take_word(reader, TRB_TEXT("null"))) return (trb_json_token){TRB_JSON_NULL, TRB_NO_TEXT};
-    if (take_word(reader, TRB_TEXT("true"))) return (trb_json_token){TRB_JSON_TRUE, TRB_NO_TEXT};
-    if (take_word(reader, TRB_TEXT("false"))) return (trb_json_token){TRB_JSON_FALSE, TRB_NO_TEXT};
-    return read_number(reader);
 }
 
 static inline bool expect(trb_json_reader *reader, char c, const char *problem) {
@@ -125,11 +134,27 @@ static inline bool has_next(trb_json_reader *reader, char closer) {
 
 bool trb_json_next_element(trb_json_reader *reader) { return has_next(reader, ']'); }
 
-bool trb_json_next_member(trb_json_reader *reader, trb_text *raw_name) {
+/* Out of line, so that the usual case below needs no registers saved. */
+__attribute__((noinline)) static bool next_any_member(trb_json_reader *reader, trb_text *raw_name) {
     if (!has_next(reader, '}') || !expect(reader, '"', "a name in double quotes is expected"))
         return false;
     *raw_name = read_string(reader);
     return expect(reader, ':', "a colon is expected");
+}
+
+/* Usually the name is short and plain, with no white space around it. */
+bool trb_json_next_member(trb_json_reader *reader, trb_text *raw_name) {
+    const char *at = reader->at;
+    if (reader->problem || (size_t)(reader->end - at) < TRB_JSON_SHORT + sizeof ",\"\":" ||
+        (!reader->just_opened && *at++ != ',') || *at++ != '"')
+        return next_any_member(reader, raw_name);
+    size_t size = trb_json_plain_size((trb_text){at, TRB_JSON_SHORT});
+    if (memcmp(at + size, "\":", 2) != 0) return next_any_member(reader, raw_name);
+    *raw_name = (trb_text){at, size};
+    reader->at = at + size + 2;
+    reader->just_opened = false;
+    reader->was_plain = true;
+    return true;
 }
 
 void trb_json_skip(trb_json_reader *reader, trb_json_token token) {
