@@ -111,5 +111,6 @@ int luaopen_tributary_core(lua_State *L) {
     trb_lua_open_certificate(L);
     trb_lua_open_child(L);
     trb_lua_open_signals(L);
+    trb_lua_open_undo(L);
     return 1;
 }

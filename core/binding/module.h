@@ -18,5 +18,6 @@ void trb_lua_open_keys(lua_State *L);
 void trb_lua_open_model(lua_State *L);
 void trb_lua_open_settings(lua_State *L);
 void trb_lua_open_signals(lua_State *L);
+void trb_lua_open_undo(lua_State *L);
 
 #endif

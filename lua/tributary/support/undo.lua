@@ -1,5 +1,7 @@
 -- Puts a graph of tables back as it was, in place, so that references to them and their metatables
 -- stay good.
+local core = require("tributary.core")
+local tables = require("tributary.support.tables")
 
 ---`pairs` as the JSON encoder has it: LuaJIT's own ignores `__pairs`.
 ---@param node table
@@ -25,23 +27,40 @@ local function restore(node, copy)
   end
 end
 
+---@param proxy table
+---@return table
+local function shown(proxy)
+  local copy = {}
+  for key, value in fields(proxy) do
+    copy[key] = value
+  end
+  return copy
+end
+
+---@param chunks function[] from `core.list_fields`
+---@return table<table, table> copies of each table
+local function copies_from(chunks)
+  local copies, node = {}, nil
+  for _, chunk in ipairs(chunks) do
+    local values = tables.pack(chunk())
+    for position = 1, values.n, 2 do
+      local key, value = values[position], values[position + 1]
+      if key == nil then
+        node, copies[value] = value, {}
+      else
+        copies[node][key] = value
+      end
+    end
+  end
+  return copies
+end
+
 ---@param root any
 ---@return fun() undo
 return function(root)
-  local copies, waiting = {}, { root }
-  while waiting[1] ~= nil do
-    local node = table.remove(waiting)
-    if type(node) == "table" and not copies[node] then
-      local copy = {}
-      for key, value in fields(node) do
-        copy[key], waiting[#waiting + 1] = value, type(value) == "table" and value or nil
-      end
-      copies[node] = copy
-    end
-  end
-
+  local chunks = core.list_fields(root, shown)
   return function()
-    for node, copy in pairs(copies) do
+    for node, copy in pairs(copies_from(chunks)) do
       restore(node, copy)
     end
   end

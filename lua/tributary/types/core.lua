@@ -124,6 +124,7 @@
 ---@field process_id fun(): integer
 ---@field random_id fun(): string
 ---@field without_yield fun(fn: function, ...): ...
+---@field list_fields fun(root: any, shown: fun(proxy: table): table): function[]
 ---@field version string
 ---@field Failure table the metatable of failures
 ---@field json tributary.Json
