@@ -3,8 +3,15 @@
 local canned = require("spec.support.canned")
 local Gateway = require("spec.support.gateway")
 local Nginx = require("spec.support.nginx")
+local release = require("spec.support.release")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
+
+local earlier_commit
+if arg[1] == "--beside" then
+  table.remove(arg, 1)
+  earlier_commit = assert(table.remove(arg, 1), "--beside needs a commit")
+end
 
 local ROUNDS, KIB, MIB = tonumber(arg[3]) or 5, 1024, 1024 * 1024
 -- By a payload's bytes, or a player's rows.
@@ -13,8 +20,7 @@ local COUNTS =
 local SDK_COUNTS =
   { [KIB] = 960, [64 * KIB] = 320, [MIB] = 64, [27] = 960, [400] = 320, [6700] = 64 }
 
-local server = canned.start({ KIB, 64 * KIB, MIB }, { 27, 400, 6700 })
-local name_server = Gateway.start()
+local server, name_server
 
 local function arguments(driver, workload, count)
   return driver,
@@ -26,16 +32,26 @@ local function arguments(driver, workload, count)
     count
 end
 
-local function lua_client(program, driver)
-  local cpath = program == "luajit" and os.getenv("TRIBUTARY_SPEC_JIT_CPATH")
-    or os.getenv("LUA_CPATH")
+-- The LUA_PATH and LUA_CPATH of a commit, or else of the working tree. client.lua is always today's.
+local function paths(lua, commit)
+  if commit then
+    local path, cpath = release.build(commit, lua)
+    return "./?.lua;" .. path:match("=(.*)"), cpath:match("=(.*)")
+  end
+  return os.getenv("LUA_PATH"),
+    os.getenv(lua == "jit" and "TRIBUTARY_SPEC_JIT_CPATH" or "LUA_CPATH")
+end
+
+local function lua_client(lua, driver, commit)
+  local path, cpath = paths(lua, commit)
   local script = shell.file('print(require("spec.bench.client")(...))')
   return function(workload, count)
     return shell.check(
       shell.command(
         "env",
+        "LUA_PATH=" .. path,
         "LUA_CPATH=" .. cpath,
-        program,
+        lua == "jit" and "luajit" or "lua5.4",
         script,
         arguments(driver, workload, count)
       )
@@ -43,17 +59,34 @@ local function lua_client(program, driver)
   end
 end
 
-local function nginx_client(workload, count)
-  local code = ('ngx.print(require("spec.bench.client")(%q, %q, %q, %q, %q, %d, %d))'):format(
-    arguments("nginx", workload, count)
-  )
-  local nginx = Nginx.start({
-    http = Nginx.directives_for(name_server),
-    server = "lua_socket_buffer_size 128k; location / { content_by_lua_block { " .. code .. " } }",
-  })
-  local figures = nginx:get("/")
-  nginx:stop()
-  return figures
+local function nginx_client(commit)
+  local path, cpath = paths("jit", commit)
+  return function(workload, count)
+    local code = ('ngx.print(require("spec.bench.client")(%q, %q, %q, %q, %q, %d, %d))'):format(
+      arguments("nginx", workload, count)
+    )
+    local nginx = Nginx.start({
+      prefix = shell.command("env", "LUA_PATH=" .. path) .. " ",
+      cpath = cpath,
+      http = Nginx.directives_for(name_server),
+      server = "lua_socket_buffer_size 128k; location / { content_by_lua_block { "
+        .. code
+        .. " } }",
+    })
+    local figures = nginx:get("/")
+    nginx:stop()
+    return figures
+  end
+end
+
+local function our_client(kind, commit)
+  return {
+    name = commit and ("%s, at %s"):format(kind.name, commit) or kind.name,
+    run = kind.driver == "nginx" and nginx_client(commit)
+      or lua_client(kind.lua, kind.driver, commit),
+    peers = kind.driver == "loop" and { "Bare libcurl, 64 at a time", "SDK, 64 at a time" }
+      or { "Bare libcurl", "SDK, one at a time" },
+  }
 end
 
 local function sdk_client(in_flight)
@@ -120,18 +153,25 @@ local function chosen(all, pattern)
   return kept
 end
 
-local clients = chosen({
+local kinds = chosen({
   { name = "Bare libcurl, HTTP/2", run = floor_client("2", 1), is_bare = true },
   { name = "Bare libcurl", run = floor_client("1.1", 1), is_bare = true },
-  { name = "Lua 5.4, blocking", run = lua_client("lua5.4", "blocking") },
-  { name = "LuaJIT, blocking", run = lua_client("luajit", "blocking") },
-  { name = "nginx, one at a time", run = nginx_client },
+  { name = "Lua 5.4, blocking", lua = "5.4", driver = "blocking" },
+  { name = "LuaJIT, blocking", lua = "jit", driver = "blocking" },
+  { name = "nginx, one at a time", driver = "nginx" },
   { name = "SDK, one at a time", run = sdk_client(1), counts = SDK_COUNTS },
   { name = "Bare libcurl, 64 at a time", run = floor_client("1.1", 64), is_bare = true },
-  { name = "Lua 5.4, loop of 64", run = lua_client("lua5.4", "loop") },
-  { name = "LuaJIT, loop of 64", run = lua_client("luajit", "loop") },
+  { name = "Lua 5.4, loop of 64", lua = "5.4", driver = "loop" },
+  { name = "LuaJIT, loop of 64", lua = "jit", driver = "loop" },
   { name = "SDK, 64 at a time", run = sdk_client(64), counts = SDK_COUNTS },
 }, arg[1])
+
+local clients, by_name = {}, {}
+for _, kind in ipairs(kinds) do
+  clients[#clients + 1] = kind.driver and our_client(kind) or kind
+  by_name[kind.name] = clients[#clients]
+  clients[#clients + 1] = kind.driver and earlier_commit and our_client(kind, earlier_commit) or nil
+end
 
 local workloads = {}
 for _, kind in ipairs({ { "read", "bytes" }, { "read", "escaped" }, { "write", "bytes" } }) do
@@ -185,13 +225,29 @@ end
 local function show_row(workload, figure)
   local cells = { workload.name }
   for column, client in ipairs(clients) do
-    local median = report.percentile(client[workload][figure], 0.5)
+    local median = report.percentile({ table.unpack(client[workload][figure]) }, 0.5) -- it sorts
     cells[column + 1] = median and ("%.0f"):format(median) or ""
   end
   report.row(cells)
   io.flush()
 end
 
+-- The peer is bare libcurl for bytes, and the SDK for typed state. Each round gives a ratio of its own,
+-- so a machine that changes speed between rounds does not show.
+local function show_ratios(workload)
+  local cells = { workload.name }
+  for column, client in ipairs(clients) do
+    local peer = client.peers and by_name[client.peers[workload.is_typed and 2 or 1]]
+    local ratios = {}
+    for round, peers_cpu in ipairs(peer and peer[workload].cpu or {}) do
+      ratios[round] = client[workload].cpu[round] / peers_cpu
+    end
+    cells[column + 1] = ratios[1] and ("%.2f"):format(report.percentile(ratios, 0.5)) or ""
+  end
+  report.row(cells)
+end
+
+server, name_server = canned.start({ KIB, 64 * KIB, MIB }, { 27, 400, 6700 }), Gateway.start()
 show_headings("CPU µs per operation")
 local measured, problem = pcall(function()
   for _, workload in ipairs(workloads) do
@@ -202,6 +258,11 @@ end)
 server:stop()
 name_server:stop()
 assert(measured, problem)
+
+show_headings("CPU, of its peer's")
+for _, workload in ipairs(workloads) do
+  show_ratios(workload)
+end
 
 for _, figure in ipairs({ { "rate", "Operations per second" }, { "peak", "Peak MiB" } }) do
   show_headings(figure[2])
