@@ -22,6 +22,9 @@ StepBudget.__index = StepBudget
 -- What is left of the memory of a long piece after each shorter one.
 local FADING = 0.95
 local LONG_SHARE_OF_BUDGET = 1 / 8
+-- Pieces of one kind run faster together, while their code is in the processor's cache. Longer runs
+-- gain nothing more, and would keep requests from leaving.
+local PIECES_IN_A_ROW = 16
 
 ---@param kinds tributary.Piece[]
 ---@return tributary.StepBudget
@@ -45,8 +48,11 @@ end
 function StepBudget:exhaust(subject)
   local kinds, turn, idle_turns = self.kinds, 1, 0
   while idle_turns < #kinds do
-    idle_turns = kinds[turn](subject) and 0 or idle_turns + 1
-    turn = turn % #kinds + 1
+    local piece, done = kinds[turn], 0
+    while done < PIECES_IN_A_ROW and piece(subject) do
+      done = done + 1
+    end
+    idle_turns, turn = done == 0 and idle_turns + 1 or 0, turn % #kinds + 1
   end
 end
 
