@@ -1,5 +1,6 @@
 -- This library's side of requests.lua, through the public API alone. It returns CPU seconds, wall
--- seconds and peak KiB for `count` operations, after a quarter as many to warm up.
+-- seconds and peak KiB for `count` operations, after a quarter as many to warm up, and at least one
+-- for each task.
 local memory = require("spec.support.memory")
 local tributary = require("tributary")
 
@@ -65,7 +66,7 @@ return function(driver, connection_string, container_id, stream, operation, size
   end
   -- One loop for both, so that the handshakes are part of warming up, as they are for the others.
   local loop = driver == "loop" and tributary.loop({ max_in_flight = IN_FLIGHT })
-  run_on(loop, work, count / 4)
+  run_on(loop, work, math.max(count / 4, loop and IN_FLIGHT or 1))
   local cpu, wall = os.clock(), tributary.now()
   run_on(loop, work, count)
   return ("%f %f %d"):format(os.clock() - cpu, tributary.now() - wall, memory("VmHWM"))
