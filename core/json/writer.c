@@ -1,6 +1,7 @@
 #include "json/writer.h"
 
 #include "support/utf8.h"
+#include "json/scan.h"
 
 static void add_code_unit(trb_buffer *out, int32_t unit) {
     trb_buffer_add_string(out, "\\u");
@@ -24,9 +25,11 @@ static void add_escape(trb_buffer *out, int32_t point) {
 }
 
 static void add_quoted(trb_buffer *out, trb_text text, unsigned char highest_plain) {
+    bool skims =
+        highest_plain >= 0x7F || !trb_text_has(text, 0x7F); /* scan.h takes DEL for plain */
     trb_buffer_add_char(out, '"');
     while (text.size > 0) {
-        size_t plain = 0;
+        size_t plain = skims ? trb_json_plain_size(text) : 0;
         for (; plain < text.size; plain++) {
             unsigned char c = (unsigned char)text.data[plain];
             if (c < 0x20 || c > highest_plain || c == '"' || c == '\\') break;

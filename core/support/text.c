@@ -13,10 +13,6 @@ bool trb_text_starts_folded(trb_text text, trb_text prefix) {
     return true;
 }
 
-bool trb_text_equal_folded(trb_text a, trb_text b) {
-    return a.size == b.size && trb_text_starts_folded(a, b);
-}
-
 const char *trb_text_find_folded(trb_text text, trb_text needle) {
     for (size_t i = 0; i < text.size; i++)
         if (trb_text_starts_folded(trb_text_after(text, i), needle)) return text.data + i;

@@ -54,9 +54,12 @@ static inline bool trb_is_control(char c) { return (unsigned char)c < 0x20 || c 
 int trb_hex_value(char c);
 
 /* "Folded" comparisons ignore the case of ASCII letters. */
-bool trb_text_equal_folded(trb_text a, trb_text b);
 bool trb_text_starts_folded(trb_text text, trb_text prefix);
 const char *trb_text_find_folded(trb_text text, trb_text needle);
+
+static inline bool trb_text_equal_folded(trb_text a, trb_text b) {
+    return a.size == b.size && trb_text_starts_folded(a, b);
+}
 
 bool trb_text_has(trb_text text, char c);
 bool trb_text_has_control(trb_text text);
