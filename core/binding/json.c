@@ -3,16 +3,29 @@
 #include "binding/json_encode.h"
 #include "binding/json_types.h"
 #include "binding/module.h"
+#include "support/spares.h"
 #include "json/number.h"
+
+#define SPARES "tributary.json.spares"
 
 enum { MAX_JSON_BYTES = 64 * 1024 * 1024 };
 
+/* The spares are an upvalue, so that a large state does not grow a buffer anew for each save. */
 static int encode_within(lua_State *L, size_t limit) {
     trb_error error;
     luaL_checkany(L, 1);
     trb_buffer *json = trb_lua_push_scratch(L);
+    trb_spares *spares = lua_touserdata(L, lua_upvalueindex(1));
+    trb_spares_lend(spares, json, SIZE_MAX);
     TRB_LUA_TRY(trb_lua_encode_json(L, 1, limit, json, &error));
-    return trb_lua_return_buffer(L, json);
+    lua_pushlstring(L, json->data, json->size);
+    trb_spares_return(spares, json);
+    return 1;
+}
+
+static int free_spares(lua_State *L) {
+    trb_spares_free(luaL_checkudata(L, 1, SPARES));
+    return 0;
 }
 
 static int encode(lua_State *L) { return encode_within(L, MAX_JSON_BYTES); }
@@ -110,11 +123,14 @@ void trb_lua_open_json(lua_State *L) {
     luaL_newmetatable(L, TRB_LUA_ARRAY);
     lua_pop(L, 1);
 
+    trb_lua_define_type(L, SPARES, (const luaL_Reg[]){{"__gc", free_spares}, {NULL, NULL}});
     lua_newtable(L);
-    luaL_setfuncs(L, functions, 0);
+    trb_lua_push_object(L, sizeof(trb_spares), SPARES);
+    lua_pushvalue(L, -1);
+    lua_pushcclosure(L, encode_limited, 1);
+    lua_setfield(L, -4, "encode_limited");
+    luaL_setfuncs(L, functions, 1);
     lua_pushlightuserdata(L, NULL); /* which is also lua-cjson's null, and ngx.null */
     lua_setfield(L, -2, "null");
     lua_setfield(L, -2, "json");
-    lua_pushcfunction(L, encode_limited);
-    lua_setfield(L, -2, "encode_limited");
 }
