@@ -21,27 +21,49 @@ local function run_on(loop, work, count)
   end
 end
 
-return function(driver, connection_string, container_id, stream, operation, size, count)
-  size, count = tonumber(size), tonumber(count)
-  stream = tributary.parse_stream_key(stream)
+-- The first release has no `tributary.open`, and does not read SSL_CERT_FILE.
+local function open_store(connection_string, container_id)
+  local host = tributary
+    .silo_builder()
+    :use_mississippi(function(runtime)
+      runtime:add_cosmos_snapshot_storage_provider(
+        connection_string,
+        { database_id = "bench", container_id = container_id }
+      )
+      runtime:configure_silo(function(silo)
+        silo.services:configure("cosmos_client_options", function(options)
+          options.blocking_ca_file = os.getenv("SSL_CERT_FILE")
+        end)
+      end)
+    end)
+    :build()
+  assert(host:start())
+  return host.services:get("snapshot_storage_provider")
+end
+
+local function open_states(connection_string, container_id, stream)
   local definition = {
     name = stream.snapshot_storage_name,
     brook_name = stream.brook_name,
     reducers_hash = stream.reducers_hash,
     history = false,
   }
-  local host = assert(
-    tributary.open(
-      "cosmos:bench/" .. container_id,
-      { connection_string = connection_string, types = { definition } }
-    )
-  )
-  local store, states, key =
-    host.services:get("snapshot_storage_provider"), host:states(definition.name), stream:at(1)
-  local is_typed = operation == "load" or operation == "save"
+  local options = { connection_string = connection_string, types = { definition } }
+  return assert(tributary.open("cosmos:bench/" .. container_id, options)):states(definition.name)
+end
+
+return function(driver, connection_string, container_id, stream, operation, size, count)
+  size, count = tonumber(size), tonumber(count)
+  stream = tributary.parse_stream_key(stream)
+  local key, is_typed = stream:at(1), operation == "load" or operation == "save"
+  local store = not is_typed and open_store(connection_string, container_id)
+  local states = is_typed and open_states(connection_string, container_id, stream)
   local record = is_typed and assert(states:load(stream.entity_id))
   local envelope = not is_typed
-    and { data = assert(store:read(key)).data, data_content_type = "application/json" }
+    and tributary.envelope({
+      data = assert(store:read(key)).data,
+      data_content_type = "application/json",
+    })
   local act = ({
     read = function()
       return #store:read(key).data == size

@@ -14,8 +14,11 @@ flock 9
 if [[ ! -e $root/built-$lua ]]; then
   git archive "$commit" | tar -x -C "$root"
 fi
-source "$root/examples/support/checkout.sh"
+script=$root/examples/support/checkout.sh
+[[ -e $script ]] || script=$root/spec/support/setup.sh # where the first release has it
+source "$script"
 if [[ ! -e $root/built-$lua ]]; then
+  need_packages $build_packages
   build "plain-$lua" -DTRIBUTARY_LUA="$lua"
   touch "$root/built-$lua"
 fi
