@@ -1,6 +1,7 @@
 #include "binding/json_decode.h"
 
 #include "binding/json_types.h"
+#include "json/fixed.h"
 #include "json/number.h"
 #include "json/path.h"
 #include "json/scan.h"
@@ -63,7 +64,7 @@ static inline const char *push_string(decoder *d, trb_text *raw) {
     return NULL;
 }
 
-static void push_number(lua_State *L, trb_text digits, bool nearest) {
+static void push_any_number(lua_State *L, trb_text digits, bool nearest) {
     int64_t integer;
     double real;
     if (trb_json_is_integer(digits)) {
@@ -75,6 +76,16 @@ static void push_number(lua_State *L, trb_text digits, bool nearest) {
     if (nearest) lua_pushnumber(L, trb_json_nearest_double(digits));
     else
         memcpy(trb_lua_push_object(L, digits.size, TRB_LUA_EXACT_NUMBER), digits.data, digits.size);
+}
+
+static inline void push_number(decoder *d, trb_text raw) {
+    const trb_json_reader *reader = &d->reader;
+    double real;
+    if (reader->decimals == 0 && reader->digits < TRB_EXACT_DOUBLE_LIMIT && raw.data[0] != '-')
+        lua_pushinteger(d->L, (lua_Integer)reader->digits);
+    else if (reader->decimals > 0 && trb_fixed_read(raw, reader->digits, reader->decimals, &real))
+        lua_pushnumber(d->L, real);
+    else push_any_number(d->L, raw, d->nearest);
 }
 
 static inline const char *push_step(decoder *d, trb_text name, size_t position) {
@@ -121,7 +132,7 @@ __attribute__((always_inline)) static inline const char *push_value(decoder *d) 
     case TRB_JSON_NULL: lua_pushlightuserdata(d->L, NULL); break;
     case TRB_JSON_FALSE:
     case TRB_JSON_TRUE: lua_pushboolean(d->L, token.kind == TRB_JSON_TRUE); break;
-    case TRB_JSON_NUMBER: push_number(d->L, token.raw, d->nearest); break;
+    case TRB_JSON_NUMBER: push_number(d, token.raw); break;
     case TRB_JSON_STRING: return push_string(d, &token.raw);
     case TRB_JSON_ARRAY: return push_array(d);
     case TRB_JSON_OBJECT: return push_object(d);

@@ -77,23 +77,11 @@ size_t trb_fixed_write(double value, char *out) {
     return (size_t)(at - out) + count;
 }
 
-bool trb_fixed_read(trb_text number, double *value) {
-    bool is_negative = number.data[0] == '-';
-    const char *at = number.data + is_negative, *end = number.data + number.size;
-    if (end - at > MOST_DECIMALS) return false; /* the digits might not fit in 64 bits */
-    uint64_t digits = 0;
-    for (; at < end && trb_is_digit(*at); at++) digits = digits * 10 + (uint64_t)(*at - '0');
-    if (at == end || *at++ != '.') return false;
-    int decimals = (int)(end - at);
-    for (; at < end; at++) {
-        if (!trb_is_digit(*at)) return false;
-        digits = digits * 10 + (uint64_t)(*at - '0');
-    }
-
+bool trb_fixed_read(trb_text number, uint64_t digits, int decimals, double *value) {
     /* One division of two exact doubles is correctly rounded. */
     if (digits >> DBL_MANT_DIG == 0) {
         *value = (double)(int64_t)digits / (double)(int64_t)powers[decimals];
-        *value = is_negative ? -*value : *value;
+        *value = number.data[0] == '-' ? -*value : *value;
     } else if (!trb_decimal_read(number.data, number.size, value)) {
         return false;
     }
@@ -107,8 +95,8 @@ size_t trb_fixed_write(double value, char *out) {
     return 0;
 }
 
-bool trb_fixed_read(trb_text number, double *value) {
-    (void)number, (void)value;
+bool trb_fixed_read(trb_text number, uint64_t digits, int decimals, double *value) {
+    (void)number, (void)digits, (void)decimals, (void)value;
     return false;
 }
 #endif

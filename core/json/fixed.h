@@ -11,8 +11,8 @@
  * TRB_DECIMAL_ROOM bytes. Returns how many, or 0 to decline. */
 size_t trb_fixed_write(double value, char *out);
 
-/* Takes the raw text of a number token. True if it gives the nearest double, and that double,
- * printed with as many digits, reads the same. */
-bool trb_fixed_read(trb_text number, double *value);
+/* Takes a number token's raw text, and its digits and decimals from the reader. True if it gives
+ * the nearest double, and that double, printed with as many digits, reads the same. */
+bool trb_fixed_read(trb_text number, uint64_t digits, int decimals, double *value);
 
 #endif

@@ -42,8 +42,8 @@ static mantissa mantissa_of(trb_text number) {
 }
 
 bool trb_json_to_double(trb_text number, double *value) {
-    if (trb_fixed_read(number, value)) return true;
     if (!trb_decimal_read(number.data, number.size, value)) return false;
+    if (number.size <= DBL_DIG && isnormal(*value)) return true;
 
     char text[TRB_DECIMAL_ROOM];
     mantissa given = mantissa_of(number);

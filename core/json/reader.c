@@ -6,6 +6,9 @@
 /* Past this, memchr finds the end of a payload faster. */
 enum { LONGEST_PLAIN_SCAN = 256 };
 
+/* So many fit in 63 bits. */
+enum { MOST_SUMMED_DIGITS = 18 };
+
 trb_json_reader trb_json_open(trb_text json) {
     return (trb_json_reader){.at = json.data, .end = json.data + json.size};
 }
@@ -35,23 +38,34 @@ static bool take_word(trb_json_reader *reader, trb_text word) {
     return true;
 }
 
-static inline bool take_digits(trb_json_reader *reader) {
-    const char *start = reader->at;
-    const char *at = start;
-    while (at < reader->end && trb_is_digit(*at)) at++;
+/* Appends them to `digits`, which may wrap, and returns how many there were. */
+static inline size_t take_digits(trb_json_reader *reader, uint64_t *digits) {
+    const char *start = reader->at, *at = start;
+    for (; at < reader->end && trb_is_digit(*at); at++)
+        *digits = *digits * 10 + (uint64_t)(*at - '0');
     reader->at = at;
-    return at > start;
+    return (size_t)(at - start);
 }
 
 static trb_json_token read_number(trb_json_reader *reader) {
     const char *start = reader->at;
+    uint64_t digits = 0;
+    size_t wholes = 0, decimals = 0;
     take(reader, '-');
-    if (!take(reader, '0') && !take_digits(reader)) return invalid(reader, "a value is expected");
-    if (take(reader, '.') && !take_digits(reader))
-        return invalid(reader, "a fraction has no digits");
+    if (!take(reader, '0')) {
+        wholes = take_digits(reader, &digits);
+        if (wholes == 0) return invalid(reader, "a value is expected");
+    }
+    if (take(reader, '.')) {
+        decimals = take_digits(reader, &digits);
+        if (decimals == 0) return invalid(reader, "a fraction has no digits");
+    }
+    reader->digits = digits;
+    reader->decimals = wholes + decimals <= MOST_SUMMED_DIGITS ? (int)decimals : -1;
     if (take(reader, 'e') || take(reader, 'E')) {
+        reader->decimals = -1;
         if (!take(reader, '+')) take(reader, '-');
-        if (!take_digits(reader)) return invalid(reader, "an exponent has no digits");
+        if (!take_digits(reader, &digits)) return invalid(reader, "an exponent has no digits");
     }
     return (trb_json_token){TRB_JSON_NUMBER, trb_text_between(start, reader->at)};
 }

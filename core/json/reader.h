@@ -31,6 +31,10 @@ typedef struct {
     int depth;
     bool just_opened;
     bool was_plain; /* the last string or name needs no trb_json_unescape */
+    /* The last number, without its sign, is digits / 10^decimals. If it has an exponent, or more
+     * than 18 digits, decimals is -1. */
+    int decimals;
+    uint64_t digits;
 } trb_json_reader;
 
 trb_json_reader trb_json_open(trb_text json);

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "harness.h"
+#include "json/fixed.h"
 #include "json/members.h"
 #include "json/number.h"
+#include "json/reader.h"
 #include "json/scan.h"
 
 enum { VALUES = 1000000 };
@@ -56,16 +58,18 @@ TEST(reads_as_strtod_does_and_tells_when_a_digit_is_lost) {
     }
 }
 
-TEST(reads_a_fraction_as_it_reads_the_same_digits_with_an_exponent) {
+TEST(reads_a_fraction_the_short_way_as_the_long_way_does) {
     for (int i = 0; i < VALUES; i++) {
-        char text[400], with_exponent[sizeof text + 2];
+        char text[400];
         double value, expected;
         int size = snprintf(text, sizeof text, "%.*f", 1 + i / 4 % 22, random_double(i));
         if (next_random() % 2) text[size - 1] = (char)('0' + next_random() % 10);
-        (void)snprintf(with_exponent, sizeof with_exponent, "%se0", text);
-        bool kept = trb_json_to_double(trb_text_of(text), &value);
-        assert_int_equal(kept, trb_json_to_double(trb_text_of(with_exponent), &expected));
-        assert_true(!kept || (value == expected && !signbit(value) == !signbit(expected)));
+        trb_json_reader reader = trb_json_open(trb_text_of(text));
+        trb_text raw = trb_json_read(&reader).raw;
+        if (reader.decimals < 0 || !trb_fixed_read(raw, reader.digits, reader.decimals, &value))
+            continue;
+        assert_true(trb_json_to_double(raw, &expected));
+        assert_true(value == expected && !signbit(value) == !signbit(expected));
     }
 }
 
@@ -107,7 +111,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_the_first_of_15_16_and_17_digits_that_reads_back),
         cmocka_unit_test(reads_as_strtod_does_and_tells_when_a_digit_is_lost),
-        cmocka_unit_test(reads_a_fraction_as_it_reads_the_same_digits_with_an_exponent),
+        cmocka_unit_test(reads_a_fraction_the_short_way_as_the_long_way_does),
         cmocka_unit_test(finds_the_first_byte_that_is_not_plain_at_any_position),
         cmocka_unit_test(sorts_members_as_strcmp_does),
     };
