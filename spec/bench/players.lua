@@ -1,3 +1,4 @@
+-- spec/bench/run players [SECONDS [LUA]]
 -- A 60 Hz game server with 20,000 leased players of 4 KB, with `notify` and `touch`, against the specs'
 -- gateway over TLS at 10 ms a request. First they idle. Then a tenth change in each 30 s, while a second
 -- server sends a message, and takes a player, every second.
@@ -7,7 +8,7 @@ local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
 local PLAYERS, BUDGET, FRAMES_A_SECOND = 20000, 0.002, 60
-local IDLE_SECONDS, BUSY_SECONDS = 10, 45
+local IDLE_SECONDS = 10
 local JOINS_AT_ONCE = 128
 local PLAYER =
   { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { notify = true, touch = true } }
@@ -47,21 +48,24 @@ local function join_all(server, on_message)
   return leases
 end
 
--- It gives the milliseconds of each of the first server's steps.
+-- It gives the milliseconds of each of the first server's steps, by the clock and of CPU time.
 local function run_frames(server, other, seconds, each_frame)
-  local steps = {}
+  local steps, work = {}, {}
   for frame = 1, seconds * FRAMES_A_SECOND do
-    local started = tributary.now()
+    local clock, started = os.clock(), tributary.now()
     server.loop:step(0, { budget = BUDGET })
-    steps[frame] = (tributary.now() - started) * 1000
+    steps[frame], work[frame] = (tributary.now() - started) * 1000, (os.clock() - clock) * 1000
     each_frame(frame)
     other.loop:step(0, { budget = BUDGET })
     tributary.sleep(math.max(started + 1 / FRAMES_A_SECOND - tributary.now(), 0))
   end
-  return steps
+  return steps, work
 end
 
-local function play(connection_string, name)
+local function play(connection_string, name, seconds)
+  if _VERSION == "Lua 5.4" then
+    collectgarbage("incremental") -- as docs/game-servers.md advises
+  end
   local server, other = open(connection_string, name), open(connection_string, name)
   local deliveries, handovers = {}, {}
   local leases = join_all(server, function(_, sent_at)
@@ -73,15 +77,16 @@ local function play(connection_string, name)
   local rate = (server.client:stats().requests - requests) / (tributary.now() - started)
 
   local changed = 0
-  local steps = run_frames(server, other, BUSY_SECONDS, function(frame)
+  local steps, work = run_frames(server, other, seconds, function(frame)
     while changed < frame * PLAYERS / 10 / 30 / FRAMES_A_SECOND do
       changed = changed + 1
-      leases[changed].state.frames = frame
-      leases[changed]:touch()
+      local lease = leases[changed % #leases + 1]
+      lease.state.frames = frame
+      lease:touch()
     end
     if frame % FRAMES_A_SECOND == 0 then
       local sent_at, leaver = tributary.now(), table.remove(leases)
-      other.loop:spawn(other.players.send, other.players, "player-" .. frame, sent_at)
+      other.loop:spawn(other.players.send, other.players, "player-" .. frame % #leases + 1, sent_at)
       other.loop:spawn(function()
         assert(other.players:acquire(leaver.entity_id))
         handovers[#handovers + 1] = tributary.now() - sent_at
@@ -92,7 +97,7 @@ local function play(connection_string, name)
     assert(lease:is_held(), lease.entity_id .. " is not held")
   end
   local median, tail, longest = report.spread(steps)
-  local function seconds(times)
+  local function median_of(times)
     return ("%.2f"):format(report.percentile(times, 0.5))
   end
   report.row({
@@ -100,14 +105,15 @@ local function play(connection_string, name)
     median,
     tail,
     longest,
+    table.concat({ select(2, report.spread(work)) }, ", "),
     ("%.0f"):format(rate),
-    seconds(deliveries),
-    seconds(handovers),
+    median_of(deliveries),
+    median_of(handovers),
   })
 end
 
 if arg[1] == "play" then
-  return play(arg[2], arg[3])
+  return play(arg[2], arg[3], tonumber(arg[4]))
 end
 
 local gateway = Gateway.start()
@@ -116,6 +122,7 @@ report.headings({
   "Median step, ms",
   "99th percentile",
   "Longest",
+  "Those two in CPU time",
   "Requests a second, idle",
   "Median message, s",
   "Median handover, s",
@@ -131,7 +138,10 @@ for _, lua in ipairs({ { "lua5.4", "LUA_CPATH" }, { "luajit", "TRIBUTARY_SPEC_JI
     "play",
     gateway.connection_string,
     lua[1],
+    arg[1] or 300,
   }
-  io.write((shell.run(shell.command(table.unpack(words)))))
+  if (arg[2] or lua[1]) == lua[1] then
+    io.write((shell.run(shell.command(table.unpack(words)))))
+  end
 end
 gateway:stop()

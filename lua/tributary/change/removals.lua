@@ -69,8 +69,10 @@ function removals.delete(call, entity, terms)
     elseif view and not view.etag then
       view, failure = entity:open(call, true)
     end
+    if view and attempt == 1 then
+      view = await_turn(call, entity, view)
+    end
     if view then
-      view = attempt == 1 and await_turn(call, entity, view) or view
       view, failure = recovery.settle_all(call, entity, view)
     end
     if not view then
