@@ -17,7 +17,7 @@ local settle_entries = require("tributary.lease.settling")
 local tables = require("tributary.support.tables")
 local writes = require("tributary.lease.writes")
 
-local now = core.now
+local EVENTS, now = holder_phases.EVENTS, core.now
 
 ---@class tributary.Holder
 ---@field entity tributary.Entity
@@ -331,7 +331,7 @@ end
 ---@return tributary.Failure? failure of the store, or the reason why the state cannot be stored
 function Holder:drive(call, name)
   local is_round = name == "due"
-  local action, failure, unstorable = self:tell({ name = name }), nil, nil
+  local action, failure, unstorable = self:tell(EVENTS[name]), nil, nil
   while action do
     local event
     event, failure =
@@ -342,7 +342,7 @@ function Holder:drive(call, name)
         or nil
       unstorable, failure = failure, nil
     end
-    action = event and self:tell({ name = event })
+    action = event and self:tell(EVENTS[event])
   end
   self:tell({
     name = failure and "failed" or "succeeded",

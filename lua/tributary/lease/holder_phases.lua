@@ -369,6 +369,13 @@ local RULES = {
   rejected   = { holding = NOTE_REJECTION,  leaving = NOTE_REJECTION },
 }
 
+---Each event with nothing but its name. They are made once, so that a check leaves little garbage.
+---@type table<string, tributary.HolderEvent>
+holder_phases.EVENTS = {}
+for name in pairs(RULES) do
+  holder_phases.EVENTS[name] = { name = name }
+end
+
 ---@param holder tributary.Holder
 ---@param event tributary.HolderEvent
 ---@param now number
