@@ -3,8 +3,13 @@ local failures = require("tributary.support.failure")
 
 ---@alias tributary.Pager fun(): any[]?, string?, tributary.Failure? gives nil alone after the last page
 
+---Gives the text that resumes after the last page fetched, with no I/O. It gives nil alone if no page
+---follows, and a failure if the source cannot resume.
+---@alias tributary.Bookmark fun(): string?, tributary.Failure?
+
 ---@class tributary.Cursor
 ---@field _fetch tributary.Pager?
+---@field _bookmark tributary.Bookmark
 ---@field _page any[]
 ---@field _position integer
 ---@field _fetching boolean
@@ -12,10 +17,27 @@ local failures = require("tributary.support.failure")
 local Cursor = { __name = "tributary.cursor" }
 Cursor.__index = Cursor
 
+---@type tributary.Bookmark
+local function no_bookmark()
+  return nil,
+    failures.new(
+      "invalid_operation",
+      "this cursor has no continuations: read it with next, each or all",
+      { reason = "not_resumable" }
+    )
+end
+
 ---@param fetch tributary.Pager
+---@param bookmark? tributary.Bookmark without it, `page` fails
 ---@return tributary.Cursor
-local function new(fetch)
-  return setmetatable({ _fetch = fetch, _page = {}, _position = 0, _fetching = false }, Cursor)
+local function new(fetch, bookmark)
+  return setmetatable({
+    _fetch = fetch,
+    _bookmark = bookmark or no_bookmark,
+    _page = {},
+    _position = 0,
+    _fetching = false,
+  }, Cursor)
 end
 
 function Cursor:_turn_page()
@@ -32,19 +54,46 @@ function Cursor:_turn_page()
   self._fetch = page and self._fetch
 end
 
----The next value, or nil at the end. A failure is returned again by every later call.
----@return any value, string? message, tributary.Failure? failure
-function Cursor:next()
+---Fetches until a value is waiting. False at the end, and after a failure.
+---@return boolean
+function Cursor:_fill()
   while self._position == #self._page do
-    if self._failure then
-      return nil, self._failure.message, self._failure
-    elseif not self._fetch then
-      return nil
+    if not self._fetch then
+      return false
     end
     self:_turn_page()
   end
+  return true
+end
+
+---The next value, or nil at the end. A failure is returned again by every later call.
+---@return any value, string? message, tributary.Failure? failure
+function Cursor:next()
+  if not self:_fill() then
+    return failures.result(nil, self._failure)
+  end
   self._position = self._position + 1
   return self._page[self._position]
+end
+
+---The next page, or what `next` has left of this one. Only the last page can be empty.
+---@return any[]? values
+---@return string? continuation nil at the end; or the failure's message
+---@return tributary.Failure? failure
+function Cursor:page()
+  if not self:_fill() then
+    return failures.result({}, self._failure)
+  end
+  local continuation, failure = self._bookmark()
+  if failure then
+    return failures.pass(failure)
+  end
+  local values = {}
+  for position = self._position + 1, #self._page do
+    values[#values + 1] = self._page[position]
+  end
+  self._position = #self._page
+  return values, continuation
 end
 
 ---@return any[]? values, string? message, tributary.Failure? failure
