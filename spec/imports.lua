@@ -14,7 +14,8 @@ local LUA_LAYERS = {
   "driver",
   "support",
 }
-local C_LAYERS = { "binding", "cosmos curl sqlite system", "model http", "json", "support" }
+local C_LAYERS =
+  { "binding", "query", "cosmos curl sqlite system", "model http", "json", "support" }
 -- The SQLite module is loaded without the Cosmos half.
 local APART = {
   ["binding/sqlite"] = { cosmos = true, curl = true },

@@ -5,7 +5,6 @@
 #include "binding/module.h"
 #include "binding/request.h"
 #include "cosmos/hedge.h"
-#include "cosmos/query.h"
 
 #define EXCHANGE "tributary.exchange"
 
@@ -251,15 +250,6 @@ static int absorb(lua_State *L) {
     return 0;
 }
 
-/* (sql) -> "follow", "repeat" or "partial" */
-static int query_paging(lua_State *L) {
-    static const char *const names[] = {[TRB_PAGES_FOLLOW] = "follow",
-                                        [TRB_PAGES_REPEAT] = "repeat",
-                                        [TRB_PAGES_PARTIAL] = "partial"};
-    lua_pushstring(L, names[trb_query_paging(trb_lua_check_text(L, 1))]);
-    return 1;
-}
-
 void trb_lua_open_exchange(lua_State *L) {
     static const luaL_Reg methods[] = {{"__gc", finalize},
                                        {"writes", writes},
@@ -273,8 +263,7 @@ void trb_lua_open_exchange(lua_State *L) {
                                        {"is_final", is_final},
                                        {"absorb", absorb},
                                        {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"exchange", new_exchange}, {"query_paging", query_paging}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"exchange", new_exchange}, {NULL, NULL}};
     trb_lua_define_attempt_type(L, EXCHANGE, methods);
     luaL_setfuncs(L, functions, 0);
 }

@@ -1,5 +1,6 @@
 /* Requests about a container's items, which are JSON. */
 #include "binding/patch.h"
+#include "binding/query.h"
 #include "binding/request.h"
 
 static trb_status write_address(trb_lua_request *request) {
@@ -104,5 +105,6 @@ const trb_lua_row trb_lua_item_rows[] = {
     {"delete_item", TRB_DELETE_ITEM, write_address, trb_lua_read_one, trb_lua_push_zero},
     {"execute_batch", TRB_EXECUTE_BATCH, write_batch, read_batch, NULL},
     {"query", TRB_QUERY, trb_lua_write_query, read_page, NULL},
+    {"query_step", TRB_QUERY, trb_lua_write_query_step, trb_lua_read_query_step, NULL},
     {0},
 };

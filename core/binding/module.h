@@ -16,6 +16,8 @@ void trb_lua_open_frame(lua_State *L);
 void trb_lua_open_json(lua_State *L);
 void trb_lua_open_keys(lua_State *L);
 void trb_lua_open_model(lua_State *L);
+void trb_lua_open_partition_key(lua_State *L);
+void trb_lua_open_query(lua_State *L);
 void trb_lua_open_settings(lua_State *L);
 void trb_lua_open_signals(lua_State *L);
 void trb_lua_open_undo(lua_State *L);

@@ -2,6 +2,7 @@
 
 #include "binding/json_decode.h"
 #include "binding/json_encode.h"
+#include "binding/partition_key.h"
 
 int trb_lua_push_request_field(const trb_lua_request *request, const char *name) {
     lua_State *L = request->L;
@@ -34,7 +35,8 @@ trb_status trb_lua_write_partition_key(trb_lua_request *request) {
     if (!value) return TRB_OK;
     operation->partition_key_is_json = lua_type(request->L, value) != LUA_TSTRING;
     if (operation->partition_key_is_json)
-        return trb_lua_encode_aside(request, value, &operation->partition_key);
+        return trb_lua_encode_partition_key(request->L, value, &operation->partition_key,
+                                            request->error);
     operation->partition_key = trb_lua_check_text(request->L, value);
     return TRB_OK;
 }

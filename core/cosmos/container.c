@@ -26,6 +26,7 @@ void trb_container_free(trb_container *container) {
     trb_buffer_free(&container->database_id);
     trb_buffer_free(&container->id);
     trb_buffer_free(&container->key_paths);
+    trb_range_map_free(&container->ranges);
     trb_session_clear(&container->session);
     free(container);
 }
@@ -36,6 +37,8 @@ void trb_container_start_afresh(trb_container *container) {
     if (container->rid.text[0]) container->former_rid = container->rid;
     container->rid = (trb_rid){{0}};
     container->hash_version = 0;
+    container->key_parts = 0;
+    trb_range_map_free(&container->ranges);
     container->has_unsigned_tokens = false;
     container->era++;
 }
@@ -60,11 +63,11 @@ trb_status trb_container_learn(trb_container *container, trb_text properties, tr
     trb_buffer *paths = &container->key_paths;
     trb_buffer_clear(paths);
     trb_container_identify(container, trb_json_text(trb_json_member(properties, "_rid"), paths));
-    paths->size = 0;
+    paths->size = container->key_parts = 0;
     trb_text key = trb_json_member(properties, "partitionKey"), path;
     for (trb_json_reader list = trb_json_elements(trb_json_member(key, "paths"));
          trb_json_take(&list, &path);) {
-        if (paths->size > 0) trb_buffer_add_char(paths, ',');
+        if (container->key_parts++ > 0) trb_buffer_add_char(paths, ',');
         trb_json_text(path, paths);
     }
     /* A container that names no version has version 1. */

@@ -2,6 +2,7 @@
 #ifndef TRB_CONTAINER_H
 #define TRB_CONTAINER_H
 
+#include "cosmos/range_map.h"
 #include "cosmos/session.h"
 #include "cosmos/throttle.h"
 
@@ -25,6 +26,8 @@ typedef struct trb_container {
     trb_buffer id;
     int hash_version;     /* of the partition key; 0 until the container has been read */
     trb_buffer key_paths; /* joined by commas, when there are several */
+    size_t key_parts;     /* how many; 0 until the container has been read */
+    trb_range_map ranges;
 
     bool exists;
     double seen_at;            /* when a reply last showed that it exists */

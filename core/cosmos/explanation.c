@@ -19,8 +19,8 @@ static const struct {
     {400,
      TRB_NEEDS_QUERY_PLAN,
      {TRB_BAD_REQUEST, "cross_partition",
-      "across partitions a query can only filter and project: pass partition_key, or sort and add "
-      "up in Lua"}},
+      "across partitions this query needs more than the library can do: pass partition_key, or "
+      "select the values and combine them in Lua"}},
     {401, 0, {TRB_UNAUTHORIZED, "credential", "the account key or token was not accepted"}},
     {403,
      TRB_NOT_THE_WRITE_REGION,
@@ -65,6 +65,8 @@ static reading read_response(const trb_response *response, trb_text body) {
         return (reading){TRB_UNAVAILABLE, "busy", "the resource is busy with another change"};
     default: break;
     }
+    if (response->status == 410 && response->verdict == TRB_REFUSED)
+        return (reading){TRB_UNAVAILABLE, "busy", "the partition has been split or merged"};
     if (response->status == 404 && response->position > 0)
         return (reading){TRB_NOT_FOUND, "item", "the item does not exist"};
     if (response->status == 404 && response->verdict == TRB_REFUSED)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "support/utf8.h"
+#include "cosmos/partition_key.h"
 #include "json/writer.h"
 
 enum { SETTLING_SECONDS = 5 };
@@ -19,10 +19,8 @@ struct trb_initializer {
 static void add_container_body(trb_buffer *body, const trb_layout *layout) {
     trb_buffer_add_string(body, "{\"id\":");
     trb_json_add_string(body, trb_buffer_text(&layout->container->id));
-    trb_buffer_add_string(body, ",\"partitionKey\":{\"paths\":[");
-    trb_json_add_string(body, layout->partition_key_path);
-    /* Version 1 would hash only the first 100 bytes of a key. */
-    trb_buffer_add_string(body, "],\"kind\":\"Hash\",\"version\":2}");
+    trb_buffer_add_string(body, ",\"partitionKey\":");
+    trb_key_paths_add_definition(body, layout->partition_key_path);
     if (layout->unindexed_path.size > 0) {
         trb_buffer_add_string(
             body, ",\"indexingPolicy\":{\"indexingMode\":\"consistent\",\"automatic\":true,"
@@ -58,10 +56,7 @@ static trb_status begin(trb_initializer *initializer, trb_operation_kind kind, d
 }
 
 static trb_status check(const trb_layout *layout, trb_error *error) {
-    trb_text path = layout->partition_key_path;
-    if (layout->container && (path.size < 2 || path.data[0] != '/' || !trb_utf8_is_valid(path)))
-        return TRB_FAIL(error, TRB_ARGUMENT,
-                        "the partition key path '%.*s' is not of the form /name", TRB_SHOW(path));
+    if (layout->container) TRB_TRY(trb_key_paths_check(layout->partition_key_path, error));
     if (layout->default_ttl < -1 || layout->default_ttl > INT32_MAX)
         return TRB_FAIL(error, TRB_ARGUMENT, "default_ttl is -1, or from 1 to 2147483647 seconds");
     if (layout->throughput < 0)

@@ -15,6 +15,12 @@ enum { MAX_HEADER_VALUE_BYTES = 32 * 1024 };
 #define QUERY                                                                                      \
     "Content-Type: application/query+json\nx-ms-documentdb-isquery: "                              \
     "true\nx-ms-documentdb-responsecontinuationtokenlimitinkb: 1\n"
+/* The gateway refuses a query that needs a feature which is not listed. */
+#define PLAN                                                                                       \
+    "x-ms-cosmos-is-query-plan-request: True\nx-ms-cosmos-query-version: 1.4\n"                    \
+    "x-ms-cosmos-supported-query-features: Aggregate, Distinct, GroupBy, MultipleAggregates, "     \
+    "MultipleOrderBy, NonValueAggregate, OffsetAndLimit, OrderBy, Top\n"
+#define RANGES "A-IM: Incremental feed\nx-ms-max-item-count: -1\n"
 #define BATCH JSON "x-ms-cosmos-is-batch-request: True\nx-ms-cosmos-batch-atomic: True\n"
 /* The official SDK sends this with every request, and local servers rely on it for reads. */
 #define ANY_PARTITION "x-ms-documentdb-query-enablecrosspartition: true\n"
@@ -42,6 +48,8 @@ const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_EXECUTE_BATCH] = {"execute_batch", "POST", TRB_WRITES_ONCE, TRB_ITEM, true, BATCH},
     [TRB_RAW_READ] = {"request", NULL, TRB_READS, TRB_DATABASE, false, ""},
     [TRB_RAW_WRITE] = {"request", NULL, TRB_WRITES_AGAIN, TRB_DATABASE, false, ""},
+    [TRB_PLAN_QUERY] = {"plan_query", "POST", TRB_READS, TRB_ITEM, true, QUERY ANY_PARTITION PLAN},
+    [TRB_READ_RANGES] = {"read_ranges", "GET", TRB_READS, TRB_CONTAINER, false, RANGES},
 };
 
 static trb_status add_link(trb_buffer *link, const trb_operation *operation, trb_error *error) {
@@ -74,17 +82,22 @@ static void add_lines(trb_buffer *headers, const char *lines) {
     }
 }
 
-/* Raw UTF-8 in this header has caused 400s, dropped connections and silently empty queries. */
-static trb_status add_partition_key(trb_buffer *headers, const trb_operation *operation,
-                                    trb_error *error) {
-    trb_text key = operation->partition_key;
-    if (!key.data) return TRB_OK;
+trb_status trb_operation_check_key(trb_text key, trb_error *error) {
     if (key.size > TRB_MAX_PARTITION_KEY_BYTES)
         return TRB_FAIL(error, TRB_ARGUMENT,
                         "the partition key is %zu bytes long, and Cosmos takes %d", key.size,
                         TRB_MAX_PARTITION_KEY_BYTES);
     if (!trb_utf8_is_valid(key))
         return TRB_FAIL(error, TRB_ARGUMENT, "the partition key is not valid UTF-8");
+    return TRB_OK;
+}
+
+/* Raw UTF-8 in this header has caused 400s, dropped connections and silently empty queries. */
+static trb_status add_partition_key(trb_buffer *headers, const trb_operation *operation,
+                                    trb_error *error) {
+    trb_text key = operation->partition_key;
+    if (!key.data) return TRB_OK;
+    if (!operation->partition_key_is_json) TRB_TRY(trb_operation_check_key(key, error));
     if (trb_callers_headers_have(operation->headers, TRB_TEXT("x-ms-documentdb-partitionkey")))
         return TRB_FAIL(error, TRB_ARGUMENT, "the partition key is also given as a header");
     trb_buffer_add_string(headers, "x-ms-documentdb-partitionkey: [");
@@ -120,6 +133,7 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
     add_lines(headers, ALWAYS);
     add_lines(headers, trb_operations[operation->kind].headers);
     TRB_TRY(add_partition_key(headers, operation, error));
+    if (operation->target) trb_target_add_headers(operation->target, headers);
     /* "*" asks only that the item exists, which a replace, patch or delete does anyway. */
     if (!trb_text_equal(operation->if_match, TRB_TEXT("*")))
         TRB_TRY(add_opaque(headers, "If-Match", operation->if_match, error));
@@ -140,6 +154,7 @@ trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *p
     prepared->kind = operation->kind;
     prepared->is_conditional_read =
         operation->if_none_match.data || operation->kind == TRB_RAW_READ;
+    prepared->has_target = operation->target != NULL;
     trb_buffer_clear(&prepared->link);
     trb_buffer_clear(&prepared->headers);
     trb_buffer_clear(&prepared->session_token);

@@ -25,6 +25,8 @@ typedef enum {
     TRB_EXECUTE_BATCH,
     TRB_RAW_READ, /* these two have their caller's method and path */
     TRB_RAW_WRITE,
+    TRB_PLAN_QUERY,
+    TRB_READ_RANGES,
     TRB_OPERATION_COUNT
 } trb_operation_kind;
 
@@ -53,7 +55,8 @@ typedef struct {
     trb_text database_id; /* when there is no container */
     trb_text item_id;
     trb_text partition_key;
-    bool partition_key_is_json; /* a number, a boolean or null; otherwise it is a string's text */
+    bool partition_key_is_json; /* its parts in ASCII, joined by commas; or else a string's text */
+    const trb_target *target;   /* for a request to one range */
     trb_text if_match;
     trb_text if_none_match;
     trb_text continuation;
@@ -77,9 +80,13 @@ typedef struct {
     trb_buffer headers;
     trb_buffer session_token;
     bool is_conditional_read;
+    bool has_target;
     const char *method; /* these two are for a raw request */
     trb_buffer path;
 } trb_prepared;
+
+/* Checks a string that is a partition key, or a part of one. */
+trb_status trb_operation_check_key(trb_text key, trb_error *error);
 
 /* Checks everything that goes into the URL or a header. */
 trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *prepared,

@@ -14,6 +14,7 @@ static void add_url(trb_buffer *url, const trb_endpoint *endpoint, const trb_pre
         if (prepared->link.size > 0) trb_buffer_add_char(url, '/');
         trb_buffer_add_string(url, trb_resource_type(traits->resource));
     }
+    if (prepared->kind == TRB_READ_RANGES) trb_buffer_add_string(url, "/pkranges");
     trb_buffer_add_char(url, '\0');
 }
 
@@ -21,6 +22,7 @@ static trb_text resource_type(const trb_prepared *prepared) {
     if (trb_operation_is_raw(prepared->kind))
         return trb_raw_resource_type(trb_buffer_text(&prepared->path));
     if (prepared->kind == TRB_READ_ACCOUNT) return TRB_TEXT("");
+    if (prepared->kind == TRB_READ_RANGES) return TRB_TEXT("pkranges");
     return trb_text_of(trb_resource_type(trb_operations[prepared->kind].resource));
 }
 

@@ -111,6 +111,8 @@ void trb_response_read(trb_response *response, const trb_reply *reply, const trb
         if (asked->kind == TRB_EXECUTE_BATCH) blame_operation(response, reply);
         bool is_current = response->status == 304 && asked->is_conditional_read;
         response->verdict = is_current ? TRB_DONE : judge(response, asked->kind);
+        if (asked->has_target && trb_range_is_gone(response->status, response->substatus))
+            response->verdict = TRB_REFUSED;
     } else if (reply->sent) {
         response->verdict = TRB_NO_VERDICT;
     } else {

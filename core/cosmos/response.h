@@ -23,7 +23,9 @@ typedef enum {
 enum {
     TRB_NOT_THE_WRITE_REGION = 3,
     TRB_SESSION_NOT_REACHED = 1002,
+    TRB_RANGE_GONE = 1002,
     TRB_NEEDS_QUERY_PLAN = 1004,
+    TRB_RANGE_CHANGING = 1007,
     TRB_REGION_GONE = 1008,
     TRB_CONTAINER_BEING_CREATED = 1013,
     TRB_PARTITION_FULL = 1014,
@@ -33,6 +35,11 @@ enum {
     TRB_MAY_NOT_READ_METADATA = 5301,
     TRB_MAY_NOT_USE_DATA = 5302,
 };
+
+/* Whether a request to one range has to go to that range's successors. */
+static inline bool trb_range_is_gone(int status, int substatus) {
+    return status == 410 && (substatus == TRB_RANGE_GONE || substatus == TRB_RANGE_CHANGING);
+}
 
 /* The text points into the reply. */
 typedef struct {

@@ -38,6 +38,7 @@ local tributary = {
   patch = require("tributary.cosmos.patch"),
   batch = require("tributary.cosmos.batch"),
   json = core.json,
+  no_key = core.no_key,
 
   loop = require("tributary.driver.loop"),
   all = require("tributary.driver.all").results,

@@ -88,7 +88,7 @@ describe("spec/run --account #once #builds", function()
       "patch_condition", -- it lower-cases the condition
       "batch_rollback",
       "query_scope",
-      "cross_partition", -- it sorts across partitions itself
+      "cross_partition", -- it has no plans, OFFSET or GROUP BY
       "session_token",
       "session_lag",
       "hash_v1",

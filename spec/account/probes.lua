@@ -157,10 +157,45 @@ probe("query_scope", "a partition key keeps a query to its items", function(_, i
   same(1, #assert(items:query("SELECT * FROM c", { partition_key = pk }):all()), "the count")
 end)
 
-probe("cross_partition", "ORDER BY across partitions is 400/1004", function(_, items)
-  local cursor = items:query("SELECT * FROM c ORDER BY c.n", { cross_partition = true })
-  refused("bad_request/cross_partition", cursor:all())
-end)
+probe(
+  "cross_partition",
+  "a plan, and the ranges, serve a query across partitions",
+  function(_, items, pk)
+    for n = 1, 6 do
+      create(items, pk .. n, "a", { probe = pk, n = n, half = n % 2 })
+    end
+    local function ask(selection, rest, continuation)
+      return items:query(("SELECT %s FROM c WHERE c.probe = @probe %s"):format(selection, rest), {
+        cross_partition = true,
+        parameters = { ["@probe"] = pk },
+        page_size = 2,
+        continuation = continuation,
+      })
+    end
+    for expected, query in pairs({
+      ["543"] = { "VALUE c.n", "ORDER BY c.n DESC OFFSET 1 LIMIT 3" },
+      ["3.5"] = { "VALUE AVG(c.n)", "" },
+      ["6"] = { "VALUE MAX(c.n)", "" },
+      ["33"] = { "VALUE COUNT(1)", "GROUP BY c.half" },
+      ["01"] = { "DISTINCT VALUE c.half", "ORDER BY c.half" },
+    }) do
+      same(
+        expected,
+        table.concat(assert(ask(query[1], query[2]):all())),
+        "the answer of " .. query[1]
+      )
+    end
+
+    -- Each page ends among rows with equal values.
+    local found, page, continuation = {}, nil, nil
+    repeat
+      page, continuation = assert(ask("VALUE c.n", "ORDER BY c.half", continuation):page())
+      found[#found + 1], found[#found + 2] = page[1], page[2]
+    until not continuation or #found > 6
+    table.sort(found)
+    same("123456", table.concat(found), "what the pages have")
+  end
+)
 
 probe("session_token", "a write's token lets another client read it", function(_, items, pk)
   local before = items:session_token()

@@ -127,14 +127,14 @@ describe("a running client #drivers", function()
 
   it("reads its own writes, and finishes a query, across a merge of partitions", function()
     local items = fixtures.container(gateway)
-    gateway:call("repartition", { database = "db", container = "items", stage = "split" })
+    gateway:call("repartition", { database = "db", container = "items", split = 1 })
     for number = 1, 6 do
       assert(items:create_item({ id = "a", tenant = "t" .. number }, "t" .. number))
     end
     gateway:configure({ stale_reads = true })
     local cursor = items:query("SELECT * FROM c", { cross_partition = true, page_size = 2 })
     assert(cursor:next())
-    gateway:call("repartition", { database = "db", container = "items", stage = "merged" })
+    gateway:call("repartition", { database = "db", container = "items", merge = 1 })
     assert.equal(5, #cursor:all())
     for number = 1, 6 do
       assert(items:read_item("a", "t" .. number))

@@ -1,7 +1,8 @@
 local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
+local ranged = require("spec.support.ranged")
 
-describe("a query that is answered in pages #drivers", function()
+describe("a query of one partition that is answered in pages #drivers", function()
   local gateway = fixtures.gateway()
 
   local function ask(sql, ...)
@@ -15,10 +16,23 @@ describe("a query that is answered in pages #drivers", function()
         body = '{"Documents":' .. page .. "}",
       })
     end
+    gateway:script({ status = 400 }) -- for a plan
     return items:query(sql, { partition_key = "t" })
   end
 
-  it("gives no part of an aggregate or a group", function()
+  it("adds up the parts of an aggregate or a group, by a plan", function()
+    local items = ranged.container(gateway, 2, ranged.numbered(200))
+    local function all(sql)
+      return assert(items:query(sql, { partition_key = "t1" }):all())
+    end
+    assert.same({ 93.5 }, all("SELECT VALUE AVG(c.n) FROM c"))
+    assert.equal(1, #gateway:requests())
+    gateway:configure({ scan_limit = 4 })
+    assert.same({ 93.5 }, all("SELECT VALUE AVG(c.n) FROM c"))
+    assert.same({ 2, 2, 2 }, all("SELECT VALUE COUNT(1) FROM c GROUP BY c.level"))
+  end)
+
+  it("gives no part of an aggregate or a group without a plan", function()
     for _, sql in ipairs({
       "SELECT VALUE COUNT(1) FROM c",
       "select avg (c.n) as mean from c",
@@ -53,13 +67,5 @@ describe("a query that is answered in pages #drivers", function()
     }) do
       assert.same({ 2, 2 }, ask(sql, "[2]", "[2]"):all())
     end
-  end)
-
-  it("says what to do when it cannot cross partitions", function()
-    local sorted =
-      fixtures.container(gateway):query("SELECT * FROM c ORDER BY c.n", { cross_partition = true })
-    local failure = expect.failure("bad_request", "pass partition_key, or sort", sorted:all())
-    assert.equal("cross_partition", failure.reason)
-    assert.not_matches("ignore", failure.message)
   end)
 end)

@@ -149,7 +149,7 @@ describe("a load with the session token of a trade's writer", function()
     end
     local players, host = server()
     local readers = server()
-    game.gateway:call("repartition", { database = "db", container = "saves", stage = "split" })
+    game.gateway:call("repartition", { database = "db", container = "saves", split = 1 })
     local guild, player =
       game.join(host:states("GAME.WORLD.GUILD.V1"), "g"), game.join(players, "p")
     guild.state, player.state.gold = { gold = -5 }, 5

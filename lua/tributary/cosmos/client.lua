@@ -86,6 +86,24 @@ local function find_contradiction(options)
   end
 end
 
+---The core tells the paths apart by the slash that each starts with.
+---@param paths any
+---@return string
+local function joined_paths(paths)
+  if type(paths) ~= "table" then
+    check.argument(paths, "string", "partition_key_path")
+    return paths
+  end
+  check.key_levels(paths, "partition_key_path")
+  check.list(paths, "string", "partition_key_path")
+  for _, path in ipairs(paths) do
+    if path:sub(1, 1) ~= "/" then
+      return path -- for the core to refuse
+    end
+  end
+  return table.concat(paths, ",")
+end
+
 ---@return string
 function Client:__tostring()
   return "tributary.cosmos_client: " .. self.endpoint
@@ -120,11 +138,11 @@ end
 ---A container that has another partition key path is `invalid_operation`, and is left alone.
 ---@param database_id string
 ---@param id string
----@param partition_key_path string
+---@param partition_key_path string|string[] a list for a hierarchical key
 ---@param options? { default_ttl?: integer, throughput?: integer }|tributary.CallOptions
 ---@return tributary.Container? container, string? message, tributary.Failure? failure
 function Client:create_container_if_not_exists(database_id, id, partition_key_path, options)
-  check.argument(partition_key_path, "string", "partition_key_path")
+  partition_key_path = joined_paths(partition_key_path)
   local call, given = Call.begin(options, CONTAINER_OPTIONS)
   if given.default_ttl and (given.default_ttl == 0 or not core.is_whole(given.default_ttl)) then
     return failures.fail("argument", "default_ttl is -1, or a whole number of seconds from 1")

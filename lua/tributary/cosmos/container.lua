@@ -1,15 +1,14 @@
 -- The items of one container.
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
-local core = require("tributary.core")
-local Cursor = require("tributary.support.cursor")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local patching = require("tributary.cosmos.patching")
-local query = require("tributary.cosmos.query")
+local query_cursor = require("tributary.cosmos.query_cursor")
 local tables = require("tributary.support.tables")
 
----@alias tributary.PartitionKey string|number|boolean|lightuserdata
+---@alias tributary.KeyPart string|number|boolean|lightuserdata|userdata
+---@alias tributary.PartitionKey tributary.KeyPart|tributary.KeyPart[]
 
 ---@class tributary.Container
 ---@field database_id string
@@ -28,6 +27,7 @@ local QUERY_OPTIONS = Call.options({
   cross_partition = "boolean",
   parameters = "table",
   page_size = "number",
+  continuation = "string",
   session_token = "string",
 })
 
@@ -231,10 +231,11 @@ function Container:execute_batch(partition_key, operations, options)
 end
 
 ---@class tributary.QueryOptions: tributary.CallOptions
----@field partition_key? tributary.PartitionKey
+---@field partition_key? tributary.PartitionKey or the prefix of a hierarchical one
 ---@field cross_partition? boolean
 ---@field parameters? table<string, any>
 ---@field page_size? integer
+---@field continuation? string from `cursor:page()` of the same query
 ---@field session_token? string
 
 ---@param sql string
@@ -253,23 +254,7 @@ function Container:query(sql, options)
     "positive",
     "page_size, unless it is -1,"
   )
-
-  -- Every page asks the same, whatever becomes of the caller's tables.
-  local body, message, failure =
-    core.json.encode({ query = sql, parameters = query.parameter_list(given.parameters) })
-  if not body then
-    return Cursor.new(function()
-      return nil, message, failure
-    end)
-  end
-  return Cursor.new(query.answer(self._sender, call, {
-    kind = "query",
-    container = self._native,
-    partition_key = given.partition_key,
-    body = core.json.decode(body),
-    page_size = given.page_size,
-    session_token = given.session_token,
-  }))
+  return query_cursor(self._sender, call, self._native, sql, given)
 end
 
 ---The container's properties, as the service gives them.

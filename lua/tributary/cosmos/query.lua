@@ -1,7 +1,6 @@
 -- Queries: their parameters, and their pages.
 local check = require("tributary.support.check")
 local core = require("tributary.core")
-local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 
 local query = {}
@@ -54,58 +53,6 @@ function query.pages(sender, call, request, retry)
     local reply, message, failure = next_reply()
     return reply and reply.values, message, failure
   end
-end
-
----@param next_page tributary.Pager
----@return tributary.Pager
-local function without_repeats(next_page)
-  local seen = {}
-  return function()
-    local page, message, failure = next_page()
-    local fresh = {}
-    for _, value in ipairs(page or {}) do
-      local identity = type(value) == "number" and value or core.json.encode(value) or value
-      if not seen[identity] then
-        fresh[#fresh + 1], seen[identity] = value, true
-      end
-    end
-    return page and fresh, message, failure
-  end
-end
-
----@param next_page tributary.Pager
----@return tributary.Pager
-local function only_if_whole(next_page)
-  return function()
-    local whole
-    while true do
-      local page, message, failure = next_page()
-      if not page then
-        return not failure and whole or nil, message, failure
-      elseif whole and page[1] ~= nil then
-        return failures.fail(
-          "bad_request",
-          "the service answered in several pages, and an aggregate, GROUP BY or limited DISTINCT holds only within each: narrow the query, or select the values and add them up in Lua",
-          { reason = "partial_results" }
-        )
-      end
-      whole = page[1] ~= nil and page or whole
-    end
-  end
-end
-
----The pages of a user's query, such that together they are its answer.
----@param sender tributary.Sender
----@param call tributary.Call
----@param request tributary.core.QueryRequest
----@return tributary.Pager
-function query.answer(sender, call, request)
-  local paging, pages = core.query_paging(request.body.query), query.pages(sender, call, request)
-  if paging == "partial" then
-    request.page_size = -1
-    return only_if_whole(pages)
-  end
-  return paging == "repeat" and without_repeats(pages) or pages
 end
 
 return query

@@ -7,6 +7,7 @@ local check = {}
 
 local LIBRARY = debug.getinfo(1, "S").source:match("^(.*)support.check") or "\0"
 local NO_OPTIONS = {}
+local MAX_KEY_LEVELS = 3
 
 ---Raises at the first frame outside the library, however deep the check was made.
 ---@param format string
@@ -101,14 +102,45 @@ function check.headers(headers)
   return copy
 end
 
----@param key any
-function check.partition_key(key)
-  local kind = type(key)
-  if kind ~= "string" and kind ~= "number" and kind ~= "boolean" and key ~= core.json.null then
+---@param part any
+local function check_key_part(part)
+  local kind = type(part)
+  if
+    kind ~= "string"
+    and kind ~= "number"
+    and kind ~= "boolean"
+    and part ~= core.json.null
+    and part ~= core.no_key
+  then
     check.misuse(
-      "the partition key must be a string, a number, a boolean or json.null, not %s",
+      "the partition key must be a string, a number, a boolean, json.null, no_key or a list of those, not %s",
       kind
     )
+  end
+end
+
+---Checks that a hierarchical key, or its paths, are a list of 1 to 3.
+---@param list table
+---@param name string
+function check.key_levels(list, name)
+  local count = 0
+  for _ in pairs(list) do
+    count = count + 1
+  end
+  if count < 1 or count > MAX_KEY_LEVELS or count ~= #list then
+    check.misuse("%s must be a list of 1 to %d, if it is a table", name, MAX_KEY_LEVELS)
+  end
+end
+
+---@param key any
+function check.partition_key(key)
+  if type(key) ~= "table" then
+    check_key_part(key)
+    return
+  end
+  check.key_levels(key, "the partition key")
+  for level = 1, #key do
+    check_key_part(key[level])
   end
 end
 

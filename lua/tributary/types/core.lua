@@ -55,6 +55,11 @@
 ---@field take_shared_session fun(self, shared: string)
 ---@field share_session fun(self, shared: string?): string
 
+---@class tributary.core.Query
+---@field advance fun(self): "ask"|"wait"|"deliver"|"finish"|nil, any, tributary.Failure?
+---@field recover fun(self, number: integer, status: integer?, substatus: integer?): boolean
+---@field continuation fun(self): string?, string?, tributary.Failure?
+
 ---@class tributary.core.Connection
 ---@field load_trust fun(self)
 ---@field retire fun(self)
@@ -150,7 +155,8 @@
 ---@field account fun(options: tributary.ClientOptions): tributary.core.Account?, string?, tributary.Failure?
 ---@field exchange fun(account: tributary.core.Account, request: tributary.core.Request, retry: tributary.RetryPolicy, deadline: number): tributary.core.Exchange?, string?, tributary.Failure?
 ---@field check_headers fun(headers: table<string, string>): true?, string?, tributary.Failure?
----@field query_paging fun(sql: string): "follow"|"repeat"|"partial"
+---@field query fun(container: tributary.core.Container, body: string, options: tributary.QueryOptions): tributary.core.Query?, string?, tributary.Failure?
+---@field no_key userdata
 ---@field connection fun(options: tributary.ConnectionOptions): tributary.core.Connection
 ---@field multi fun(): tributary.core.Multi
 local core = {}

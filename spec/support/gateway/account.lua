@@ -1,6 +1,6 @@
 -- Databases and containers. Settings: `locations` (the body of an account read), `may_not_create`,
--- `read_region` for one that takes no writes, and `plain_404` for a gateway that gives no substatus
--- for a missing container.
+-- `read_region` for one that takes no writes, `ranges_in_a_page`, and `plain_404` for a gateway
+-- that gives no substatus for a missing container.
 local Container = require("spec.support.gateway.container")
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
@@ -62,6 +62,8 @@ function Account:answer(request)
   elseif (database and not self.databases[database]) or (segments[4] and not container) then
     local is_owner = segments[5] and not self.settings.plain_404
     return http.refusal(404, "Resource Not Found", is_owner and 1003 or nil)
+  elseif segments[5] == "pkranges" then
+    return container.ranges:list(request, container.properties._rid, self.settings.ranges_in_a_page)
   elseif segments[5] then
     return container:answer(request, segments[6])
   elseif request.method == "DELETE" and database then

@@ -1,11 +1,15 @@
 -- One container's items. With the setting `stale_reads`, a read sees an item as it was before its
 -- last change, unless its session token covers that change. With `content_path` a success names the
 -- container's id, and with `tokenless_404` an absent item has no session token.
+local epk_of = require("spec.support.gateway.epk")
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
+local mime = require("mime")
 local patch = require("spec.support.gateway.patch")
+local queries = require("spec.support.gateway.queries")
 local Ranges = require("spec.support.gateway.ranges")
 local sql = require("spec.support.gateway.sql")
+local values = require("spec.support.gateway.values")
 
 local Container = {}
 Container.__index = Container
@@ -17,27 +21,51 @@ function Container.new(properties, settings)
     slots = {},
     order = {},
     partitions = {},
+    epks = {},
     results = {},
     lsn = 0,
     ranges = Ranges.new(),
   }, Container)
 end
 
+-- A key is the list of its parts, with an empty object for one that the item lacks.
 function Container:key_of(item)
-  return item[self.properties.partitionKey.paths[1]:sub(2)]
+  local key = values.array()
+  for level, path in ipairs(self.properties.partitionKey.paths) do
+    local part = item
+    for name in path:gmatch("[^/]+") do
+      part = (type(part) == "table" and part or {})[name]
+    end
+    key[level] = part == nil and values.object() or part
+  end
+  return key
 end
 
--- Hash version 1 looks at only the start of a key.
+function Container:has_key(item, key)
+  return values.identity(self:key_of(item)) == values.identity(key)
+end
+
+-- The name of a key's logical partition. Hash version 1 looks at only the start of a key.
 function Container:partition(key)
-  local is_short = self.properties.partitionKey.version ~= 2 and type(key) == "string"
-  return json.encode(is_short and key:sub(1, 100) or key)
+  local is_short = self.properties.partitionKey.version ~= 2 and type(key[1]) == "string"
+  return json.encode(is_short and { key[1]:sub(1, 100) } or key)
+end
+
+function Container:epk(partition)
+  self.epks[partition] = self.epks[partition] or epk_of(json.decode(partition))
+  return self.epks[partition]
+end
+
+function Container:range_of(partition)
+  local live = self.ranges.live
+  return live[2] and self.ranges:of(self:epk(partition)) or live[1]
 end
 
 function Container:slot(key, id)
   local partition = self:partition(key)
   local name = partition .. "\0" .. id
   if not self.slots[name] then
-    self.slots[name] = { partition = partition, lsn = 0 }
+    self.slots[name] = { partition = partition, lsn = 0, number = #self.order + 1 }
     table.insert(self.order, self.slots[name])
     self.partitions[partition] = self.partitions[partition] or {}
     table.insert(self.partitions[partition], self.slots[name])
@@ -61,60 +89,31 @@ function Container:seen_by(request, slot)
   if
     request
     and self.settings.stale_reads
-    and self.ranges:asked(request, slot.partition) < slot.lsn
+    and Ranges.asked(request, self:range_of(slot.partition)) < slot.lsn
   then
     return slot.before
   end
   return slot.item
 end
 
-function Container:all(request, partition)
-  local items = {}
+-- The items that a request sees, each with its slot's number and resource id.
+function Container:entries(request, partition)
+  local entries = {}
   for _, slot in ipairs(not partition and self.order or self.partitions[partition] or {}) do
-    items[#items + 1] = self:seen_by(request, slot)
+    local item = self:seen_by(request, slot)
+    slot.rid = slot.rid or mime.b64(("<i8i8"):pack(-1, slot.number)):gsub("/", "-")
+    entries[#entries + 1] = item
+      and { item = item, number = slot.number, rid = slot.rid, partition = slot.partition }
   end
-  return items
+  return entries
 end
 
-function Container:query(request, key, body)
-  local headers, parameters = request.headers, {}
-  assert(headers["content-type"] == "application/query+json", "the content type is wrong")
-  for _, parameter in ipairs(body.parameters) do
-    parameters[parameter.name] = parameter.value
+function Container:all()
+  local items = {}
+  for position, entry in ipairs(self:entries()) do
+    items[position] = entry.item
   end
-  local query = sql.parse(body.query, parameters)
-  if key == nil and (query.top or query.order) then
-    return http.refusal(
-      400,
-      "This is a first chance exception, and you can safely ignore it.",
-      1004
-    )
-  end
-  local resumed = self.results[headers["x-ms-continuation"]]
-  if resumed and resumed.stage ~= self.ranges.stage then
-    resumed.stage = self.ranges.stage
-    return http.refusal(410, "The partition key range is gone.", 1002)
-  end
-
-  local page = resumed
-    or {
-      rows = sql.run(query, self:all(request, key ~= nil and self:partition(key) or nil)),
-      from = 1,
-    }
-  local size = tonumber(headers["x-ms-max-item-count"] or 100)
-  local last = math.min(page.from + (size == -1 and 1000 or size) - 1, #page.rows)
-  local continuation = last < #page.rows and json.encode({ token = tostring(page), range = "+/=" })
-    or nil
-  if continuation then
-    self.results[continuation] =
-      { rows = page.rows, from = last + 1, earlier = page, stage = self.ranges.stage }
-  end
-  local rows = table.move(page.rows, page.from, last, 1, {})
-  return {
-    status = 200,
-    headers = { ["x-ms-continuation"] = continuation },
-    body = { _rid = "", Documents = rows, _count = #rows },
-  }
+  return items
 end
 
 local function guard_status(slot, if_match)
@@ -131,13 +130,13 @@ function Container:outcome(key, operation, item)
   if refused or kind == "Read" or kind == "Delete" then
     return refused or kind == "Read" and 200 or 204, kind == "Read" and item
   elseif kind == "Patch" then
-    if body.condition and sql.parse(body.condition).where(item) ~= true then
+    if body.condition and not sql.matches(body.condition, item) then
       return 412
     end
     local applies, patched = pcall(patch, item, body.operations)
     return applies and 200 or 400, patched
   end
-  return self:key_of(body) ~= key and 400 or item and 200 or 201, body
+  return not self:has_key(body, key) and 400 or item and 200 or 201, body
 end
 
 function Container:batch(key, operations)
@@ -165,7 +164,7 @@ function Container:batch(key, operations)
 end
 
 function Container:store(request, slot, key, item, status)
-  if self:key_of(item) ~= key then
+  if not self:has_key(item, key) then
     return http.refusal(400, "The partition key in the document differs from the header's", 1001)
   end
   self:change(slot, item)
@@ -210,33 +209,44 @@ function Container:on_item(request, key, id, body)
     request.headers["content-type"] == "application/json-patch+json",
     "the content type is wrong"
   )
-  if body.condition and sql.parse(body.condition).where(slot.item) ~= true then
+  if body.condition and not sql.matches(body.condition, slot.item) then
     return http.refusal(412, "One of the specified pre-conditions is not met.")
   end
   return self:store(request, slot, key, patch(slot.item, body.operations), 200)
 end
 
-function Container:route(request, id)
-  local header = request.headers["x-ms-documentdb-partitionkey"]
-  local key, body = (json.decode(header or "[]"))[1], json.decode(request.body)
-  if request.headers["x-ms-documentdb-isquery"] then
-    return self:query(request, key, body)
+function Container:route(request, key, id)
+  local body = json.decode(request.body)
+  if key and #key ~= #self.properties.partitionKey.paths then
+    return http.refusal(
+      400,
+      "The partition key has another number of parts than its definition",
+      1001
+    )
+  elseif
+    request.headers["x-ms-documentdb-isquery"]
+    or request.headers["x-ms-cosmos-is-query-plan-request"]
+  then
+    return queries.answer(self, request, key, body)
   end
-  assert(key ~= nil, "the partition key header is missing")
+  assert(key, "the partition key header is missing")
   return id and self:on_item(request, key, id, body) or self:post(request, key, body)
 end
 
 function Container:answer(request, id)
-  local partition = (request.headers["x-ms-documentdb-partitionkey"] or '[""]'):sub(2, -2)
+  local key = json.decode(request.headers["x-ms-documentdb-partitionkey"] or "")
+  local range = key and self:range_of(self:partition(key))
+    or self.ranges:named(request.headers)
+    or self.ranges.live[1]
   local is_read = request.method == "GET" or request.headers["x-ms-documentdb-isquery"]
-  if is_read and self.ranges:asked(request, partition) > self.lsn then
+  if is_read and Ranges.asked(request, range) > self.lsn then
     return http.refusal(404, "The read session is not available for the input session token.", 1002)
   end
-  local understood, reply = pcall(self.route, self, request, id)
+  local understood, reply = pcall(self.route, self, request, key, id)
   reply = understood and reply or http.refusal(400, reply)
   reply.headers = reply.headers or {}
   if reply.status ~= 404 or not self.settings.tokenless_404 then
-    reply.headers["x-ms-session-token"] = ("%d:-1#%d"):format(self.ranges:of(partition), self.lsn)
+    reply.headers["x-ms-session-token"] = ("%s:-1#%d"):format(range.id, self.lsn)
   end
   if reply.status < 300 and self.settings.content_path then
     reply.headers["x-ms-content-path"] = self.properties._rid

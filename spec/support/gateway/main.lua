@@ -71,7 +71,7 @@ function control.items(where)
 end
 
 function control.item(where)
-  return account:container(where.database, where.container):slot(where.key, where.id).item
+  return account:container(where.database, where.container):slot({ where.key }, where.id).item
 end
 
 -- Makes the snapshots up to a version so many seconds older.
@@ -82,7 +82,9 @@ function control.age(where)
 end
 
 function control.put(where)
-  account:container(where.database, where.container):put(where.item)
+  for _, item in ipairs(where.items or { where.item }) do
+    account:container(where.database, where.container):put(item)
+  end
 end
 
 function control.create_container(where)
@@ -93,8 +95,18 @@ function control.delete_container(where)
   account.databases[where.database][where.container] = nil
 end
 
+-- Takes `count`, to split until there are so many ranges; or the position of the range to `split`,
+-- optionally `at` an EPK, or to `merge` with the next. Gives the ranges.
 function control.repartition(where)
-  account:container(where.database, where.container).ranges.stage = where.stage
+  local ranges = account:container(where.database, where.container).ranges
+  if where.split then
+    ranges:split(where.split, where.at)
+  elseif where.merge then
+    ranges:merge(where.merge)
+  else
+    ranges:divide(where.count)
+  end
+  return ranges.live
 end
 
 -- As a NAT that has forgotten them: the connections that are open now never answer again, or with

@@ -1,4 +1,4 @@
-#include "cosmos/query.h"
+#include "query/shape.h"
 
 #include "cosmos/sql.h"
 
@@ -29,8 +29,8 @@ static void skip_to_closing_bracket(trb_text *rest) {
     }
 }
 
-trb_paging trb_query_paging(trb_text sql) {
-    bool distinct = false, limited = false;
+trb_shape trb_shape_of(trb_text sql) {
+    trb_shape shape = {0};
     trb_sql_token none = {TRB_SQL_WORD, TRB_TEXT("")}, earlier = none, last = none;
     while (sql.size > 0) {
         trb_sql_token token = take(&sql);
@@ -38,17 +38,14 @@ trb_paging trb_query_paging(trb_text sql) {
         /* Anywhere but after FROM, a subquery works within one item. */
         if (is_one_of(token, "select") && is_sign(last, '(') && !is_one_of(earlier, "from"))
             skip_to_closing_bracket(&sql);
-        bool aggregates = last_is_keyword && is_sign(token, '(') &&
-                          is_one_of(last, "count countif sum min max avg makelist makeset");
-        if (aggregates || (is_one_of(token, "by") && is_one_of(last, "group")))
-            return TRB_PAGES_PARTIAL;
-        distinct |= last_is_keyword && is_one_of(last, "distinct");
-        limited |= last_is_keyword && is_one_of(last, "top offset from") &&
-                   (!is_one_of(last, "from") || is_sign(token, '('));
+        shape.has_aggregate |= last_is_keyword && is_sign(token, '(') &&
+                               is_one_of(last, "count countif sum min max avg makelist makeset");
+        shape.has_groups |= is_one_of(token, "by") && is_one_of(last, "group");
+        shape.is_distinct |= last_is_keyword && is_one_of(last, "distinct");
+        shape.is_limited |= last_is_keyword && is_one_of(last, "top offset from") &&
+                            (!is_one_of(last, "from") || is_sign(token, '('));
         earlier = last;
         last = token;
     }
-    /* Repeats cannot be taken out once a limit has counted them, or an outer query has used them.
-     */
-    return !distinct ? TRB_PAGES_FOLLOW : limited ? TRB_PAGES_PARTIAL : TRB_PAGES_REPEAT;
+    return shape;
 }
