@@ -12,6 +12,7 @@
 typedef struct {
     trb_query *query;
     trb_account *account; /* a reference, which keeps the container */
+    bool has_lost_rows;   /* Lua raised while it was taking them */
 } query_box;
 
 static trb_query *check_query(lua_State *L) {
@@ -61,7 +62,11 @@ static int advance(lua_State *L) {
                                           [TRB_QUERY_FINISH] = "finish"};
     trb_error error;
     trb_query_step step;
-    TRB_LUA_TRY(trb_query_advance(check_query(L), &step, &error));
+    trb_query *query = check_query(L);
+    query_box *box = lua_touserdata(L, 1);
+    TRB_LUA_TRY(box->has_lost_rows ? TRB_OUT_OF_MEMORY(&error)
+                                   : trb_query_advance(query, &step, &error));
+    box->has_lost_rows = step.action == TRB_QUERY_DELIVER;
     lua_pushstring(L, actions[step.action]);
     if (step.action == TRB_QUERY_WAIT) {
         lua_pushnumber(L, step.seconds);
@@ -71,6 +76,7 @@ static int advance(lua_State *L) {
         trb_error_set(&error, TRB_CORRUPT, "the reply does not decode: %s", error.message);
         return trb_lua_fail(L, &error);
     }
+    box->has_lost_rows = false;
     return 2;
 }
 

@@ -5,15 +5,14 @@
 #include "http/message.h"
 #include "json/lookup.h"
 
-enum { MAX_PAGES = 64, MAX_ENTRIES = 256 * 1024 };
+/* These only bound the memory that a broken server can cost. */
+enum { MAX_PAGES = 64, MAX_LIST_BYTES = 64 * 1024 * 1024 };
 
-/* A range as one page listed it, or the id of a parent, which is gone. */
+/* A range as one page listed it. Of those with one id, the last counts. */
 typedef struct {
     trb_target range;
-    size_t rank; /* of the entries with one id, the highest counts */
+    size_t order;
 } entry;
-
-#define PARENT SIZE_MAX
 
 bool trb_epk_read(trb_text hex, trb_epk *epk) {
     if (!hex.data || hex.size >= sizeof epk->hex) return false;
@@ -73,36 +72,31 @@ static trb_text without_quotes(trb_text value) {
 }
 
 /* Local servers give a number. */
-static bool read_id(trb_text value, trb_target *range) {
+static bool read_id(trb_text value, char out[TRB_RANGE_ID_BYTES]) {
     trb_text id = without_quotes(value).data ? without_quotes(value) : value;
-    if (id.size == 0 || id.size >= sizeof range->range_id) return false;
+    if (id.size == 0 || id.size >= TRB_RANGE_ID_BYTES) return false;
     for (size_t i = 0; i < id.size; i++)
         if (!trb_is_alnum(id.data[i])) return false;
-    memcpy(range->range_id, id.data, id.size);
+    memcpy(out, id.data, id.size);
     return true;
 }
 
-static bool add_entry(trb_buffer *entries, const entry *added) {
-    if (entries->size / sizeof *added >= MAX_ENTRIES) return false;
-    trb_buffer_add(entries, (trb_text){(const char *)added, sizeof *added});
-    return true;
-}
-
-static bool add_range(trb_buffer *entries, trb_text listed) {
-    entry found = {.rank = entries->size};
+static bool add_range(trb_range_reader *reader, trb_text listed) {
+    entry found = {.order = reader->entries.size};
     trb_span *span = &found.range.span;
-    if (!read_id(trb_json_member(listed, "id"), &found.range) ||
+    if (!read_id(trb_json_member(listed, "id"), found.range.range_id) ||
         !trb_epk_read(without_quotes(trb_json_member(listed, "minInclusive")), &span->min) ||
-        !trb_epk_read(without_quotes(trb_json_member(listed, "maxExclusive")), &span->max) ||
-        !add_entry(entries, &found))
+        !trb_epk_read(without_quotes(trb_json_member(listed, "maxExclusive")), &span->max))
         return false;
+    trb_buffer_add(&reader->entries, (trb_text){(const char *)&found, sizeof found});
     trb_text id;
     for (trb_json_reader list = trb_json_elements(trb_json_member(listed, "parents"));
          trb_json_take(&list, &id);) {
-        entry parent = {.rank = PARENT};
-        if (!read_id(id, &parent.range) || !add_entry(entries, &parent)) return false;
+        char parent[TRB_RANGE_ID_BYTES] = "";
+        if (!read_id(id, parent)) return false;
+        trb_buffer_add(&reader->parents, (trb_text){parent, sizeof parent});
     }
-    return true;
+    return reader->entries.size + reader->parents.size <= MAX_LIST_BYTES;
 }
 
 trb_status trb_range_reader_add(trb_range_reader *reader, trb_text reply, trb_text etag,
@@ -110,7 +104,7 @@ trb_status trb_range_reader_add(trb_range_reader *reader, trb_text reply, trb_te
     trb_json_reader list = trb_json_elements(trb_json_member(reply, "PartitionKeyRanges"));
     bool is_sound = etag.size > 0 && ++reader->pages <= MAX_PAGES;
     for (trb_text listed; is_sound && trb_json_take(&list, &listed);)
-        is_sound = add_range(&reader->entries, listed);
+        is_sound = add_range(reader, listed);
     if (!is_sound || list.problem)
         return TRB_FAIL(error, TRB_UNAVAILABLE, "the reply is not a list of partition key ranges");
     trb_buffer_clear(&reader->etag);
@@ -119,13 +113,16 @@ trb_status trb_range_reader_add(trb_range_reader *reader, trb_text reply, trb_te
     trb_json_text(trb_json_member(reply, "_rid"), &reader->container_rid);
     TRB_TRY(trb_buffer_status(&reader->etag, error));
     TRB_TRY(trb_buffer_status(&reader->container_rid, error));
+    TRB_TRY(trb_buffer_status(&reader->parents, error));
     return trb_buffer_status(&reader->entries, error);
 }
 
-static int by_id_and_rank(const void *first, const void *second) {
+static int by_id(const void *a, const void *b) { return strcmp(a, b); }
+
+static int by_id_and_order(const void *first, const void *second) {
     const entry *a = first, *b = second;
-    int order = strcmp(a->range.range_id, b->range.range_id);
-    return order != 0 ? order : (a->rank > b->rank) - (a->rank < b->rank);
+    int order = by_id(a->range.range_id, b->range.range_id);
+    return order != 0 ? order : (a->order > b->order) - (a->order < b->order);
 }
 
 static int by_start(const void *first, const void *second) {
@@ -133,19 +130,23 @@ static int by_start(const void *first, const void *second) {
     return trb_epk_compare(&a->span.min, &b->span.min);
 }
 
-/* Leaves the ranges that still exist in the buffer, in place of its entries. */
-static size_t keep_current(trb_buffer *buffer) {
-    entry *entries = (entry *)buffer->data;
-    size_t count = buffer->size / sizeof *entries, kept = 0;
-    if (count > 0) qsort(entries, count, sizeof *entries, by_id_and_rank);
+/* Leaves the ranges that are nobody's parent in `entries`, as targets. */
+static size_t keep_current(trb_range_reader *reader) {
+    entry *entries = (entry *)reader->entries.data;
+    size_t count = reader->entries.size / sizeof *entries, kept = 0;
+    size_t parents = reader->parents.size / TRB_RANGE_ID_BYTES;
+    if (count > 0) qsort(entries, count, sizeof *entries, by_id_and_order);
+    if (parents > 0) qsort(reader->parents.data, parents, TRB_RANGE_ID_BYTES, by_id);
     for (size_t i = 0; i < count; i++) {
-        bool is_last =
-            i + 1 == count || strcmp(entries[i].range.range_id, entries[i + 1].range.range_id) != 0;
-        if (is_last && entries[i].rank != PARENT)
-            memmove(buffer->data + kept++ * sizeof(trb_target), &entries[i].range,
-                    sizeof(trb_target));
+        trb_target range = entries[i].range;
+        bool is_outdated =
+            i + 1 < count && by_id(range.range_id, entries[i + 1].range.range_id) == 0;
+        bool is_gone = parents > 0 && bsearch(range.range_id, reader->parents.data, parents,
+                                              TRB_RANGE_ID_BYTES, by_id);
+        if (!is_outdated && !is_gone)
+            memcpy(reader->entries.data + kept++ * sizeof range, &range, sizeof range);
     }
-    buffer->size = kept * sizeof(trb_target);
+    reader->entries.size = kept * sizeof(trb_target);
     return kept;
 }
 
@@ -163,7 +164,7 @@ static bool cover_all_keys(trb_target *ranges, size_t count) {
 }
 
 bool trb_range_reader_finish(trb_range_reader *reader, trb_range_map *map) {
-    size_t count = keep_current(&reader->entries);
+    size_t count = keep_current(reader);
     bool is_whole = cover_all_keys((trb_target *)reader->entries.data, count);
     if (is_whole) {
         trb_range_map_free(map);
@@ -177,6 +178,7 @@ bool trb_range_reader_finish(trb_range_reader *reader, trb_range_map *map) {
 void trb_range_reader_free(trb_range_reader *reader) {
     trb_buffer_free(&reader->etag);
     trb_buffer_free(&reader->entries);
+    trb_buffer_free(&reader->parents);
     trb_buffer_free(&reader->container_rid);
     reader->pages = 0;
 }

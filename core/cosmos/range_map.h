@@ -17,9 +17,11 @@ typedef struct {
 
 #define TRB_ALL_KEYS ((trb_span){{""}, {"FF"}})
 
+enum { TRB_RANGE_ID_BYTES = 24 };
+
 /* Where one request goes. */
 typedef struct {
-    char range_id[24];
+    char range_id[TRB_RANGE_ID_BYTES];
     trb_span span;
     bool is_part; /* the range has more than the span */
 } trb_target;
@@ -56,6 +58,7 @@ void trb_target_add_headers(const trb_target *target, trb_buffer *headers);
 typedef struct {
     trb_buffer etag;
     trb_buffer entries;
+    trb_buffer parents;
     trb_buffer container_rid;
     int pages;
 } trb_range_reader;

@@ -103,6 +103,7 @@ static size_t count_key_parts(const trb_query *query) {
 static trb_status start(trb_query *query, trb_error *error) {
     size_t given = count_key_parts(query), whole = query->container->key_parts;
     if (query->may_be_prefix && given < TRB_MAX_KEY_PARTS && whole == 0) {
+        query->scope = KEY_PREFIX; /* until the container says otherwise */
         query->phase = DESCRIBING;
         return TRB_OK;
     }

@@ -187,8 +187,9 @@ probe(
     end
 
     -- Each page ends among rows with equal values.
-    local found, page, continuation = {}, nil, nil
+    local found, continuation = {}, nil
     repeat
+      local page
       page, continuation = assert(ask("VALUE c.n", "ORDER BY c.half", continuation):page())
       found[#found + 1], found[#found + 2] = page[1], page[2]
     until not continuation or #found > 6

@@ -45,7 +45,9 @@ local function send(request, ...)
       exchange:feed(nil)
     end
   end
-  return assert(exchange:finish(request))
+  local result, message = exchange:finish(request)
+  assert(result ~= nil, message)
+  return result
 end
 
 local MISSING, STORED = "404\r\n\r\n", '200\r\netag: "1"\r\nx-ms-session-token: 0:-1#5\r\n\r\n'
@@ -88,6 +90,67 @@ expect(
     parameters = { { name = "@a", value = "b" } },
     must_exist = true,
   }, STORED .. '{"a":1}').a
+)
+
+local function ranges_page(max)
+  return ('200\r\netag: 1\r\n\r\n{"_rid":"r","PartitionKeyRanges":[%s,%s]}'):format(
+    ('{"id":"1","minInclusive":"","maxExclusive":"%s","parents":["0"]}'):format(max),
+    ('{"id":"2","minInclusive":"%s","maxExclusive":"FF"}'):format(max)
+  )
+end
+
+local function page(rows, token)
+  local header = token and "x-ms-continuation: " .. token .. "\r\n" or ""
+  return ('200\r\n%s\r\n{"_rid":"r","Documents":[%s]}'):format(header, rows)
+end
+
+-- Gives the first rows, and the query. A reply of false is a range that has gone.
+local function query(options, info, ...)
+  local replies = { '200\r\n\r\n{"queryInfo":' .. info .. "}", ... }
+  local running = assert(core.query(container, '{"query":"SELECT","parameters":[{}]}', options))
+  while true do
+    local action, detail = assert(running:advance())
+    if action ~= "ask" then
+      return detail, running
+    end
+    for number = 1, detail do
+      local reply = table.remove(replies, 1)
+      if reply then
+        send({ kind = "query_step", query = running, number = number }, reply)
+      else
+        assert(running:recover(number, 410, 1002))
+      end
+    end
+  end
+end
+
+local SORTED = '{"orderBy":["Descending"],"orderByExpressions":["c.a"],'
+  .. '"rewrittenQuery":"WHERE {documentdb-formattableorderbyquery-filter}"}'
+local ROW = '{"_rid":"AAAAAAAAAAAAAAAAAAAAAA==","orderByItems":[{"item":"%s"}],"payload":%d}'
+local first, sorted = query(
+  { page_size = 1 },
+  SORTED,
+  ranges_page("20"),
+  "304\r\n\r\n",
+  page(ROW:format("a", 1)),
+  false,
+  ranges_page("20"),
+  "304\r\n\r\n",
+  page(ROW:format("b", 2), "more")
+)
+expect(2, first[1])
+local resumed = { continuation = assert(sorted:continuation()) }
+expect(1, query(resumed, SORTED, page(ROW:format("a", 1)), page(""))[1])
+
+send({ kind = "read_container" }, '200\r\n\r\n{"partitionKey":{"paths":["/a","/b","/c"]}}')
+local GROUP = '{"groupByItems":[{"item":{"b":1,"a":"x"}}],"payload":{"m":{"item":"%s"}}}'
+expect(
+  "z",
+  query(
+    { partition_key = { "é", core.no_key } },
+    '{"groupByExpressions":["c.a"],"groupByAliasToAggregateType":{"m":"Max"},"distinctType":"Unordered"}',
+    page(GROUP:format("y") .. "," .. GROUP:format("z"))
+  )[1].m
 )
 
 local database = sqlite.database(":memory:")

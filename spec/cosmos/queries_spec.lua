@@ -137,6 +137,16 @@ describe("a query across partitions #drivers", function()
     assert.is_true(gateway:most_open() > 1 and gateway:most_open() <= 16)
   end)
 
+  it("keeps its connections from one round of requests to the next", function()
+    local items = ranged.container(gateway, 4, ranged.numbered(100))
+    for _, blocking in ipairs({ false, true }) do
+      local before = gateway:call("connections").made
+      local options = { page_size = 2, blocking = blocking }
+      assert.same({ 100 }, all(items, "SELECT VALUE COUNT(1) FROM c", options))
+      assert.is_true(gateway:call("connections").made - before <= 5)
+    end
+  end)
+
   it("reads no further than its caller", function()
     local items = ranged.container(gateway, 4, ranged.numbered(200))
     assert.equal(1, items:query(BY_N, across({ page_size = 10 })):next())
@@ -164,15 +174,12 @@ describe("a query across partitions #drivers", function()
     local items = ranged.container(gateway, 1, ranged.numbered(5))
     local gap = { { id = "1", minInclusive = "", maxExclusive = "20" } }
     local changing = { path = "docs", status = 410, headers = { ["x-ms-substatus"] = 1007 } }
-    gateway:script(
-      {
-        path = "pkranges",
-        status = 200,
-        headers = { etag = 1 },
-        body = { PartitionKeyRanges = gap },
-      },
-      fixtures.merge({ skip = 1, times = 2 }, changing)
-    )
+    gateway:script({
+      path = "pkranges",
+      status = 200,
+      headers = { etag = 1 },
+      body = { PartitionKeyRanges = gap },
+    }, fixtures.merge({ skip = 1, times = 2 }, changing))
     assert.same(sequence(1, 5), all(items, BY_N))
     gateway:script(fixtures.merge({ skip = 1, times = 999 }, changing))
     expect.failure("timeout", "", items:query(BY_N, across({ timeout = 0.3 })):all())

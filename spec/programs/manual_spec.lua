@@ -33,6 +33,11 @@ local PAGES = {
     assert(rawget(host.services:get("snapshot_storage_writer"), "write"))]],
   operations = [[local connection_string = os.getenv("TRIBUTARY_CONNECTION_STRING")
     %s assert(client:create_database_if_not_exists("db"))]],
+  queries = [[local client = tributary.cosmos_client(os.getenv("TRIBUTARY_CONNECTION_STRING"))
+    assert(client:create_database_if_not_exists("shop"))
+    %s assert(#largest == 3 and largest[1].total == 19)
+    %s assert(#first == 20 and second[1].total == 21 and #second == 10)
+    %s assert(count == 2)]],
   ["signing-in"] = "%s",
   snapshots = [[local host = compose(function(runtime)
       runtime:add_sqlite_snapshot_storage_provider(":memory:")

@@ -1,15 +1,16 @@
--- The official JavaScript SDK, reading and writing snapshot documents as a .NET host would.
+-- The official JavaScript SDK, which queries, and reads and writes snapshots as a .NET host would.
 local cjson = require("cjson")
 local fixtures = require("spec.support.fixtures")
+local json = require("tributary").json
 local shell = require("spec.support.shell")
 
 local sdk = { PAYLOADS = { "", fixtures.every_byte(), fixtures.every_byte():rep(5469) } }
 
-local function run(...)
+local function run(script, ...)
   return shell.check(
     shell.plain(
       ("NODE_EXTRA_CA_CERTS=%s NO_PROXY=localhost,127.0.0.1 "):format(shell.quote(fixtures.CA_FILE))
-        .. shell.command("node", "spec/support/sdk/sdk.js", ...)
+        .. shell.command("node", "spec/support/sdk/" .. script, ...)
     )
   )
 end
@@ -35,11 +36,25 @@ function sdk.document(key, data)
 end
 
 function sdk.read(connection_string, database, key)
-  return cjson.decode(run(connection_string, database, "read", tostring(key.stream), key.version))
+  return cjson.decode(
+    run("sdk.js", connection_string, database, "read", tostring(key.stream), key.version)
+  )
 end
 
 function sdk.write(connection_string, database, key, data)
-  run(connection_string, database, "write", shell.file(cjson.encode(sdk.document(key, data))))
+  run(
+    "sdk.js",
+    connection_string,
+    database,
+    "write",
+    shell.file(cjson.encode(sdk.document(key, data)))
+  )
+end
+
+-- The rows of each `{ query, parameters, page_size }`, across partitions.
+function sdk.query(connection_string, database, container, queries)
+  local file = shell.file(assert(json.encode(queries)))
+  return assert(json.decode(run("query.js", connection_string, database, container, file)))
 end
 
 return sdk

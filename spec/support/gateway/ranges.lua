@@ -12,10 +12,12 @@ function Ranges.new()
 end
 
 function Ranges:make(min, max, predecessors)
-  local parents = values.array()
+  local parents, is_listed = values.array(), {}
   for _, predecessor in ipairs(predecessors) do
-    table.move(predecessor.parents, 1, #predecessor.parents, #parents + 1, parents)
-    parents[#parents + 1] = predecessor.id
+    for _, id in ipairs({ predecessor.id, table.unpack(predecessor.parents) }) do
+      parents[#parents + 1], is_listed[id] = not is_listed[id] and id or nil, true
+    end
+    predecessor.gone_at = #self.history
   end
   local range =
     { id = tostring(#self.history), minInclusive = min, maxExclusive = max, parents = parents }
@@ -101,13 +103,16 @@ function Ranges.asked(request, range)
   return furthest
 end
 
--- As a feed it lists ranges that have gone too, at most `page_size` in a reply.
+-- As a feed it also lists ranges that have lately gone, and at most `page_size` in a reply.
 function Ranges:list(request, container_rid, page_size)
-  local listed, seen = self.live, tonumber(request.headers["if-none-match"] or 0)
-  local last = #self.history
+  local listed, last = self.live, #self.history
   if request.headers["a-im"] then
-    last = math.min(last, seen + (page_size or last))
-    listed = table.move(self.history, seen + 1, last, 1, {})
+    listed, last = {}, tonumber(request.headers["if-none-match"] or 0)
+    while last < #self.history and #listed ~= page_size do
+      last = last + 1
+      local range = self.history[last]
+      listed[#listed + 1] = (range.gone_at or math.huge) > #self.history - 8 and range or nil
+    end
   end
   return {
     status = listed[1] and 200 or 304,

@@ -3,7 +3,8 @@ local json = require("spec.support.gateway.json")
 
 local values = {}
 
-local RANKS = { undefined = 1, null = 2, boolean = 3, number = 4, string = 5, array = 6, object = 7 }
+local RANKS =
+  { undefined = 1, null = 2, boolean = 3, number = 4, string = 5, array = 6, object = 7 }
 local OBJECT, ARRAY = { __jsontype = "object" }, { __jsontype = "array" }
 
 function values.object(fields)
@@ -36,11 +37,13 @@ function values.identity(value)
 end
 
 local function utf16(text)
-  return (text:gsub(utf8.charpattern, function(character)
-    local point = utf8.codepoint(character)
-    return point < 0x10000 and (">I2"):pack(point)
-      or (">I2I2"):pack(0xD7C0 + math.floor(point / 0x400), 0xDC00 + point % 0x400)
-  end))
+  return (
+    text:gsub(utf8.charpattern, function(character)
+      local point = utf8.codepoint(character)
+      return point < 0x10000 and (">I2"):pack(point)
+        or (">I2I2"):pack(0xD7C0 + math.floor(point / 0x400), 0xDC00 + point % 0x400)
+    end)
+  )
 end
 
 -- -1, 0 or 1.
