@@ -27,10 +27,11 @@ static double number_or_nan(trb_text value) {
 }
 
 static void keep_value(trb_groups *groups, cell *kept, trb_text value) {
+    if (!value.data) return;
     if (value.size > kept->size) {
         kept->at = groups->values.size;
         trb_buffer_add(&groups->values, value);
-    } else if (value.size > 0) {
+    } else {
         memcpy(groups->values.data + kept->at, value.data, value.size);
     }
     kept->size = groups->values.failed ? 0 : value.size;

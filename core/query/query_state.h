@@ -24,19 +24,19 @@ struct trb_query {
     trb_container *container;
     trb_buffer body;
     trb_buffer key; /* a JSON array; empty for every key */
-    bool may_be_prefix;
     int64_t page_size;
-    trb_shape shape;
     trb_digest identity; /* of the container, the key and the body */
     trb_position start;
+    trb_shape shape;
+    bool may_be_prefix;
     bool is_resumed;
 
-    trb_query_phase phase;
-    trb_error failure;
-    trb_query_scope scope;
-    trb_span span;
     bool is_direct;
     bool came_in_parts; /* a direct query needed one page and got several, so it is being planned */
+    trb_query_phase phase;
+    trb_query_scope scope;
+    trb_error failure;
+    trb_span span;
     trb_plan plan;
     trb_error plan_refusal; /* why we cannot follow it, for when the gateway cannot do without */
     trb_merge merge;
@@ -46,12 +46,12 @@ struct trb_query {
     trb_range_reader ranges;
     trb_buffer mapped_rid;    /* the container that the streams' ranges are from */
     trb_buffer container_rid; /* the one that its rows are from */
+    int stalls;               /* how often in a row the ranges have had to be read */
     bool is_map_stale;
-    int stalls; /* how often in a row the ranges have had to be read */
     bool must_wait;
 
-    size_t lookahead; /* how many streams a merge by stream asks at once */
     bool asked_for_pages;
+    size_t lookahead; /* how many streams a merge by stream asks at once */
     size_t asked_count;
     size_t asked[TRB_MAX_RANGES_AT_ONCE]; /* each request's stream, or ANSWERED */
 };
