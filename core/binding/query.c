@@ -72,7 +72,8 @@ static int advance(lua_State *L) {
         lua_pushnumber(L, step.seconds);
     } else if (step.action != TRB_QUERY_DELIVER) {
         lua_pushinteger(L, (lua_Integer)step.count);
-    } else if (trb_lua_decode_json(L, step.rows, false, &error) != TRB_OK) {
+    } else if (trb_lua_decode_json(L, trb_buffer_text(step.rows), step.rows->data, false, &error) !=
+               TRB_OK) {
         trb_error_set(&error, TRB_CORRUPT, "the reply does not decode: %s", error.message);
         return trb_lua_fail(L, &error);
     }
