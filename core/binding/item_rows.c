@@ -9,6 +9,8 @@ static trb_status write_address(trb_lua_request *request) {
 }
 
 static trb_status write_item(trb_lua_request *request) {
+    request->operation.minimal_reply =
+        trb_lua_flag_field(request->L, request->table, "minimal_reply");
     TRB_TRY(write_address(request));
     return trb_lua_write_json_body(request);
 }
@@ -76,6 +78,11 @@ static trb_status read_batch(trb_lua_request *request) {
     return TRB_OK;
 }
 
+static trb_status read_written(trb_lua_request *request) {
+    bool is_minimal = trb_lua_flag_field(request->L, request->table, "minimal_reply");
+    return is_minimal ? trb_lua_read_true(request) : trb_lua_read_json(request);
+}
+
 static trb_status read_if_changed(trb_lua_request *request) {
     if (!trb_lua_is_unchanged(request)) return trb_lua_read_json(request);
     lua_pushboolean(request->L, false);
@@ -98,9 +105,9 @@ static trb_status read_page(trb_lua_request *request) {
 
 const trb_lua_row trb_lua_item_rows[] = {
     {"read_item", TRB_READ_ITEM, write_address, read_if_changed, lua_pushnil},
-    {"create_item", TRB_CREATE_ITEM, write_item, trb_lua_read_json, NULL},
-    {"upsert_item", TRB_UPSERT_ITEM, write_item, trb_lua_read_json, NULL},
-    {"replace_item", TRB_REPLACE_ITEM, write_item, trb_lua_read_json, NULL},
+    {"create_item", TRB_CREATE_ITEM, write_item, read_written, NULL},
+    {"upsert_item", TRB_UPSERT_ITEM, write_item, read_written, NULL},
+    {"replace_item", TRB_REPLACE_ITEM, write_item, read_written, NULL},
     {"patch_item", TRB_PATCH_ITEM, write_patch, trb_lua_read_json, NULL},
     {"delete_item", TRB_DELETE_ITEM, write_address, trb_lua_read_one, trb_lua_push_zero},
     {"execute_batch", TRB_EXECUTE_BATCH, write_batch, read_batch, NULL},

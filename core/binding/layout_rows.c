@@ -12,6 +12,7 @@ static trb_status write_container(trb_lua_request *request) {
         request,
         (trb_layout){.create_container = true,
                      .partition_key_path = trb_lua_request_text(request, "partition_key_path"),
+                     .policies = trb_lua_request_text(request, "policies"),
                      .default_ttl = trb_lua_request_integer(request, "default_ttl")});
 }
 

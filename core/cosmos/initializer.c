@@ -28,6 +28,10 @@ static void add_container_body(trb_buffer *body, const trb_layout *layout) {
         trb_json_add_string(body, layout->unindexed_path);
         trb_buffer_add_string(body, "}]}");
     }
+    if (layout->policies.size > sizeof "{}" - 1) {
+        trb_buffer_add_char(body, ',');
+        trb_buffer_add(body, (trb_text){layout->policies.data + 1, layout->policies.size - 2});
+    }
     if (layout->default_ttl != 0) {
         trb_buffer_add_string(body, ",\"defaultTtl\":");
         trb_buffer_add_integer(body, layout->default_ttl);
@@ -70,10 +74,10 @@ static trb_status keep_layout(trb_initializer *initializer, const trb_layout *la
     *kept = *layout;
     if (kept->container) kept->database_id = trb_buffer_text(&kept->container->database_id);
     trb_text *texts[] = {&kept->database_id, &kept->partition_key_path, &kept->unindexed_path,
-                         &kept->headers};
-    if (!trb_buffer_reserve(&initializer->storage,
-                            texts[0]->size + texts[1]->size + texts[2]->size + texts[3]->size))
-        return TRB_OUT_OF_MEMORY(error);
+                         &kept->policies, &kept->headers};
+    size_t size = 0;
+    for (size_t i = 0; i < TRB_COUNT(texts); i++) size += texts[i]->size;
+    if (!trb_buffer_reserve(&initializer->storage, size)) return TRB_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < TRB_COUNT(texts); i++) {
         const char *copy = initializer->storage.data + initializer->storage.size;
         trb_buffer_add(&initializer->storage, *texts[i]);

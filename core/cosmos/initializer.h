@@ -13,6 +13,7 @@ typedef struct {
     bool create_container;
     trb_text partition_key_path;
     trb_text unindexed_path; /* optional */
+    trb_text policies;       /* optional: a JSON object, with more members for the definition */
     int64_t default_ttl;     /* 0 for none */
     int64_t throughput;      /* 0 for none; it goes to the container, if there is one */
     trb_text headers;        /* as an operation's */

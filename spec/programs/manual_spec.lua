@@ -50,7 +50,8 @@ local PAGES = {
     sessions:create_item({ id = id, tenant = tenant, messageCount = 0, payments = {}, balance = 0 }, tenant)
     %s %s %s assert(wallets:load(id) and sessions:read_item(id, tenant).messageCount == 2)
     local wallets, amount = sessions, 5
-    %s assert(wallets:read_item(id, tenant).balance == 5)]],
+    %s assert(wallets:read_item(id, tenant).balance == 5)
+    %s assert(result.succeeded == 2)]],
   ["without-blocking"] = [[local players, running = open({ name = "A.B.C.V1", history = false }), true
     local function update_world() running = false end
     %s on_quit({ entity_id = id, state = {} }) assert(loop:run() and players:load(id))]],

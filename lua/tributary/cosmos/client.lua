@@ -4,6 +4,7 @@ local check = require("tributary.support.check")
 local new_container = require("tributary.cosmos.container")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local policies = require("tributary.cosmos.policies")
 local Sender = require("tributary.cosmos.sender")
 local sign_in = require("tributary.cosmos.sign_in")
 local tables = require("tributary.support.tables")
@@ -68,7 +69,12 @@ local RETRY_OPTIONS = {
 }
 local HEDGE_OPTIONS = { after = "seconds", step = "seconds" }
 local DATABASE_OPTIONS = Call.options({ throughput = "positive" })
-local CONTAINER_OPTIONS = Call.options({ throughput = "positive", default_ttl = "number" })
+local CONTAINER_OPTIONS = Call.options({
+  throughput = "positive",
+  default_ttl = "number",
+  indexing_policy = "table",
+  unique_keys = "table",
+})
 local REQUEST_OPTIONS = Call.options({ body = "any", partition_key = "any" })
 
 ---@param options tributary.ClientOptions
@@ -135,11 +141,24 @@ function Client:create_database_if_not_exists(id, options)
   })
 end
 
----A container that has another partition key path is `invalid_operation`, and is left alone.
+---@param call tributary.Call
+---@param container tributary.Container
+---@param wanted table from `policies.of`
+local function warn_if_different(call, container, wanted)
+  local properties = container:read_properties(call:inner_options())
+  local names = properties and table.concat(policies.differences(properties, wanted), " and ")
+  if names and names ~= "" then
+    local text = "the container '%s' exists, and is left as it is, though it differs in %s"
+    container._sender.logger:warn(text:format(container.id, names))
+  end
+end
+
+---An existing container is left alone. Another partition key path is `invalid_operation`, and other
+---policies are logged.
 ---@param database_id string
 ---@param id string
 ---@param partition_key_path string|string[] a list for a hierarchical key
----@param options? { default_ttl?: integer, throughput?: integer }|tributary.CallOptions
+---@param options? { default_ttl?: integer, throughput?: integer, indexing_policy?: table, unique_keys?: (string|string[])[] }|tributary.CallOptions
 ---@return tributary.Container? container, string? message, tributary.Failure? failure
 function Client:create_container_if_not_exists(database_id, id, partition_key_path, options)
   partition_key_path = joined_paths(partition_key_path)
@@ -147,7 +166,12 @@ function Client:create_container_if_not_exists(database_id, id, partition_key_pa
   if given.default_ttl and (given.default_ttl == 0 or not core.is_whole(given.default_ttl)) then
     return failures.fail("argument", "default_ttl is -1, or a whole number of seconds from 1")
   end
-  local container, message, failure = self:container(database_id, id)
+  local wanted = policies.of(given)
+  local members, message, failure = core.json.encode(wanted or {})
+  local container
+  if members then
+    container, message, failure = self:container(database_id, id)
+  end
   if container then
     message, failure = select(
       2,
@@ -157,11 +181,14 @@ function Client:create_container_if_not_exists(database_id, id, partition_key_pa
         partition_key_path = partition_key_path,
         default_ttl = given.default_ttl,
         throughput = given.throughput,
+        policies = members,
       })
     )
   end
-  if failure then
+  if not container or failure then
     return nil, message, failure
+  elseif wanted then
+    warn_if_different(call, container, wanted)
   end
   return container
 end

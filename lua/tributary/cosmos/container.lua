@@ -1,4 +1,5 @@
 -- The items of one container.
+local bulk = require("tributary.cosmos.bulk")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
@@ -228,6 +229,14 @@ function Container:execute_batch(partition_key, operations, options)
     return nil, message, failure
   end
   return results
+end
+
+---Makes each operation on its own. The `timeout` is each one's.
+---@param source table[]|fun(): table? a list or an iterator of `{ partition_key, operation }`
+---@param options? { concurrency?: integer }|tributary.WriteOptions
+---@return tributary.BulkResult? result, string? message, tributary.Failure? failure
+function Container:bulk(source, options)
+  return failures.result(bulk(self, source, options))
 end
 
 ---@class tributary.QueryOptions: tributary.CallOptions

@@ -20,7 +20,8 @@ local logger = require("tributary.support.logger")
 ---@field retry_after? number
 ---@field attempts? integer
 ---@field removed? integer
----@field position? integer in a batch
+---@field position? integer in a batch or a bulk
+---@field result? tributary.BulkResult of a bulk that ended early
 ---@field entity_id? string
 ---@field diagnostics? tributary.Diagnostic[]
 

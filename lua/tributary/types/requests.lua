@@ -16,6 +16,7 @@
 ---@field id string
 ---@field partition_key tributary.PartitionKey
 ---@field body? table
+---@field minimal_reply? boolean a create, upsert or replace gives true in place of the item
 
 ---@class tributary.core.PatchRequest: tributary.core.ItemRequest
 ---@field operations tributary.PatchOperation[]
@@ -61,4 +62,5 @@
 ---@field throughput? integer
 ---@field partition_key_path? string
 ---@field default_ttl? integer
+---@field policies? string more members of the container's definition, as a JSON object
 ---@field create? boolean

@@ -1,0 +1,99 @@
+-- 100,000 upserts by `bulk`, beside the official SDK: by its own bulk, which puts 100 into a request, and as
+-- 64 single calls at a time. nginx makes up the replies. Then 3,000 against a budget of 200 a second.
+local Gateway = require("spec.support.gateway")
+local json = require("spec.support.gateway.json")
+local Nginx = require("spec.support.nginx")
+local Ranges = require("spec.support.gateway.ranges")
+local report = require("spec.bench.report")
+local shell = require("spec.support.shell")
+local tributary = require("tributary")
+
+local ITEMS, BUDGETED = 100000, 3000
+
+local function upsert_all(connection_string, count)
+  local client, number = assert(tributary.cosmos_client(connection_string)), 0
+  local result = assert(client:container("db", "items"):bulk(function()
+    number = number + 1
+    local id = "player-" .. number
+    return number <= count
+        and { id, tributary.batch.upsert({ id = id, score = number, notes = ("x"):rep(200) }) }
+      or nil
+  end))
+  assert(result.succeeded == count, result.failures[1])
+  return client:stats().requests
+end
+
+if arg[1] == "client" then
+  upsert_all(arg[2], ITEMS)
+  return print(os.clock(), require("spec.support.memory")("VmHWM"))
+end
+
+local SERVER = [[
+  default_type application/json;
+  keepalive_requests 10000000;
+  client_body_buffer_size 4m;
+  add_header x-ms-session-token "0:-1#42";
+  add_header x-ms-request-charge 7.5;
+  location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
+  location ~ /colls/items$ { return 200 '{"id":"items","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["/id"],"kind":"Hash","version":2}}'; }
+  location ~ /pkranges$ { return 200 '%s'; }
+  location ~ /docs$ {
+    content_by_lua_block {
+      ngx.req.read_body()
+      local body = ngx.req.get_body_data()
+      if not ngx.var.http_x_ms_cosmos_is_batch_request then
+        return ngx.print(ngx.var.http_prefer and "" or body)
+      end
+      local _, count = body:gsub('"operationType"', "")
+      ngx.print("[", ('{"statusCode":201,"requestCharge":7.5,"eTag":"1"},'):rep(count):sub(1, -2), "]")
+    }
+  }
+]]
+
+local ranges = Ranges.new()
+ranges:divide(8)
+local server = Nginx.start({
+  listen = "ssl",
+  server = Nginx.CERTIFICATE
+    .. SERVER:format(json.encode({ _rid = "d9RzAJRFKgw=", PartitionKeyRanges = ranges.live })),
+})
+local account = Gateway.connection_string_for("https://localhost:" .. server.port)
+local sdk = {
+  "NODE_EXTRA_CA_CERTS=" .. os.getenv("SSL_CERT_FILE"),
+  "node",
+  "spec/bench/bulk_sdk.js",
+  account,
+  ITEMS,
+}
+
+local function measure(name, ...)
+  local cpu, peak = shell.check(shell.command("env", ...)):match("(%S+)%s+(%S+)")
+  report.row({ name, ("%.1f"):format(cpu), ("%.0f"):format(peak / 1024) })
+end
+
+report.headings({ "Client", "CPU s", "Peak MiB" })
+local measured, problem = pcall(function()
+  measure("Lua 5.4", "lua5.4", arg[0], "client", account)
+  measure(
+    "LuaJIT",
+    "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH"),
+    "luajit",
+    arg[0],
+    "client",
+    account
+  )
+  measure("SDK, bulk", "WAY=bulk", table.unpack(sdk))
+  measure("SDK, 64 at a time", "WAY=single", table.unpack(sdk))
+end)
+server:stop()
+assert(measured, problem)
+
+local gateway = Gateway.start()
+gateway:create_container("db", "items", { paths = { "/id" }, version = 2 })
+gateway:configure({ budget = { requests = 20, seconds = 0.1 } })
+print(
+  ("\nAgainst a budget, %.2f requests for each that succeeds."):format(
+    upsert_all(gateway.connection_string, BUDGETED) / BUDGETED
+  )
+)
+gateway:stop()

@@ -1,0 +1,222 @@
+local expect = require("spec.support.expect")
+local fixtures = require("spec.support.fixtures")
+local Gateway = require("spec.support.gateway")
+local tributary = require("tributary")
+
+local batch, patch = tributary.batch, tributary.patch
+
+describe("bulk #drivers", function()
+  local gateway = fixtures.gateway()
+  local items, client
+
+  before_each(function()
+    items, client = fixtures.container(gateway)
+  end)
+
+  after_each(function()
+    client:close()
+  end)
+
+  local function upsert(id)
+    return { "t", batch.upsert({ id = tostring(id), tenant = "t" }) }
+  end
+
+  -- An iterator of `make(1)` to `make(count)`.
+  local function counting(count, make)
+    local number = 0
+    return function()
+      number = number + 1
+      if number <= count then
+        return make(number)
+      end
+    end
+  end
+
+  local function summary(result)
+    local found = { result.succeeded }
+    for _, failure in ipairs(result.failures) do
+      found[#found + 1] = failure.position .. " " .. failure.code
+    end
+    return found
+  end
+
+  it("makes each kind of operation on its own, and says which failed", function()
+    local item = { id = "a", tenant = "t", gold = 1 }
+    local result = assert(items:bulk({
+      { "t", batch.create(item) },
+      { "t", batch.create(item) },
+      { "t", batch.patch("a", { patch.increment("/gold", 2) }) },
+      { "t", batch.replace(item, { if_match = '"stale"' }) },
+      { "t", batch.read("a") },
+      { "t", batch.read("absent") },
+      { "t", batch.upsert({ id = "b", tenant = "t", junk = print }) },
+      upsert("c"),
+      { "t", batch.delete("c") },
+    }))
+    assert.same(
+      { 5, "2 conflict", "4 precondition_failed", "6 not_found", "7 argument" },
+      summary(result)
+    )
+    assert.same({ 1, 3 }, { #gateway:items("db", "items"), items:read_item("a", "t").gold })
+    assert.same({ 0 }, summary(items:bulk({})))
+  end)
+
+  it("keeps each item's operations in order, through slow replies and retries", function()
+    local source = {}
+    for number = 1, 200 do
+      local id = tostring(number % 10)
+      source[number] = {
+        "t",
+        number <= 10 and batch.create({ id = id, tenant = "t", seen = { number } })
+          or batch.patch(id, { patch.add("/seen/-", number) }),
+      }
+    end
+    gateway:chaos({ seed = 1, rate = 0.2, rules = { { delay = 0.01 }, { status = 429 } } })
+    assert.same({ 200 }, summary(items:bulk(source)))
+    gateway:chaos()
+    for _, item in ipairs(gateway:items("db", "items")) do
+      assert.equal(20, #item.seen)
+      for position = 2, 20 do
+        assert.equal(item.seen[position - 1] + 10, item.seen[position])
+      end
+    end
+  end)
+
+  it(
+    "reads an iterator that yields one entry at a time, and no further ahead than it runs",
+    function()
+      local is_reading, started = false, client:stats().operations
+      local result = items:bulk(
+        counting(100, function(number)
+          assert(not is_reading and number <= client:stats().operations - started + 5)
+          is_reading = true
+          tributary.sleep(0.001)
+          is_reading = false
+          return number == 50 and { "t", "no operation" } or upsert(number % 3)
+        end),
+        { concurrency = 4 }
+      )
+      assert.same({ 99, "50 argument" }, summary(result))
+    end
+  )
+
+  it("gives each operation the timeout, and never resends a patch", function()
+    gateway:configure({ latency = 0.05 })
+    assert.same(
+      { 30 },
+      summary(items:bulk(
+        counting(30, function()
+          return upsert("a")
+        end),
+        { timeout = 1 }
+      ))
+    )
+    gateway:script({ method = "PATCH", drop = "after" })
+    local result = items:bulk({ { "t", batch.patch("a", { patch.increment("/gold", 1) }) } })
+    assert.same(
+      { { 0, "1 outcome_unknown" }, 1 },
+      { summary(result), items:read_item("a", "t").gold }
+    )
+  end)
+
+  it(
+    "stops when its source fails or raises, or it is cancelled, and says how far it came",
+    function()
+      local own, cancel = {}, tributary.cancellation()
+      local function ending_with(ending)
+        return items:bulk(
+          counting(1000, function(number)
+            if number == 6 then
+              return ending()
+            end
+            return upsert(number)
+          end),
+          { concurrency = 1, cancel = cancel }
+        )
+      end
+      local failure = expect.failure(
+        "invalid_operation",
+        "why",
+        ending_with(function()
+          return nil, "why"
+        end)
+      )
+      assert.same({ 5 }, summary(failure.result))
+      expect.propagates(own, function()
+        ending_with(function()
+          error(own)
+        end)
+      end)
+      failure = expect.failure(
+        "cancelled",
+        "",
+        ending_with(function()
+          cancel:cancel()
+          return upsert(6)
+        end)
+      )
+      assert.same(
+        { { 5, "6 cancelled" }, 5 },
+        { summary(failure.result), #gateway:items("db", "items") }
+      )
+    end
+  )
+
+  it("refuses a list with a bad entry before it sends any", function()
+    expect.misuse("partition key", function()
+      items:bulk({ upsert(1), { nil, batch.read("a") } })
+    end)
+    expect.misuse("source", function()
+      items:bulk("a")
+    end)
+    assert.same({}, gateway:requests())
+  end)
+end)
+
+describe("a container's policies", function()
+  local gateway = fixtures.gateway()
+  local POLICY = { indexingMode = "consistent", excludedPaths = { { path = "/*" } } }
+
+  local function on(connection_string)
+    local logger, lines = fixtures.logger()
+    local client, database =
+      tributary.cosmos_client(connection_string, { logger = logger }), fixtures.unique_name()
+    assert(client:create_database_if_not_exists(database))
+    return function(options)
+      return client:create_container_if_not_exists(database, "users", "/tenant", options)
+    end,
+      lines
+  end
+
+  it("are those of a new container, and an existing one that differs is logged", function()
+    local create, lines = on(gateway.connection_string)
+    local options = { indexing_policy = POLICY, unique_keys = { "/mail", { "/a", "/b" } } }
+    local properties = assert(create(options)):read_properties()
+    assert.same(POLICY, properties.indexingPolicy)
+    assert.same(
+      { { paths = { "/mail" } }, { paths = { "/a", "/b" } } },
+      properties.uniqueKeyPolicy.uniqueKeys
+    )
+    assert(
+      create(options) and create({ indexing_policy = { indexingMode = "consistent" } }) and create()
+    )
+    assert.same({}, lines)
+    assert(
+      create({ unique_keys = { "/mail" } })
+        and create({ indexing_policy = { indexingMode = "none" } })
+    )
+    assert.matches(
+      "^warn: .*'users'.* unique_keys\nwarn: .* indexing_policy$",
+      table.concat(lines, "\n")
+    )
+    expect.failure("argument", "automatic", create({ indexing_policy = { automatic = print } }))
+  end)
+
+  it("make a server that is not ours refuse a duplicate", function()
+    local create, lines = on(Gateway.connection_string_for(os.getenv("TRIBUTARY_SPEC_HTTPS")))
+    local users = assert(create({ unique_keys = { "/mail" } }))
+    assert(users:create_item({ id = "a", tenant = "t", mail = "m" }, "t"))
+    expect.failure("conflict", "", users:create_item({ id = "b", tenant = "t", mail = "m" }, "t"))
+    assert.same({}, lines)
+  end)
+end)
