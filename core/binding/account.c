@@ -104,8 +104,8 @@ static int credential_state(lua_State *L) {
     return 3;
 }
 
-/* Goes on with a secret that the service rejected. */
-static int keep_secret(lua_State *L) {
+/* Makes a secret that the service rejected usable again. */
+static int clear_rejection(lua_State *L) {
     check_account(L)->credential.is_rejected = false;
     return 0;
 }
@@ -182,7 +182,7 @@ void trb_lua_open_account(lua_State *L) {
                                                {"set_token", set_token},
                                                {"set_key", set_key},
                                                {"credential_state", credential_state},
-                                               {"keep_secret", keep_secret},
+                                               {"clear_rejection", clear_rejection},
                                                {"stats", stats},
                                                {"container", container},
                                                {NULL, NULL}};

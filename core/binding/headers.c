@@ -9,8 +9,8 @@ trb_status trb_lua_header_lines(lua_State *L, int index, bool is_raw, trb_text *
     luaL_checkstack(L, 6, NULL);
     trb_buffer *buffer = trb_lua_push_scratch(L);
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
-        TRB_TRY(trb_callers_headers_add(buffer, trb_lua_check_text(L, -2),
-                                        trb_lua_check_text(L, -1), is_raw, error));
+        TRB_TRY(trb_extra_headers_add(buffer, trb_lua_check_text(L, -2), trb_lua_check_text(L, -1),
+                                      is_raw, error));
     *lines = trb_buffer_text(buffer);
     return TRB_OK;
 }

@@ -11,7 +11,8 @@
 
 enum { EARLY_REFRESH_SECONDS = 300, MAX_TOKEN_BYTES = 32 * 1024, TELLING_SECRET_BYTES = 24 };
 
-/* Azure issues long tokens so that their holders outlast an outage, which takes an early start. */
+/* A token that lives longer than this is renewed at half of its life. The other half then carries
+ * the client through an outage of Entra ID. */
 enum { LONG_LIFE_SECONDS = 2 * 3600 };
 
 /* Before 3.0.3, OpenSSL does not restart an HMAC unless it is given the key again. */

@@ -74,12 +74,12 @@ static inline bool is_repeatable(const trb_exchange *exchange) {
     return is_reading(exchange) || exchange->may_resend;
 }
 
-static inline bool is_patient(const trb_exchange *exchange) {
+static inline bool retries_until_deadline(const trb_exchange *exchange) {
     return exchange->policy.max_retries == TRB_UNTIL_DEADLINE;
 }
 
 static inline int retry_limit(const trb_exchange *exchange) {
-    return is_patient(exchange) ? TRB_RETRIES_IN_DOUBT : exchange->policy.max_retries;
+    return retries_until_deadline(exchange) ? TRB_DEFAULT_RETRIES : exchange->policy.max_retries;
 }
 
 /* NULL unless the next request spends the container's throughput. */

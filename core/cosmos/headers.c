@@ -4,7 +4,7 @@
 
 enum { ROOM_FOR_OUR_HEADERS = 24 };
 
-_Static_assert(TRB_MAX_CALLERS_HEADERS + ROOM_FOR_OUR_HEADERS <= TRB_MAX_REQUEST_HEADERS,
+_Static_assert(TRB_MAX_EXTRA_HEADERS + ROOM_FOR_OUR_HEADERS <= TRB_MAX_REQUEST_HEADERS,
                "libcurl's list would end before Authorization");
 
 /* Words, of which one that ends in '*' stands for every name that starts so. */
@@ -51,7 +51,7 @@ static size_t count_lines(trb_text lines) {
     return count;
 }
 
-bool trb_callers_headers_have(trb_text lines, trb_text name) {
+bool trb_extra_headers_have(trb_text lines, trb_text name) {
     while (lines.size > 0) {
         trb_text line = trb_text_cut(&lines, '\0');
         if (trb_text_equal_folded(trb_text_cut(&line, ':'), name)) return true;
@@ -64,21 +64,21 @@ static const char *find_problem(trb_text lines, trb_text name, trb_text value, b
     if (!is_raw && is_among(name, OF_AN_OPERATION))
         return "would change what the call does: use the call's own options, or client:request";
     if (!is_value(value)) return "is blank, or is not printable ASCII";
-    return trb_callers_headers_have(lines, name) ? "is given twice" : NULL;
+    return trb_extra_headers_have(lines, name) ? "is given twice" : NULL;
 }
 
-trb_status trb_callers_headers_add(trb_buffer *lines, trb_text name, trb_text value, bool is_raw,
-                                   trb_error *error) {
+trb_status trb_extra_headers_add(trb_buffer *lines, trb_text name, trb_text value, bool is_raw,
+                                 trb_error *error) {
     trb_text earlier = trb_buffer_text(lines);
     if (!is_name(name))
         return TRB_FAIL(error, TRB_ARGUMENT, "a header's name is made of letters, digits and '-'");
     const char *problem = find_problem(earlier, name, value, is_raw);
     if (problem)
         return TRB_FAIL(error, TRB_ARGUMENT, "the header %.*s %s", TRB_SHOW(name), problem);
-    if (count_lines(earlier) >= TRB_MAX_CALLERS_HEADERS ||
-        earlier.size + name.size + value.size + sizeof ": " > TRB_MAX_CALLERS_HEADER_BYTES)
+    if (count_lines(earlier) >= TRB_MAX_EXTRA_HEADERS ||
+        earlier.size + name.size + value.size + sizeof ": " > TRB_MAX_EXTRA_HEADER_BYTES)
         return TRB_FAIL(error, TRB_ARGUMENT, "a call takes %d headers, of %d KiB together",
-                        TRB_MAX_CALLERS_HEADERS, TRB_MAX_CALLERS_HEADER_BYTES / 1024);
+                        TRB_MAX_EXTRA_HEADERS, TRB_MAX_EXTRA_HEADER_BYTES / 1024);
     trb_buffer_add(lines, name);
     trb_headers_add(lines, "", value);
     return trb_buffer_status(lines, error);

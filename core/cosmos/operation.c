@@ -98,7 +98,7 @@ static trb_status add_partition_key(trb_buffer *headers, const trb_operation *op
     trb_text key = operation->partition_key;
     if (!key.data) return TRB_OK;
     if (!operation->partition_key_is_json) TRB_TRY(trb_operation_check_key(key, error));
-    if (trb_callers_headers_have(operation->headers, TRB_TEXT("x-ms-documentdb-partitionkey")))
+    if (trb_extra_headers_have(operation->headers, TRB_TEXT("x-ms-documentdb-partitionkey")))
         return TRB_FAIL(error, TRB_ARGUMENT, "the partition key is also given as a header");
     trb_buffer_add_string(headers, "x-ms-documentdb-partitionkey: [");
     if (operation->partition_key_is_json) trb_buffer_add(headers, key);
@@ -143,7 +143,7 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
     add_number(headers, "x-ms-offer-throughput: ", operation->throughput);
     if (operation->minimal_reply) add_lines(headers, "Prefer: return=minimal\n");
     if (trb_raw_takes_body(operation->method) &&
-        !trb_callers_headers_have(operation->headers, TRB_TEXT("content-type")))
+        !trb_extra_headers_have(operation->headers, TRB_TEXT("content-type")))
         add_lines(headers, trb_text_equal(operation->method, TRB_TEXT("PATCH")) ? PATCH : JSON);
     trb_buffer_add(headers, operation->headers);
     return trb_buffer_status(headers, error);

@@ -61,7 +61,7 @@ typedef struct {
     trb_text if_none_match;
     trb_text continuation;
     trb_text session_token;
-    trb_text headers; /* lines from trb_callers_headers_add */
+    trb_text headers; /* lines from trb_extra_headers_add */
     trb_text method;  /* these two are for a raw request */
     trb_text path;
     /* Its base64 goes at that offset of the body. It is not copied, and outlasts the exchange. */

@@ -32,9 +32,9 @@ static bool is_outage(const trb_exchange *exchange) {
 }
 
 static void retry(trb_exchange *exchange, double now) {
-    bool will_pass = is_outage(exchange) || exchange->response.verdict == TRB_CONTENDED;
-    bool allowed =
-        (will_pass && is_patient(exchange)) || exchange->retries++ < retry_limit(exchange);
+    bool is_transient = is_outage(exchange) || exchange->response.verdict == TRB_CONTENDED;
+    bool allowed = (is_transient && retries_until_deadline(exchange)) ||
+                   exchange->retries++ < retry_limit(exchange);
     double delay = trb_backoff(&exchange->policy, exchange->pauses++, now);
     retry_after(exchange, fmax(delay, exchange->response.retry_after), allowed, now);
 }

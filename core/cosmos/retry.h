@@ -5,8 +5,9 @@
 /* Nine in a row, counted afresh whenever another call to the container has got through. */
 enum { TRB_WHILE_OTHERS_SUCCEED = -1 };
 
-/* No limit after a failure that is known to pass, and a few retries after one that only may. */
-enum { TRB_UNTIL_DEADLINE = -1, TRB_RETRIES_IN_DOUBT = 8 };
+/* Without max_retries, a transient failure is retried until the deadline. One that may be lasting
+ * gets TRB_DEFAULT_RETRIES. */
+enum { TRB_UNTIL_DEADLINE = -1, TRB_DEFAULT_RETRIES = 8 };
 
 typedef struct {
     int max_retries;          /* after faults; or TRB_UNTIL_DEADLINE */

@@ -50,7 +50,7 @@ const trb_endpoint *trb_route(const trb_exchange *exchange, double now, bool *ha
 
 trb_outage *trb_route_outage(const trb_exchange *exchange, double now) {
     if (now >= exchange->account->outages.forgotten_at || exchange->purpose == DISCOVERY ||
-        exchange->is_probe || !is_patient(exchange))
+        exchange->is_probe || !retries_until_deadline(exchange))
         return NULL;
     bool has_fallback;
     return outage_at(exchange, trb_route(exchange, now, &has_fallback), now);

@@ -224,7 +224,8 @@ function Client:request(method, path, options)
   if given.partition_key ~= nil then
     check.partition_key(given.partition_key)
   end
-  -- The headers are the request's and not the call's, since it may have some that no other call may.
+  -- Call.begin would refuse headers such as If-Match, which are allowed here. So they bypass it, and
+  -- the core checks them with the request.
   local headers = given.headers and check.headers(given.headers)
   given.headers = nil
   return self._sender:send(Call.begin(given, REQUEST_OPTIONS), {

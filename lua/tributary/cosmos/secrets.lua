@@ -21,13 +21,13 @@ local now = core.now
 ---@field private quiet_until number
 ---@field private renewing_until number
 ---@field private replacements integer of secrets that the account rejected, in a row
----@field private keep_until number until then, a secret that the account rejects is not replaced
+---@field private no_replacement_until number until then, a secret that the account rejects is not replaced
 local Secrets = {}
 Secrets.__index = Secrets
 
 -- Calls wait out an outage, so its pauses stay short. After a refusal they fail at once.
 local IN_AN_OUTAGE, AFTER_REFUSAL = Backoff.new(0.25, 2), Backoff.new(1, 10)
-local AFTER_RENEWAL = Backoff.new(10, 60)
+local AFTER_FAILED_RENEWAL = Backoff.new(10, 60)
 local LONGEST_RETRY_AFTER, RENEWAL_SECONDS = 300, 10
 -- A secret that served for this long was good, and its rejection starts a new count.
 local PROVEN_SECONDS = 60
@@ -36,7 +36,7 @@ local LASTING = { certificate = true, no_identity_service = true, no_token = tru
 
 ---@param failure tributary.Failure?
 ---@return boolean
-local function passes(failure)
+local function is_transient(failure)
   return failure ~= nil and failure.code == "unavailable" and not LASTING[failure.reason]
 end
 
@@ -59,7 +59,7 @@ function Secrets.new(account, options, origin, logger)
       quiet_until = 0,
       renewing_until = 0,
       replacements = 0,
-      keep_until = 0,
+      no_replacement_until = 0,
     }, Secrets)
 end
 
@@ -71,9 +71,9 @@ end
 ---@private
 ---@param failure tributary.Failure
 function Secrets:pause_after(failure)
-  local is_alike = passes(failure) == passes(self.failure)
+  local is_alike = is_transient(failure) == is_transient(self.failure)
   self.failures_in_a_row = is_alike and self.failures_in_a_row + 1 or 1
-  local backoff = passes(failure) and IN_AN_OUTAGE or AFTER_REFUSAL
+  local backoff = is_transient(failure) and IN_AN_OUTAGE or AFTER_REFUSAL
   local asked_for = math.min(failure.retry_after or 0, LONGEST_RETRY_AFTER)
   self.quiet_until = now() + math.max(backoff:delay(self.failures_in_a_row), asked_for)
 end
@@ -81,9 +81,9 @@ end
 ---One rejection may be a rotation. When the replacement is rejected too, more are unlikely to help.
 ---@private
 function Secrets:count_replacement()
-  local earlier = now() < self.keep_until + PROVEN_SECONDS and self.replacements or 0
+  local earlier = now() < self.no_replacement_until + PROVEN_SECONDS and self.replacements or 0
   self.replacements = earlier + 1
-  self.keep_until = now() + (earlier > 0 and AFTER_REFUSAL:delay(earlier) or 0)
+  self.no_replacement_until = now() + (earlier > 0 and AFTER_REFUSAL:delay(earlier) or 0)
 end
 
 ---@private
@@ -119,7 +119,7 @@ function Secrets:renew_if_due(call)
   end
   local driver, own =
     call:driver(), Call.begin({ blocking = call.blocking, timeout = RENEWAL_SECONDS })
-  self.renewing_until = own.deadline + AFTER_RENEWAL:delay(1)
+  self.renewing_until = own.deadline + AFTER_FAILED_RENEWAL:delay(1)
   driver:detach(function()
     local answers = self.answers
     self.asking:run(self, own, function()
@@ -130,7 +130,7 @@ function Secrets:renew_if_due(call)
     local problem = answers == self.answers and "it gave no answer in time"
       or self.failure and failures.text(self.failure)
     self.renewing_until = problem
-        and now() + AFTER_RENEWAL:delay(math.max(self.failures_in_a_row, 1))
+        and now() + AFTER_FAILED_RENEWAL:delay(math.max(self.failures_in_a_row, 1))
       or 0
     if problem and not own:is_cancelled() then
       self.logger:warn("renewal failed, so the current token stays in use: " .. problem)
@@ -157,7 +157,7 @@ end
 ---@param failed integer
 ---@return boolean
 function Secrets:is_worth_waiting(call, failed)
-  return passes(self.failure)
+  return is_transient(self.failure)
     and failed <= self.max_retries
     and math.max(self.quiet_until, now()) < call.deadline
 end
@@ -166,8 +166,8 @@ end
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
 function Secrets:provide(exchange, call)
-  if now() < self.keep_until then
-    self.account:keep_secret()
+  if now() < self.no_replacement_until then
+    self.account:clear_rejection()
   end
   -- A failure whose pause still runs counts as this call's first.
   local before = self.answers - (now() < self.quiet_until and 1 or 0)

@@ -18,7 +18,7 @@ local UNKNOWN_RESOURCE = "AADSTS500011"
 -- No lifetime is this long, and no date this early.
 local SMALLEST_DATE = 1e9
 
----A failure that will pass is `unavailable`, and any other but `configuration` is a refusal.
+---A transient failure is `unavailable`, and any other but `configuration` is a refusal.
 ---@return tributary.Failure
 local function classify(message, cause)
   local failure = failures.adopt("unauthorized", message or "it returned nothing", cause)

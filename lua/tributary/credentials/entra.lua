@@ -78,7 +78,10 @@ function entra.client_certificate(given)
       refusal
   end)
   failure = failure or read()
-  return not failure and fetch or nil, failure
+  if failure then
+    return nil, failure
+  end
+  return fetch
 end
 
 ---Kubernetes replaces the file every hour or so, so it is read for each request.

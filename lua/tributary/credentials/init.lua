@@ -87,20 +87,41 @@ local NAMED = {
 local CHOICES =
   "Set AZURE_CLIENT_SECRET, AZURE_CLIENT_CERTIFICATE_PATH, AZURE_FEDERATED_TOKEN_FILE or IDENTITY_ENDPOINT; or set AZURE_TOKEN_CREDENTIALS to ManagedIdentityCredential (a VM), AzureCliCredential, EnvironmentCredential, WorkloadIdentityCredential, prod or dev"
 
+---@param given tributary.CredentialOptions
+---@return string? name of the first way that has its settings
+local function find_configured(given)
+  if given.client_secret then
+    return "client_secret"
+  elseif given.certificate_path then
+    return "client_certificate"
+  elseif given.token_file then
+    return "workload_identity"
+  elseif given.identity_endpoint then
+    return "managed_identity"
+  end
+end
+
+---@param given tributary.CredentialOptions
+---@param named string? the value of AZURE_TOKEN_CREDENTIALS
+---@return string? name
+local function choose(given, named)
+  local configured, word = find_configured(given), named and text.fold(named)
+  if not word then
+    return configured
+  elseif word == "prod" then
+    return configured or "managed_identity"
+  elseif word == "environmentcredential" and configured == "client_certificate" then
+    return configured
+  end
+  return NAMED[word]
+end
+
 ---@param options tributary.CredentialOptions
 ---@return tributary.TokenProvider? provider, tributary.Failure? failure
 function credentials.by_environment(options)
   local given = settings.complete(options)
   local named = settings.variable("AZURE_TOKEN_CREDENTIALS")
-  local found = given.client_secret and "client_secret"
-    or given.certificate_path and "client_certificate"
-    or given.token_file and "workload_identity"
-    or given.identity_endpoint and "managed_identity"
-  local word = named and text.fold(named)
-  local name = word == "prod" and (found or "managed_identity")
-    or word == "environmentcredential" and found == "client_certificate" and found
-    or NAMED[word]
-    or not named and found
+  local name = choose(given, named)
   if not name then
     local problem = named and "AZURE_TOKEN_CREDENTIALS names no way that this library has. "
       or "the environment shows no way to sign in. "
@@ -117,7 +138,7 @@ for name in pairs(WAYS) do
   end
 end
 
----Chooses by the environment alone, and probes nothing.
+---Chooses by the environment alone, and sends no request.
 function credentials.public.default(options)
   return failures.result(credentials.by_environment(check.options(options, settings.OPTIONS)))
 end

@@ -5,11 +5,11 @@ local settings = require("tributary.credentials.settings")
 local tables = require("tributary.support.tables")
 local TokenServer = require("tributary.credentials.token_server")
 
-local METADATA_HOST = "http://169.254.169.254"
+local METADATA_HOST, METADATA_PATH = "http://169.254.169.254", "/metadata/identity/oauth2/token"
 -- The services give these while they start or are being updated.
-local PASSING_ON_A_VM, PASSING_IN_AN_APP = { 404, 410 }, { 404 }
+local TRANSIENT_ON_A_VM, TRANSIENT_IN_AN_APP = { 404, 410 }, { 404 }
 -- No variable shows that a machine is a VM, and elsewhere the address often swallows packets.
-local PROBES, PROBE_SECONDS = 3, 1
+local TRIES, CONNECT_SECONDS = 3, 1
 
 ---Both have IDENTITY_ENDPOINT too, and other protocols.
 ---@return string?
@@ -29,26 +29,38 @@ local function is_the_platforms(address, url)
 end
 
 ---@param given tributary.CredentialOptions
+---@return tributary.core.Url? url, string? problem
+local function find_service(given)
+  local address = given.identity_endpoint
+  if address then
+    local problem = find_other_platform() or settings.find_missing(given, "identity_header")
+    if problem then
+      return nil, problem
+    end
+  else
+    address = (given.metadata_host or METADATA_HOST):gsub("/+$", "") .. METADATA_PATH
+  end
+  local url, _, failure = core.http.parse_url(address)
+  if not url then
+    return nil, failures.text(failure --[[@as tributary.Failure]])
+  elseif not url.tls and not is_the_platforms(address, url) then
+    return nil, "its address is plain http://, and is neither local nor the platform's own"
+  end
+  return url
+end
+
+---@param given tributary.CredentialOptions
 ---@return tributary.TokenFetcher? fetch, tributary.Failure? failure
 return function(given)
   local is_vm = not given.identity_endpoint
-  local address = given.identity_endpoint
-    or (given.metadata_host or METADATA_HOST):gsub("/+$", "") .. "/metadata/identity/oauth2/token"
-  local url, _, failure = core.http.parse_url(address)
-  local problem = not is_vm
-      and (find_other_platform() or settings.find_missing(given, "identity_header"))
-    or failure and failures.text(failure)
-    or url
-      and not url.tls
-      and not is_the_platforms(address, url)
-      and "its address is plain http://, and is neither local nor the platform's own"
-  if not url or problem then
+  local url, problem = find_service(given)
+  if not url then
     return nil, failures.new("configuration", problem --[[@as string]])
   end
   local server = TokenServer.new(
     url,
     tables.merge(given, { proxy = "" }),
-    is_vm and PASSING_ON_A_VM or PASSING_IN_AN_APP
+    is_vm and TRANSIENT_ON_A_VM or TRANSIENT_IN_AN_APP
   )
   local misses = 0
 
@@ -61,19 +73,23 @@ return function(given)
       },
       header = is_vm and "Metadata: true" or "X-IDENTITY-HEADER: " .. given.identity_header,
       secret = not is_vm and given.identity_header or nil,
-      connect_seconds = is_vm and not server.is_known and PROBE_SECONDS or nil,
+      connect_seconds = is_vm and not server.has_answered and CONNECT_SECONDS or nil,
     })
-    if not is_vm or server.is_known or call:is_over() then
+    if not is_vm or server.has_answered or call:is_over() then
       return token, refusal
     end
     ---@cast refusal -nil
     misses = misses + 1
+    if misses < TRIES or not failures.is_transient(refusal) then
+      return nil, refusal
+    end
+    local advice =
+      "this machine seems to have no identity service; outside Azure, sign in another way: "
     return nil,
-      misses >= PROBES and failures.is_transient(refusal) and failures.new(
+      failures.new(
         "unavailable",
-        "this machine seems to have no identity service; outside Azure, sign in another way: "
-          .. failures.text(refusal),
+        advice .. failures.text(refusal),
         { reason = "no_identity_service" }
-      ) or refusal
+      )
   end
 end

@@ -10,7 +10,7 @@ local tables = require("tributary.support.tables")
 ---@field private origin string
 ---@field private connection tributary.Connection
 ---@field private transient table<integer, true>
----@field is_known boolean something at its address has behaved as a token server would
+---@field has_answered boolean something at its address has behaved as a token server would
 local TokenServer = {}
 TokenServer.__index = TokenServer
 
@@ -30,7 +30,7 @@ function TokenServer.new(url, options, transient)
       tables.merge(options, { proxy = url.loopback and "" or nil })
     ),
     transient = tables.set_of({ 408, 429, tables.unpack(transient or {}) }),
-    is_known = false,
+    has_answered = false,
   }, TokenServer)
 end
 
@@ -125,7 +125,7 @@ function TokenServer:ask(call, request)
     reply, _, failure = attempt:reply()
     -- Other clouds have a service at a VM's address too, which answers with a page of HTML.
     local is_foreign = reply and reply.status == 404 and reply.body:find("^%s*<")
-    self.is_known = self.is_known or attempt:was_sent() and not is_foreign
+    self.has_answered = self.has_answered or attempt:was_sent() and not is_foreign
     attempt:close()
     self.connection:retire() -- the next request is far off
   end

@@ -44,7 +44,7 @@
 ---@field set_token fun(self, token: string, expires_at: integer, refresh_in: integer?): true?, string?, tributary.Failure?
 ---@field set_key fun(self, key: string): true?, string?, tributary.Failure?
 ---@field credential_state fun(self): boolean, boolean, boolean usable, due for renewal, and rejected by the service
----@field keep_secret fun(self) goes on with one that was rejected
+---@field clear_rejection fun(self) makes a secret that the service rejected usable again
 ---@field stats fun(self): table<string, number>
 ---@field close fun(self)
 
