@@ -52,6 +52,15 @@ static const struct {
     {429, 0, {TRB_THROTTLED, NULL, "the request rate is above the provisioned throughput"}},
 };
 
+/* A unique key's 409 has no substatus. The service says "Unique index constraint violation", and
+ * @vercel/cosmosdb-server names the key's path where it otherwise says "id". */
+static bool names_unique_key(trb_text body) {
+    if (trb_text_find_folded(body, TRB_TEXT("unique index constraint violation"))) return true;
+    return trb_text_find_folded(body, TRB_TEXT("resource with specified ")) &&
+           !trb_text_find_folded(body, TRB_TEXT("specified id ")) &&
+           !trb_text_find_folded(body, TRB_TEXT("specified id,"));
+}
+
 static reading read_response(const trb_response *response, trb_text body) {
     switch (response->verdict) {
     case TRB_ABSENT: return (reading){TRB_NOT_FOUND, "item", "the item does not exist"};
@@ -77,6 +86,8 @@ static reading read_response(const trb_response *response, trb_text body) {
         return (reading){TRB_FORBIDDEN, "clock",
                          "the request's date was refused: this machine's clock is wrong, or a "
                          "resource token has expired"};
+    if (response->status == 409 && response->substatus != TRB_ID_CLASH && names_unique_key(body))
+        return (reading){TRB_CONFLICT, "unique_key", "another item has this value of a unique key"};
     for (size_t i = 0; i < TRB_COUNT(readings); i++)
         if (readings[i].status == response->status &&
             (readings[i].substatus == 0 || readings[i].substatus == response->substatus))

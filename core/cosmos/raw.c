@@ -18,7 +18,7 @@ static trb_status check_path(trb_text path, trb_error *error) {
     for (trb_text rest = path; rest.data;) {
         if (!is_type(trb_text_cut(&rest, '/')))
             return TRB_FAIL(error, TRB_ARGUMENT,
-                            "a path has types and ids by turns, such as /dbs/ID/colls, and no "
+                            "a path alternates types and ids, as in /dbs/ID/colls, and has no "
                             "host, query or last '/'");
         const char *problem =
             rest.data ? trb_resource_find_problem(TRB_ITEM, trb_text_cut(&rest, '/')) : NULL;

@@ -92,6 +92,7 @@ describe("spec/run --account #once #builds", function()
       "session_token",
       "session_lag",
       "hash_v1",
+      "offer", -- it has none
     }, names_with("differs", output), output)
     assert.same({ "write_region", "throttling" }, names_with("not shown", output))
     assert.matches("contract: %d%d passed, 0 failed\n", output)

@@ -223,14 +223,50 @@ probe("session_lag", "a replica behind the token is 404/1002", function(client, 
   refused("unavailable/session", impatient:read_item("a", pk, { session_token = ahead }))
 end)
 
-probe("hash_v1", "keys that share 101 bytes share their ids under hash version 1", function(client)
-  local partition_key = { paths = { "/pk" }, kind = "Hash", version = 1 }
-  local body = { id = "hash-v1", partitionKey = partition_key }
-  assert(client:request("POST", target.path .. "/colls", { body = body }))
-  local items, start = client:container(target.database, "hash-v1"), ("x"):rep(120)
+-- Two probes share it, since each container is billed.
+local function unusual_container(client)
+  local body = {
+    id = "unusual",
+    partitionKey = { paths = { "/pk" }, kind = "Hash", version = 1 },
+    uniqueKeyPolicy = { uniqueKeys = { { paths = { "/name" } } } },
+  }
+  if not client:request("GET", target.path .. "/colls/unusual") then
+    assert(client:request("POST", target.path .. "/colls", { body = body }))
+  end
+  local items = client:container(target.database, "unusual")
   target.await(items)
-  create(items, start .. "1", "a")
-  refused("conflict", items:create_item({ id = "a", pk = start .. "2" }, start .. "2"))
+  return items
+end
+
+probe("hash_v1", "keys that share 101 bytes share their ids under hash version 1", function(client)
+  local items, start = unusual_container(client), ("x"):rep(120)
+  create(items, start .. "1", "a", { name = "first" })
+  refused(
+    "conflict",
+    items:create_item({ id = "a", pk = start .. "2", name = "second" }, start .. "2")
+  )
+end)
+
+probe("unique_key", "a unique key's 409 is worded unlike a taken id's", function(client, _, pk)
+  local items = unusual_container(client)
+  create(items, pk, "a", { name = "taken" })
+  refused("conflict/unique_key", items:create_item({ id = "b", pk = pk, name = "taken" }, pk))
+  refused("conflict/exists", items:create_item({ id = "a", pk = pk, name = "free" }, pk))
+end)
+
+probe("offer", "an offer is signed with its id alone, in lower case", function(client, items)
+  local reply = assert(client:request("POST", "/offers", {
+    body = {
+      query = "SELECT * FROM c WHERE c.offerResourceId = @rid",
+      parameters = { { name = "@rid", value = assert(items:read_properties())._rid } },
+    },
+    headers = { ["Content-Type"] = "application/query+json", ["x-ms-documentdb-isquery"] = "true" },
+  }))
+  local offer = reply.body.Offers[1]
+  if not offer then
+    return "the container has no throughput of its own"
+  end
+  same(offer.id, assert(client:request("GET", "/offers/" .. offer._rid)).body.id, "the offer's id")
 end)
 
 local function locations(client)

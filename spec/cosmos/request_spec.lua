@@ -43,7 +43,6 @@ describe("client:request #drivers", function()
   end)
 
   it("signs an offer with its id in lower case", function()
-    gateway:script({ status = 200, body = {} })
     assert(client:request("GET", "/offers/AbC"))
     local sent = gateway:requests()[1]
     local text = ("get\noffers\nabc\n%s\n\n"):format(sent.headers["x-ms-date"]:lower())

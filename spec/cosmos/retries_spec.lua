@@ -207,12 +207,50 @@ describe("a request #drivers", function()
         return { tenant = "t" }
       end, options)
     end
-    local words = "Unique index constraint violation."
-    for _, case in ipairs({ { "PUT", "a" }, { "POST", "b" }, { "POST", "b", { max_attempts = 1 } } }) do
-      gateway:script({ method = case[1], status = 409, body = { message = words } })
-      expect.failure("conflict", words, update(case[2], case[3]))
-      assert.equal(1, calls)
+    for _, words in ipairs({
+      "Unique index constraint violation.",
+      "Resource with specified identity already exists.",
+    }) do
+      for _, case in ipairs({
+        { "PUT", "a" },
+        { "POST", "b" },
+        { "POST", "b", { max_attempts = 1 } },
+      }) do
+        gateway:script({ method = case[1], status = 409, body = { message = words } })
+        assert.equal(
+          "unique_key",
+          expect.failure("conflict", words, update(case[2], case[3])).reason
+        )
+        assert.equal(1, calls)
+      end
     end
+  end)
+
+  it("is a lost race when an update's id is taken, though the rival is gone again", function()
+    local function update(id, options)
+      return items:update_item(id, "t", function()
+        return { tenant = "t" }
+      end, options)
+    end
+    for number, words in ipairs({
+      "Entity with the specified id already exists in the system.",
+      "Resource with specified id or name already exists.",
+      "Resource with specified id, name, or unique index already exists.",
+    }) do
+      local id = "new-" .. number
+      gateway:script({ method = "POST", status = 409, body = { message = words }, times = 2 })
+      expect.failure("concurrency", "", update(id, { max_attempts = 1 }))
+      assert.equal(id, assert(update(id)).id)
+    end
+  end)
+
+  it("is a lost race when the rival's item has both the id and the unique key", function()
+    local body = { message = "Resource with specified name already exists." }
+    gateway:script({ method = "POST", status = 409, body = body, apply = true })
+    local stored = items:update_item("b", "t", function(rival)
+      return { tenant = "t", saw_rival = rival ~= nil }
+    end)
+    assert.is_true(stored.saw_rival)
   end)
 
   it("is reported to on_request, and counted", function()

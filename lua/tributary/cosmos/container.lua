@@ -138,15 +138,11 @@ function Container:update_item(id, partition_key, fn, options)
     return item, failure
   end
 
-  -- A unique key's 409 looks like that of a create which lost a race, but leaves no item to read.
-  local conflict
   local function attempt()
     local old, unread = read()
     local etag = old and old._etag
     if unread then
       return nil, unread
-    elseif conflict and not old then
-      return nil, conflict
     elseif old and type(etag) ~= "string" then
       return nil,
         failures.new(
@@ -169,19 +165,19 @@ function Container:update_item(id, partition_key, fn, options)
       if_match = etag,
       never_resend = not etag, -- someone may have consumed and deleted the first
     })
-    conflict = failure and failure.code == "conflict" and failure or nil
-    if conflict and etag then
-      return nil, conflict -- a replace that loses a race gets 412
+    -- A create that loses a race finds its id taken, and a replace gets 412. Any other 409 lasts,
+    -- unless a rival with this id is what holds the unique key: a server may name either clash.
+    if
+      failure
+      and failure.code == "conflict"
+      and (etag or failure.reason ~= "exists" and not read())
+    then
+      return nil, failure
     end
     return etag_retry.written(stored, failure)
   end
 
-  local stored, refusal = etag_retry.run(call, given.max_attempts, attempt)
-  if conflict and refusal and refusal.code == "concurrency" then
-    local rival, unread = read()
-    refusal = (rival or unread) and refusal or conflict
-  end
-  return etag_retry.result(stored, refusal)
+  return etag_retry.result(etag_retry.run(call, given.max_attempts, attempt))
 end
 
 ---@class tributary.PatchOptions: tributary.CallOptions

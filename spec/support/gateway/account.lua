@@ -6,6 +6,8 @@ local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
 local users = require("spec.support.gateway.users")
 
+local OFFER = { id = "AbCd", _rid = "AbCd" }
+
 local Account = {}
 Account.__index = Account
 
@@ -57,6 +59,8 @@ function Account:answer(request)
       listed[#listed + 1] = { id = id }
     end
     return { status = 200, body = { Databases = listed, _count = #listed } }
+  elseif segments[1] == "offers" then
+    return { status = 200, body = segments[2] and OFFER or { Offers = { OFFER } } }
   elseif segments[3] == "users" then
     return users(request, segments[5], self.settings)
   elseif (database and not self.databases[database]) or (segments[4] and not container) then

@@ -27,6 +27,8 @@ local function signed_text(request)
   local kind = link:match("([^/]*)/[^/]*$")
   if slashes % 2 == 0 then
     link, kind = link:match("^(.-)/?([^/]*)$")
+  elseif kind == "offers" then
+    link = link:match("[^/]*$"):lower()
   end
   local date = request.headers["x-ms-date"]
   return ("%s\n%s\n%s\n%s\n\n"):format(request.method:lower(), kind, link, date:lower())

@@ -184,6 +184,13 @@ function Container:post(request, key, body)
   if slot.item and not request.headers["x-ms-documentdb-is-upsert"] then
     return http.refusal(409, "Entity with the specified id already exists in the system.")
   end
+  local policy = self.properties.uniqueKeyPolicy
+  local field = policy and policy.uniqueKeys[1].paths[1]:sub(2)
+  for _, other in ipairs(field and self:all(nil, slot.partition) or {}) do
+    if other.id ~= body.id and other[field] == body[field] then
+      return http.refusal(409, "Unique index constraint violation.")
+    end
+  end
   return self:store(request, slot, key, body, slot.item and 200 or 201)
 end
 
