@@ -1,7 +1,9 @@
 -- Which failures of a token request a call waits out, and how many requests a client then makes.
+local Call = require("tributary.driver.call")
 local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local identities = require("spec.support.identities")
+local secret_steps = require("tributary.cosmos.secret_steps")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
@@ -74,6 +76,45 @@ describe("a client without a token #drivers", function()
       expect.failure("unavailable", "503", signed_in:read_account(options))
     end)
     assert.is_true(count.asked < 10)
+  end)
+
+  it("signs in though each deadline is shorter than the token server's latency", function()
+    local signed_in, count = client("a client secret")
+    gateway:script({ path = "token", delay = 0.8, times = 1000 })
+    local short = { timeout = 0.1 }
+    assert.equal("sign_in", expect.failure("unavailable", "", signed_in:read_account(short)).reason)
+    if Call.begin():driver().blocks then
+      return -- nothing runs beside a script
+    end
+    fixtures.eventually(function()
+      return signed_in:read_account(short)
+    end)
+    assert.equal(1, count.asked)
+  end)
+
+  it("pauses after a provider has raised, and gives the provider none of the call's own", function()
+    local asked, own, logger, lines = 0, {}, fixtures.logger()
+    gateway:configure({ tokens = { "type=aad&ver=1.0&sig=t" } })
+    local signed_in = assert(tributary.cosmos_client(gateway.https, {
+      logger = logger,
+      token_provider = function(_, options)
+        asked = asked + 1
+        assert(options.timeout and not options.headers and not options.context)
+        return asked > 1 and "t" or error(own), 3600
+      end,
+    }))
+    local started = tributary.now()
+    expect.propagates(own, function()
+      signed_in:read_account()
+    end)
+    assert(signed_in:read_account({ headers = { traceparent = "a" }, context = 1 }))
+    assert.is_true(tributary.now() - started >= 0.125)
+    assert.same({ 2, 1 }, { asked, #lines })
+  end)
+
+  it("stays away for five minutes at most, whatever Retry-After asks", function()
+    local failure = select(3, tributary.failure("unavailable", "", { retry_after = 86400 }))
+    assert.equal(300, secret_steps.pause_after(failure, 1))
   end)
 
   it("stops after max_retries, if that is set", function()

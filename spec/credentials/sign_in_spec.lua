@@ -207,7 +207,11 @@ describe("signing in #drivers", function()
     })
     expect.failure("unauthorized", "ERROR: Please run", client("the Azure CLI"):read_account())
     gateway:script({ delay = 60 })
-    expect.failure("timeout", "", client("the Azure CLI"):read_account({ timeout = 0.3 }))
+    expect.failure(
+      "unavailable",
+      "no token",
+      client("the Azure CLI"):read_account({ timeout = 0.3 })
+    )
     expect.failure(
       "configuration",
       "/no/az",

@@ -111,13 +111,13 @@ describe("inside nginx #once", function()
   )
 
   for ending, finish in pairs(ENDINGS) do
-    it("another call fetches the token when the first is " .. ending, function()
-      gateway:configure({ tokens = { "type=aad&ver=1.0&sig=token-2" } })
+    it("another call gets the token that was asked for by one that is " .. ending, function()
+      gateway:configure({ tokens = { "type=aad&ver=1.0&sig=token-1" } })
       start([[
         local asked = 0
         local client = tributary.cosmos_client({ endpoint = endpoint, token_provider = function()
           asked = asked + 1
-          ngx.sleep(asked == 1 and 60 or 0.01)
+          ngx.sleep(0.6)
           return "token-" .. asked, 3600
         end })
         function app.run() return assert(client:read_account({ timeout = 5 })).id end]])

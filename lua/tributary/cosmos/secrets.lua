@@ -1,44 +1,45 @@
--- A client's secret when a function supplies it: an Entra ID token, or an account key. One call
--- asks, the others wait for that answer, and all share the pause after a failure.
+-- A client's secret when a function supplies it: an Entra ID token, or an account key. One request
+-- serves all the calls that wait, and all share the pause after a failure.
 local Backoff = require("tributary.driver.backoff")
+local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
+local Event = require("tributary.driver.event")
 local failures = require("tributary.support.failure")
+local secret_steps = require("tributary.cosmos.secret_steps")
 local sign_in = require("tributary.cosmos.sign_in")
-local SingleFlight = require("tributary.driver.single_flight")
 
 local now = core.now
+
+---One request to the source.
+---@class tributary.SecretRequest
+---@field call tributary.Call its own
+---@field driver tributary.Driver
+---@field ended tributary.Event
+---@field is_tied boolean? it ends when the call that made it does
+---@field is_answered boolean?
+---@field raised [any]? what the source raised
 
 ---@class tributary.Secrets
 ---@field private account tributary.core.Account
 ---@field private source tributary.SecretSource
 ---@field private logger tributary.Logger
----@field private asking tributary.SingleFlight
+---@field private request tributary.SecretRequest? the one under way
 ---@field private max_retries number
 ---@field private answers integer
 ---@field private failure tributary.Failure? the last answer's
----@field private failures_in_a_row integer that all pass, or all do not
+---@field private failures_in_a_row integer it starts again when they turn from transient to lasting, or back
 ---@field private quiet_until number
 ---@field private renewing_until number
 ---@field private replacements integer of secrets that the account rejected, in a row
----@field private no_replacement_until number until then, a secret that the account rejects is not replaced
+---@field private no_replacement_until number until then, a secret that the account rejects stays in use
 local Secrets = {}
 Secrets.__index = Secrets
 
--- Calls wait out an outage, so its pauses stay short. After a refusal they fail at once.
-local IN_AN_OUTAGE, AFTER_REFUSAL = Backoff.new(0.25, 2), Backoff.new(1, 10)
-local AFTER_FAILED_RENEWAL = Backoff.new(10, 60)
-local LONGEST_RETRY_AFTER, RENEWAL_SECONDS = 300, 10
+local AFTER_REJECTION, AFTER_FAILED_RENEWAL = Backoff.new(1, 10), Backoff.new(10, 60)
+local REQUEST_SECONDS = 10
 -- A secret that served for this long was good, and its rejection starts a new count.
 local PROVEN_SECONDS = 60
--- Reasons for `unavailable` that waiting does not mend.
-local LASTING = { certificate = true, no_identity_service = true, no_token = true }
-
----@param failure tributary.Failure?
----@return boolean
-local function is_transient(failure)
-  return failure ~= nil and failure.code == "unavailable" and not LASTING[failure.reason]
-end
 
 ---@param account tributary.core.Account
 ---@param options tributary.ClientOptions
@@ -52,7 +53,6 @@ function Secrets.new(account, options, origin, logger)
       account = account,
       source = source,
       logger = logger,
-      asking = SingleFlight.new(),
       max_retries = options.retry and options.retry.max_retries or math.huge,
       answers = 0,
       failures_in_a_row = 0,
@@ -68,37 +68,22 @@ function Secrets:identity()
   return self.source.identity
 end
 
----@private
----@param failure tributary.Failure
-function Secrets:pause_after(failure)
-  local is_alike = is_transient(failure) == is_transient(self.failure)
-  self.failures_in_a_row = is_alike and self.failures_in_a_row + 1 or 1
-  local backoff = is_transient(failure) and IN_AN_OUTAGE or AFTER_REFUSAL
-  local asked_for = math.min(failure.retry_after or 0, LONGEST_RETRY_AFTER)
-  self.quiet_until = now() + math.max(backoff:delay(self.failures_in_a_row), asked_for)
-end
-
 ---One rejection may be a rotation. When the replacement is rejected too, more are unlikely to help.
 ---@private
 function Secrets:count_replacement()
   local earlier = now() < self.no_replacement_until + PROVEN_SECONDS and self.replacements or 0
   self.replacements = earlier + 1
-  self.no_replacement_until = now() + (earlier > 0 and AFTER_REFUSAL:delay(earlier) or 0)
+  self.no_replacement_until = now() + (earlier > 0 and AFTER_REJECTION:delay(earlier) or 0)
 end
 
 ---@private
----@param call tributary.Call
----@return [any]? raised
-function Secrets:ask(call)
-  local _, _, was_rejected = self.account:credential_state()
-  local returned, failure = pcall(self.source.fetch, call)
-  local raised = not returned and { failure } or nil
-  if raised then
-    failure = failures.new("unauthorized", self.source.name .. " raised an error")
-  elseif failure and call:is_over() then
-    return nil -- it ended with its caller, and has told the others nothing
-  elseif failure then
-    self:pause_after(failure)
+---@param failure tributary.Failure?
+---@param was_rejected boolean
+function Secrets:note_answer(failure, was_rejected)
+  if failure then
+    local is_alike = secret_steps.is_transient(failure) == secret_steps.is_transient(self.failure)
+    self.failures_in_a_row = is_alike and self.failures_in_a_row + 1 or 1
+    self.quiet_until = now() + secret_steps.pause_after(failure, self.failures_in_a_row)
   else
     self.failures_in_a_row, self.quiet_until = 0, 0
     if was_rejected then
@@ -106,7 +91,54 @@ function Secrets:ask(call)
     end
   end
   self.answers, self.failure = self.answers + 1, failure
-  return raised
+end
+
+---@private
+---@param driver tributary.Driver
+---@param options tributary.CallOptions
+---@return tributary.SecretRequest
+function Secrets:new_request(driver, options)
+  self.request = { call = Call.begin(options), driver = driver, ended = Event.new() }
+  return self.request
+end
+
+---@private
+---@param request tributary.SecretRequest
+function Secrets:perform(request)
+  local call, _, _, was_rejected = request.call, self.account:credential_state()
+  local returned, failure = pcall(self.source.fetch, call)
+  if not returned then
+    -- It counts as transient, or one error would fail every save of the next second.
+    request.raised = { failure }
+    self.logger:warn(("%s raised an error: %s"):format(self.source.name, tostring(failure)))
+    failure = failures.new("unavailable", "it raised an error")
+  end
+  -- A request that was stopped, or whose time was another call's, says nothing about the source.
+  local was_cut_short = call:is_cancelled()
+    or (call:is_over() and (request.is_tied or self.request ~= request))
+  if not (returned and failure and was_cut_short) then
+    request.is_answered = true
+    self:note_answer(failure, was_rejected)
+  end
+  if self.request == request then
+    self.request = nil
+  end
+  request.ended:set()
+end
+
+---@private
+---@param request tributary.SecretRequest
+function Secrets:renew(request)
+  self:perform(request)
+  if request.is_answered and not self.failure then
+    self.renewing_until = 0
+    return
+  end
+  self.renewing_until = now() + AFTER_FAILED_RENEWAL:delay(math.max(self.failures_in_a_row, 1))
+  if request.is_answered then
+    local problem = failures.text(self.failure)
+    self.logger:warn("renewal failed, so the current token stays in use: " .. problem)
+  end
 end
 
 ---Starts a renewal beside the calls, while the token is still good. Nothing runs beside a script,
@@ -117,82 +149,116 @@ function Secrets:renew_if_due(call)
   if not usable or not is_due or now() < math.max(self.renewing_until, self.quiet_until) then
     return
   end
-  local driver, own =
-    call:driver(), Call.begin({ blocking = call.blocking, timeout = RENEWAL_SECONDS })
-  self.renewing_until = own.deadline + AFTER_FAILED_RENEWAL:delay(1)
-  driver:detach(function()
-    local answers = self.answers
-    self.asking:run(self, own, function()
-      return answers == self.answers
-    end, function()
-      self:ask(own)
-    end)
-    local problem = answers == self.answers and "it gave no answer in time"
-      or self.failure and failures.text(self.failure)
-    self.renewing_until = problem
-        and now() + AFTER_FAILED_RENEWAL:delay(math.max(self.failures_in_a_row, 1))
-      or 0
-    if problem and not own:is_cancelled() then
-      self.logger:warn("renewal failed, so the current token stays in use: " .. problem)
-    end
-  end, not driver.is_brief)
+  local driver = call:driver()
+  local request = self:new_request(driver, { blocking = call.blocking, timeout = REQUEST_SECONDS })
+  self.renewing_until = request.call.deadline + AFTER_FAILED_RENEWAL:delay(1)
+  driver:detach(bind(Secrets.renew, self, request), not driver.is_brief)
 end
 
+---Where work can go on in the background, the request outlives its caller: calls with deadlines
+---shorter than the source's latency would otherwise never get a secret.
 ---@private
 ---@param call tributary.Call
----@return [any]? raised
-function Secrets:await_answer(call)
-  local answers, raised = self.answers, nil
-  self.asking:run(self, call, function()
-    return answers == self.answers and not self.account:credential_state()
-  end, function()
-    raised = self:ask(call)
-  end)
-  return raised
+---@return tributary.SecretRequest
+function Secrets:ask(call)
+  local driver, seconds = call:driver(), call:remaining()
+  if driver.blocks or driver.is_brief then
+    local request = self:new_request(
+      driver,
+      { timeout = seconds, cancel = call.cancel, blocking = call.blocking }
+    )
+    request.is_tied = true
+    self:perform(request)
+    return request
+  end
+  local request =
+    self:new_request(driver, { timeout = math.max(seconds, REQUEST_SECONDS), upkeep = true })
+  driver:detach(bind(Secrets.perform, self, request), true)
+  return request
 end
 
----Whether a call that has met so many failures waits for another answer.
+---A request on another driver might not run while this call waits, and one past its deadline may
+---never end.
 ---@private
 ---@param call tributary.Call
----@param failed integer
 ---@return boolean
-function Secrets:is_worth_waiting(call, failed)
-  return is_transient(self.failure)
-    and failed <= self.max_retries
-    and math.max(self.quiet_until, now()) < call.deadline
+function Secrets:can_join(call)
+  local request, driver = self.request, call:driver()
+  return request ~= nil
+    and request.driver == driver
+    and not driver.blocks
+    and now() < request.call.deadline
 end
 
----Leaves the account with a usable secret, or ends the exchange, unless the call has ended by itself.
+---@param request tributary.SecretRequest
+---@param call tributary.Call
+local function await(request, call)
+  local due = math.min(call.deadline, request.call.deadline)
+  while not request.ended.is_set and not call:is_cancelled() and now() < due do
+    request.driver:wait(request.ended, due, call)
+  end
+end
+
+---@private
+---@param call tributary.Call
+---@param earlier_answers integer
+---@return tributary.SecretFacts
+function Secrets:facts_for(call, earlier_answers)
+  local answers = self.answers - earlier_answers
+  return {
+    now = now(),
+    deadline = call.deadline,
+    is_cancelled = call:is_cancelled(),
+    is_usable = self.account:credential_state(),
+    is_asking = self:can_join(call),
+    answers = answers,
+    failure = answers > 0 and self.failure or nil,
+    max_retries = self.max_retries,
+    quiet_until = self.quiet_until,
+  }
+end
+
+---@private
+---@param exchange tributary.core.Exchange
+---@param failure tributary.Failure?
+function Secrets:give_up(exchange, failure)
+  local words = ("%s gave no %s"):format(self.source.name, self.source.noun)
+  if failure then
+    exchange:interrupt(failure.code, words .. ": " .. failures.text(failure))
+  else
+    exchange:interrupt("unavailable", words .. " before the call's deadline")
+  end
+end
+
+---Leaves the account with a usable secret, or ends the exchange, unless the call is cancelled.
 ---@param exchange tributary.core.Exchange
 ---@param call tributary.Call
 function Secrets:provide(exchange, call)
   if now() < self.no_replacement_until then
     self.account:clear_rejection()
   end
-  -- A failure whose pause still runs counts as this call's first.
-  local before = self.answers - (now() < self.quiet_until and 1 or 0)
-  while not self.account:credential_state() and not call:is_cancelled() do
-    local answers, failure = self.answers, self.failure
-    if answers == before and call:is_over() or answers > before and not failure then
+  -- A call that arrives in the pause after a failure takes that failure as its own first answer.
+  local earlier_answers = self.answers - (now() < self.quiet_until and 1 or 0)
+  while true do
+    local facts = self:facts_for(call, earlier_answers)
+    local step = secret_steps.next_step(facts)
+    if step == "return" then
       return
-    elseif failure and answers > before and not self:is_worth_waiting(call, answers - before) then
-      local source = self.source
-      exchange:interrupt(
-        failure.code,
-        ("%s gave no %s: %s"):format(source.name, source.noun, failures.text(failure))
-      )
-      return
-    elseif now() < self.quiet_until then
+    elseif step == "give_up" then
+      return self:give_up(exchange, facts.failure)
+    elseif step == "join" then
+      await(self.request, call)
+    elseif step == "pause" then
       call:sleep(self.quiet_until - now())
-    end
-    local is_needed = answers == self.answers and not call:is_over()
-    if is_needed and exchange:advance() == "finish" then
+    elseif exchange:advance() == "finish" then
       return -- the client was closed meanwhile
-    end
-    local raised = is_needed and self:await_answer(call)
-    -- Once a write may have been applied, the caller must hear that before anything else.
-    if raised and exchange:report().attempts == 0 then
-      error(raised[1], 0)
+    else
+      local request = self:ask(call)
+      await(request, call)
+      -- Once a write may have been applied, the caller must hear that before anything else.
+      if request.raised and exchange:report().attempts == 0 then
+        error(request.raised[1], 0)
+      end
     end
   end
 end
