@@ -70,6 +70,7 @@ static trb_status begin(lua_State *L, int table, exchange_box *box, trb_error *e
     if (!request.writes) {
         request.operation.if_none_match = trb_lua_text_field(L, table, "if_none_match");
         request.operation.session_token = trb_lua_text_field(L, table, "session_token");
+        request.operation.never_hedge = trb_lua_flag_field(L, table, "never_hedge");
     } else {
         request.operation.if_match = trb_lua_text_field(L, table, "if_match");
         request.operation.never_resend = trb_lua_flag_field(L, table, "never_resend");
@@ -214,11 +215,16 @@ static int finish(lua_State *L) {
     return results;
 }
 
-/* () -> how many hedges it could have now; nothing if it can have none at all */
+static int can_hedge(lua_State *L) {
+    lua_pushboolean(L, trb_hedge_is_possible(check_exchange(L)->exchange, trb_clock_monotonic()));
+    return 1;
+}
+
+/* () -> how many hedges it could have now */
 static int count_hedges(lua_State *L) {
     const trb_exchange *exchange = check_exchange(L)->exchange;
     lua_pushinteger(L, (lua_Integer)trb_hedge_count(exchange, trb_clock_monotonic()));
-    return trb_hedge_is_possible(exchange);
+    return 1;
 }
 
 static exchange_box *check_other(lua_State *L) {
@@ -258,6 +264,7 @@ void trb_lua_open_exchange(lua_State *L) {
                                        {"interrupt", interrupt},
                                        {"report", report},
                                        {"finish", finish},
+                                       {"can_hedge", can_hedge},
                                        {"count_hedges", count_hedges},
                                        {"become_hedge", become_hedge},
                                        {"is_final", is_final},

@@ -11,7 +11,7 @@ static trb_status set_up(trb_account *account, const trb_account_options *option
     TRB_TRY(trb_credential_init(&account->credential, options->credential, options->secret, error));
     TRB_TRY(trb_regions_init(&account->regions, &endpoint, options->allow_http,
                              options->preferred_regions, options->preferred_region_count, error));
-    account->regions.follows |= options->hedges;
+    account->regions.is_needed_for_hedges = options->hedges;
     return TRB_OK;
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     bool allow_http;
     const trb_text *preferred_regions;
     size_t preferred_region_count;
-    bool hedges; /* so it needs the regions even without a preference */
+    bool hedges; /* the client reads the list of regions, to know where hedges can go */
 } trb_account_options;
 
 typedef struct {
@@ -39,10 +39,11 @@ typedef struct {
     bool closed;
     bool skip_verification; /* the connection string asked for it */
     trb_credential credential;
-    bool has_answered; /* so its endpoint is the right one, and a failure to reach it will pass */
+    bool has_answered; /* the endpoint is right, so a failure to reach it is transient */
     trb_regions regions;
     trb_outages outages;
     trb_container *containers;
+    trb_moved_key moved_raw_keys[TRB_MOVED_KEYS]; /* raw requests have no container to keep them */
     trb_totals totals;
     trb_spares spares;                 /* for bodies */
     trb_buffer kept[TRB_KEPT_BUFFERS]; /* an exchange's own, between exchanges */

@@ -11,7 +11,7 @@ typedef struct {
     char text[32]; /* empty when unknown */
 } trb_rid;
 
-enum { TRB_MOVED_KEYS = 1024 };
+enum { TRB_MOVED_KEYS = 1024, TRB_UNHEDGED_SLOTS = 512 };
 
 /* A partition key whose writes were last taken by a region other than the account's write region.
  */
@@ -43,6 +43,7 @@ typedef struct trb_container {
 
     trb_throttle throttle;
     trb_moved_key moved_keys[TRB_MOVED_KEYS];
+    double unhedged_until[TRB_UNHEDGED_SLOTS]; /* by the hash of a partition key */
 } trb_container;
 
 trb_status trb_container_new(trb_text database_id, trb_text id, trb_container **container,

@@ -78,6 +78,8 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
     exchange->purpose = OPERATION;
     exchange->may_resend =
         trb_operations[operation->kind].effect == TRB_WRITES_ONCE && !operation->never_resend;
+    exchange->stays_home = operation->never_hedge;
+    exchange->has_partition_key = operation->partition_key.data != NULL;
     exchange->pass.key = trb_text_hash(operation->partition_key, TRB_HASH_SEED);
     exchange->retries = exchange->pauses = exchange->throttle_retries = 0;
     exchange->outcome.maybe_applied = exchange->needs_write_region = exchange->outcome.absent =
@@ -106,18 +108,19 @@ static const trb_lane *lane_ahead(const trb_exchange *exchange, double now) {
     return throttle ? trb_throttle_lane(throttle, &exchange->pass, now) : NULL;
 }
 
-/* A call that waited out its time fails as the probes did. */
+/* A call that waited out its time fails as the last scout did. */
 static void finish_late(trb_exchange *exchange, double now) {
     trb_outcome *outcome = &exchange->outcome;
     const trb_outage *outage =
         exchange->last_action == TRB_STAND_BY ? trb_route_outage(exchange, now) : NULL;
     if (outage) {
-        outcome->status = outage->status;
-        outcome->substatus = outage->substatus;
-        trb_error_set(&outcome->error, outage->failure.code,
+        const trb_outage_failure *latest = &outage->latest;
+        outcome->status = latest->status;
+        outcome->substatus = latest->substatus;
+        trb_error_set(&outcome->error, latest->error.code,
                       "the call ran out of time in an outage; the client's last attempt: %s",
-                      outage->failure.message);
-        outcome->error.reason = outage->failure.reason;
+                      latest->error.message);
+        outcome->error.reason = latest->error.reason;
         trb_exchange_finish(exchange);
     } else if (exchange->last_action == TRB_QUEUE) {
         finish_early(exchange, TRB_THROTTLED, "queue",
@@ -139,6 +142,12 @@ static void review(trb_exchange *exchange, double now) {
     else if (now >= exchange->deadline) finish_late(exchange, now);
 }
 
+/* A read that has met silence needs its time for the next region, and leaves this to others. */
+static bool may_read_regions(const trb_exchange *exchange) {
+    return exchange->purpose == OPERATION && !exchange->is_hedge &&
+           !(is_reading(exchange) && exchange->silences > 0);
+}
+
 static trb_step choose(trb_exchange *exchange, trb_time now) {
     trb_account *account = exchange->account;
     trb_step step = {TRB_SEND, exchange->deadline - now.monotonic, 0};
@@ -148,13 +157,14 @@ static trb_step choose(trb_exchange *exchange, trb_time now) {
         step = (trb_step){TRB_WAIT, exchange->resume_at - now.monotonic, 0};
     } else if (!trb_credential_is_usable(&account->credential, now.wall)) {
         step.action = TRB_AUTHORIZE;
-    } else if (exchange->purpose == OPERATION && !exchange->is_hedge &&
+    } else if (may_read_regions(exchange) &&
                trb_regions_claim_refresh(&account->regions, now.monotonic)) {
         trb_lookup_begin(exchange, DISCOVERY);
+        exchange->first_discovery =
+            trb_regions_first_for_discovery(&account->regions, now.monotonic);
     } else if (outage) {
         step.action = TRB_STAND_BY;
-        step.line = trb_text_hash(exchange->pauses > 0 ? TRB_TEXT("failed") : TRB_TEXT("untried"),
-                                  outage->path);
+        step.line = exchange->outage_line = trb_outage_line(outage, exchange->pauses > 0);
     } else if (exchange->purpose == CONFIRMATION || exchange->purpose == IDENTIFICATION) {
         step.action = TRB_LOOK_UP;
     } else if (lane) {
@@ -180,8 +190,11 @@ trb_step trb_exchange_advance(trb_exchange *exchange, trb_time now) {
 double trb_exchange_take_turn(trb_exchange *exchange, bool alone, double now) {
     if (exchange->last_action == TRB_STAND_BY) {
         trb_outage *outage = trb_route_outage(exchange, now);
-        double pause = outage ? trb_outage_take_turn(outage, exchange->pauses > 0, now) : 0;
-        exchange->is_probe |= outage && pause == 0;
+        bool has_failed = exchange->pauses > 0;
+        /* Its outage is over. If another holds it up, it must not block this line meanwhile. */
+        if (!outage || trb_outage_line(outage, has_failed) != exchange->outage_line) return 0;
+        double pause = trb_outage_take_turn(outage, has_failed, now);
+        exchange->is_scout |= pause == 0;
         return pause;
     }
     trb_throttle *throttle = throttle_of(exchange);
@@ -222,12 +235,12 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
         lane_ahead(exchange, now.monotonic) || trb_route_outage(exchange, now.monotonic))
         return NULL;
 
-    bool has_fallback;
-    trb_endpoint endpoint = *trb_route(exchange, now.monotonic, &has_fallback);
+    trb_route_choice route = trb_route(exchange, now.monotonic);
+    trb_endpoint endpoint = *route.endpoint;
     request->endpoint = endpoint;
     request->body = body_of(exchange);
     request->timeout = remaining;
-    request->patience = patience(exchange, remaining, has_fallback);
+    request->patience = patience(exchange, remaining, route.has_fallback);
     request->connect_timeout = fmin(fmax(remaining / 2, fmin(remaining, 2)), CONNECT_SECONDS);
     const trb_session *session = exchange->container ? &exchange->container->session : NULL;
     if (trb_request_render(request, current(exchange), &account->credential, session, now.wall,
@@ -237,7 +250,8 @@ const trb_request *trb_exchange_request(trb_exchange *exchange, trb_time now) {
     }
     trb_reply_reset(&exchange->reply);
     exchange->phase = SENDING;
-    if (exchange->purpose != DISCOVERY) exchange->is_probe = false;
+    if (exchange->purpose != DISCOVERY) exchange->is_scout = false;
+    exchange->is_detour = route.is_detour;
     exchange->token_generation = account->credential.generation;
     if (exchange->purpose == OPERATION) {
         if (is_reading(exchange))

@@ -34,10 +34,15 @@ struct trb_exchange {
     int64_t successes_at_last_429;
     trb_pass pass;
     trb_action last_action;
-    bool is_probe;              /* it has its turn in an outage */
-    bool is_hedge;              /* it stays with `request.endpoint` */
+    uint32_t outage_line;
+    bool is_scout;   /* it has its turn in an outage */
+    bool is_hedge;   /* it stays with `request.endpoint` */
+    bool is_detour;  /* the last attempt went round a slow home region */
+    bool stays_home; /* it takes no detour, and has no hedges */
+    bool has_partition_key;
     uint32_t next_write_region; /* a trb_endpoint_id, while it looks for a partition that moved */
-    size_t discovery_index;
+    size_t first_discovery;     /* an index for trb_regions_for_discovery */
+    size_t discoveries;         /* how many endpoints it has asked since */
     bool may_resend;
     bool token_replaced;
     bool needs_write_region;
@@ -94,9 +99,14 @@ void trb_exchange_react(trb_exchange *exchange, double now);
 /* Ends with whatever `outcome.error` holds. */
 void trb_exchange_finish(trb_exchange *exchange);
 
-/* The next attempt's endpoint. `has_fallback` says whether another could be asked if it is silent.
- */
-const trb_endpoint *trb_route(const trb_exchange *exchange, double now, bool *has_fallback);
+typedef struct {
+    const trb_endpoint *endpoint;
+    bool has_fallback; /* another could be asked if this one is silent */
+    bool is_detour;
+} trb_route_choice;
+
+/* Where the next attempt goes. */
+trb_route_choice trb_route(const trb_exchange *exchange, double now);
 bool trb_route_is_by_partition(const trb_exchange *exchange);
 
 /* The outage that the next attempt has to wait out, or NULL. */

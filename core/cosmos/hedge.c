@@ -3,16 +3,40 @@
 #include <math.h>
 
 #include "cosmos/exchange_state.h"
+#include "json/lookup.h"
 
-bool trb_hedge_is_possible(const trb_exchange *exchange) {
+enum { UNHEDGED_SECONDS = 30 };
+
+/* Keys that share a slot only lose their hedges together. */
+static double *unhedged_until(const trb_exchange *exchange) {
+    return &exchange->container->unhedged_until[exchange->pass.key % TRB_UNHEDGED_SLOTS];
+}
+
+bool trb_hedge_is_possible(const trb_exchange *exchange, double now) {
     const trb_regions *regions = &exchange->account->regions;
     trb_operation_kind kind = exchange->operation.kind;
-    return trb_operations[kind].effect == TRB_READS && trb_operation_is_on_items(kind) &&
-           !regions->forbids_hedging && !(regions->is_described && regions->count < 2);
+    if (trb_operations[kind].effect != TRB_READS || !trb_operation_is_on_items(kind)) return false;
+    if (regions->forbids_hedging || (regions->is_described && regions->count < 2)) return false;
+    return !exchange->stays_home && now >= *unhedged_until(exchange);
+}
+
+void trb_hedge_note_write(const trb_exchange *write, double now) {
+    int status = write->response.status;
+    if (status == 404 || status == 409 || status == 412)
+        *unhedged_until(write) = now + UNHEDGED_SECONDS;
+}
+
+bool trb_hedge_has_found(const trb_exchange *exchange) {
+    if (exchange->response.verdict != TRB_DONE) return false;
+    if (exchange->operation.kind != TRB_QUERY) return true;
+    trb_text page = trb_buffer_text(&exchange->reply.body), row;
+    trb_json_reader rows = trb_json_elements(trb_json_member(page, "Documents"));
+    return trb_json_take(&rows, &row);
 }
 
 static const trb_endpoint *region_for(const trb_exchange *read, size_t number, double now) {
-    bool has_fallback, is_under_way = read->phase == SENDING && read->purpose != DISCOVERY;
+    bool is_under_way = read->phase == SENDING && read->purpose != DISCOVERY;
+    bool has_fallback;
     const trb_regions *regions = &read->account->regions;
     const trb_endpoint *asked =
         is_under_way ? &read->request.endpoint : trb_regions_for_read(regions, now, &has_fallback);
@@ -21,7 +45,7 @@ static const trb_endpoint *region_for(const trb_exchange *read, size_t number, d
 
 size_t trb_hedge_count(const trb_exchange *exchange, double now) {
     /* A read that is slow because of throttling would only be slower with twice the requests. */
-    if (!trb_hedge_is_possible(exchange) || now < exchange->container->throttle.open_until)
+    if (!trb_hedge_is_possible(exchange, now) || now < exchange->container->throttle.open_until)
         return 0;
     size_t count = 0;
     while (region_for(exchange, count + 1, now)) count++;
@@ -37,12 +61,13 @@ bool trb_hedge_begin(trb_exchange *exchange, const trb_exchange *read, size_t nu
 }
 
 bool trb_hedge_is_final(const trb_exchange *exchange) {
-    const trb_outcome *outcome = &exchange->outcome;
-    switch (outcome->error.code) {
+    trb_status code = exchange->outcome.error.code;
+    if (exchange->is_hedge) return code == TRB_OK && trb_hedge_has_found(exchange);
+    switch (code) {
     case TRB_OK:
     case TRB_BAD_REQUEST:
-    case TRB_UNAUTHORIZED: return true;
-    case TRB_NOT_FOUND: return outcome->absent || !exchange->is_hedge;
+    case TRB_UNAUTHORIZED:
+    case TRB_NOT_FOUND: return true;
     default: return false;
     }
 }

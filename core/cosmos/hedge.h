@@ -5,9 +5,17 @@
 
 #include "cosmos/exchange.h"
 
-/* Only reads of items and queries are hedged. False too once the account is known to forbid it, or
- * to have one region. */
-bool trb_hedge_is_possible(const trb_exchange *exchange);
+/* Only reads of items and queries are hedged. False too once the account is known to forbid it or
+ * to have one region, and after trb_hedge_note_write has ruled the partition key out. */
+bool trb_hedge_is_possible(const trb_exchange *exchange, double now);
+
+/* Takes in the reply to a write of items. One that lost a race may have been built on a stale
+ * hedge, and the next would be too. So its partition key is read only at home for a while. */
+void trb_hedge_note_write(const trb_exchange *write, double now);
+
+/* Whether the last reply holds what was read. Only then does another region speak for the home
+ * region: if it has no item, no rows or a refusal, it may just be behind. */
+bool trb_hedge_has_found(const trb_exchange *exchange);
 
 /* How many regions a hedge of this exchange could go to now. */
 size_t trb_hedge_count(const trb_exchange *exchange, double now);

@@ -7,7 +7,7 @@ void trb_lookup_begin(trb_exchange *exchange, purpose why) {
     trb_operation operation = {.kind = why == DISCOVERY ? TRB_READ_ACCOUNT : TRB_READ_CONTAINER,
                                .container = exchange->container};
     exchange->purpose = why;
-    exchange->discovery_index = 0;
+    exchange->discoveries = 0;
     if (trb_operation_prepare(&operation, &exchange->lookup, &exchange->outcome.error) != TRB_OK)
         trb_exchange_finish(exchange);
 }
@@ -70,8 +70,8 @@ static void on_account(trb_exchange *exchange, double now) {
     trb_regions *regions = &exchange->account->regions;
     bool learnt = exchange->response.verdict == TRB_DONE &&
                   trb_regions_update(regions, trb_buffer_text(&exchange->reply.body), now);
-    if (learnt || !trb_regions_for_discovery(regions, ++exchange->discovery_index))
-        exchange->purpose = OPERATION;
+    exchange->discoveries++;
+    if (learnt || exchange->discoveries > regions->count) exchange->purpose = OPERATION;
 }
 
 /* A credential that may read items but not their container has shown that it exists. */

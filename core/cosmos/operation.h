@@ -71,6 +71,7 @@ typedef struct {
     int64_t throughput;
     bool minimal_reply;
     bool never_resend;
+    bool never_hedge;
 } trb_operation;
 
 /* Zero-initialized is empty. It owns its buffers. */

@@ -1,5 +1,9 @@
-/* What a client's calls share about endpoints that fail. After a few failures in a row, one call at
- * a time is let through as a probe, and any other answer ends the outage. */
+/* What a client's calls share about routes that fail. A route is an endpoint's reads, or its
+ * writes: a region can refuse only the writes. After a few failures in a row, calls wait in line,
+ * and one at a time goes ahead as a scout.
+ *
+ * An outage of a whole route ends with any answer on that route. An outage of one partition key
+ * ends only with an answer for that key, since one partition can fail while the others are well. */
 #ifndef TRB_OUTAGE_H
 #define TRB_OUTAGE_H
 
@@ -8,18 +12,29 @@
 
 #include "support/error.h"
 
-enum { TRB_MAX_OUTAGES = 8 };
+enum { TRB_MAX_OUTAGES = 32 };
+
+/* Where a request goes. Both are hashes. */
+typedef struct {
+    uint32_t route;
+    uint32_t key; /* of its container and partition key */
+} trb_target;
 
 typedef struct {
-    uint32_t path;  /* an endpoint's reads, or its writes: a region can refuse only the latter */
-    uint32_t key;   /* a hash of the partition key that failed first */
-    bool many_keys; /* until another has failed, only calls for that key are held up */
-    int failures;   /* in a row */
-    int probes;
-    double next_probe;
-    double forgotten_at;
     int status, substatus;
-    trb_error failure; /* the latest */
+    trb_error error;
+} trb_outage_failure;
+
+typedef struct {
+    uint32_t route;
+    uint32_t key; /* for a whole route, the key that failed first */
+    bool is_whole_route;
+    bool many_keys; /* a whole route holds calls up only once a second key has failed */
+    int failures;   /* in a row */
+    int scouts;
+    double next_scout;
+    double forgotten_at;
+    trb_outage_failure latest;
 } trb_outage;
 
 /* Zero-initialized holds nobody up. */
@@ -28,15 +43,18 @@ typedef struct {
     double forgotten_at; /* the last of them */
 } trb_outages;
 
-/* The outage that a call for this key has to wait out, or NULL. */
-trb_outage *trb_outage_find(trb_outages *outages, uint32_t path, uint32_t key, double now);
+/* The outage that a call has to wait out, or NULL. */
+trb_outage *trb_outage_find(trb_outages *outages, trb_target target, double now);
 
-/* For the first in line: makes it the probe and returns 0, or returns the seconds until it should
+/* An outage has two lines: one for calls that have failed, and one for calls that have not. */
+uint32_t trb_outage_line(const trb_outage *outage, bool has_failed);
+
+/* For the first in line: makes it the scout and returns 0, or returns the seconds until it should
  * ask again. A call that has not failed yet goes first, since its partition may be healthy. */
 double trb_outage_take_turn(trb_outage *outage, bool has_failed, double now);
 
-/* Counts a failure. The caller describes it in the result. */
-trb_outage *trb_outage_failed(trb_outages *outages, uint32_t path, uint32_t key, double now);
-void trb_outage_answered(trb_outages *outages, uint32_t path, double now);
+void trb_outage_failed(trb_outages *outages, trb_target target, const trb_outage_failure *failure,
+                       double now);
+void trb_outage_answered(trb_outages *outages, trb_target target, double now);
 
 #endif

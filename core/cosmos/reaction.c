@@ -1,14 +1,19 @@
 #include <math.h>
 
 #include "cosmos/exchange_state.h"
+#include "cosmos/hedge.h"
 
 enum {
     FAILING_REGION_SECONDS = 60,
     REMOVED_REGION_SECONDS = 300,
-    DISCOVERY_PAUSE_SECONDS = 2, /* once failures keep coming */
+    DISCOVERY_PAUSE_SECONDS = 2,    /* once failures keep coming */
+    DISCOVERY_PAUSE_FOR_READS = 10, /* they find another region without it */
     THROTTLE_RETRIES_IN_A_ROW = 9,
     SUSPICIOUS_LAGS = 2, /* the second is the write region's */
 };
+
+/* A write that is cancelled sooner than this may only have had an impatient caller. */
+static const double TELLING_SILENCE_SECONDS = 0.5;
 
 /* Schedules another attempt, or ends with the last one's failure if time or tries have run out. */
 static void retry_after(trb_exchange *exchange, double delay, bool allowed, double now) {
@@ -21,7 +26,7 @@ static void retry_after(trb_exchange *exchange, double delay, bool allowed, doub
     exchange->account->totals.retries++;
 }
 
-/* Whether the endpoint is failing in a way that is known to pass. Until Cosmos has answered once, a
+/* Whether the endpoint has a transient failure. Until Cosmos has answered once, a
  * failure to reach it is more likely a wrong name, port or proxy. */
 static bool is_outage(const trb_exchange *exchange) {
     const trb_response *response = &exchange->response;
@@ -33,8 +38,11 @@ static bool is_outage(const trb_exchange *exchange) {
 
 static void retry(trb_exchange *exchange, double now) {
     bool is_transient = is_outage(exchange) || exchange->response.verdict == TRB_CONTENDED;
-    bool allowed = (is_transient && retries_until_deadline(exchange)) ||
-                   exchange->retries++ < retry_limit(exchange);
+    bool allowed = true;
+    if (!is_transient || !retries_until_deadline(exchange)) {
+        allowed = exchange->retries < retry_limit(exchange);
+        exchange->retries++;
+    }
     double delay = trb_backoff(&exchange->policy, exchange->pauses++, now);
     retry_after(exchange, fmax(delay, exchange->response.retry_after), allowed, now);
 }
@@ -57,28 +65,45 @@ static void wait_out_throttling(trb_exchange *exchange, double now) {
                 done < allowed, now);
 }
 
-/* Reads go elsewhere for a while. A write has only one region, which may have moved. */
-static void retry_elsewhere(trb_exchange *exchange, double now) {
+/* An attempt that its caller stopped says nothing about the endpoint, unless it is a write that had
+ * long gone unanswered. Reads are stopped whenever a hedge wins. */
+static bool counts_against_endpoint(const trb_exchange *exchange, double now) {
+    if (exchange->interruption.code == TRB_OK) return true;
+    return !is_reading(exchange) && exchange->reply.sent &&
+           now - exchange->sent_at >= TELLING_SILENCE_SECONDS;
+}
+
+/* Reads go elsewhere for a while. A write has only one region, which may have moved. This is for
+ * the client's later calls too, so it does not depend on whether this one goes on. */
+static void doubt_region(trb_exchange *exchange, double now) {
     trb_regions *regions = &exchange->account->regions;
     bool gone = exchange->response.substatus == TRB_REGION_GONE;
     bool moved = exchange->response.verdict == TRB_MOVED;
-    if (exchange->interruption.code != TRB_OK) return;
+    if (!counts_against_endpoint(exchange, now)) return;
     if (gone || !moved)
         trb_regions_avoid(regions, &exchange->request.endpoint,
                           now + (gone ? REMOVED_REGION_SECONDS : FAILING_REGION_SECONDS));
+    if (exchange->is_hedge || exchange->is_detour) return;
     regions->follows |= moved;
     exchange->needs_write_region = false;
     bool keeps_failing = trb_route_is_by_partition(exchange) || trb_route_outage(exchange, now);
     if (moved || !is_reading(exchange))
         trb_regions_expire(regions, exchange->sent_at, keeps_failing ? DISCOVERY_PAUSE_SECONDS : 0);
+    else if (exchange->response.status == 0)
+        trb_regions_expire(regions, exchange->sent_at, DISCOVERY_PAUSE_FOR_READS);
+}
+
+static void retry_elsewhere(trb_exchange *exchange, double now) {
+    doubt_region(exchange, now);
     retry(exchange, now);
 }
 
 static void on_no_verdict(trb_exchange *exchange, double now) {
+    bool has_answered = exchange->reply.state == TRB_REPLY_OVERSIZED;
     exchange->outcome.maybe_applied |= !is_reading(exchange);
+    if (!has_answered) doubt_region(exchange, now);
     if (exchange->interruption.code != TRB_OK) return;
-    if (is_repeatable(exchange) && exchange->reply.state != TRB_REPLY_OVERSIZED)
-        retry_elsewhere(exchange, now);
+    if (is_repeatable(exchange) && !has_answered) retry(exchange, now);
     else trb_exchange_finish(exchange);
 }
 
@@ -169,6 +194,7 @@ static void learn_from_partition(trb_exchange *exchange, double now) {
     trb_container *container = exchange->container;
     trb_verdict verdict = response->verdict;
     if (verdict == TRB_LAGGING || response->foreign) return;
+    if (!is_reading(exchange)) trb_hedge_note_write(exchange, now);
     trb_container_identify(container, response->container_rid);
     trb_session_merge(&container->session, response->session_token);
     if (verdict == TRB_DONE || response->session_token.data) container->settling_until = 0;
@@ -177,12 +203,30 @@ static void learn_from_partition(trb_exchange *exchange, double now) {
         trb_throttle_succeeded(&container->throttle, exchange->pass.key, now);
 }
 
+/* A region other than the home region may just be behind. So what it lacks or refuses is no answer,
+ * and no reason to doubt the session, the container or the credential. */
+static bool needs_home_region(const trb_exchange *exchange) {
+    if (!exchange->is_hedge && !exchange->is_detour) return false;
+    switch (exchange->response.verdict) {
+    case TRB_DONE: return !trb_hedge_has_found(exchange);
+    case TRB_ABSENT:
+    case TRB_REFUSED:
+    case TRB_NO_PARENT:
+    case TRB_LAGGING:
+    case TRB_BAD_TOKEN: return true;
+    default: return false;
+    }
+}
+
 static void react(trb_exchange *exchange, double now) {
-    trb_verdict verdict = exchange->response.verdict;
-    /* A far region may just be behind, which is no reason to doubt the session or the container. */
-    if (exchange->is_hedge && (verdict == TRB_LAGGING || verdict == TRB_NO_PARENT))
-        verdict = TRB_REFUSED;
-    switch (verdict) {
+    if (needs_home_region(exchange)) {
+        exchange->stays_home = true;
+        /* A hedge just ends: its read is still asking there. */
+        if (exchange->is_hedge) trb_exchange_finish(exchange);
+        else exchange->outcome.error.code = TRB_OK;
+        return;
+    }
+    switch (exchange->response.verdict) {
     case TRB_DONE: on_done(exchange, now); break;
     case TRB_ABSENT: on_absent(exchange); break;
     case TRB_REFUSED: trb_exchange_finish(exchange); break;
@@ -215,8 +259,7 @@ void trb_exchange_react(trb_exchange *exchange, double now) {
     if (exchange->purpose != OPERATION && trb_lookup_react(exchange, now)) return;
     if (throttle_of(exchange)) learn_from_partition(exchange, now);
     record(exchange);
-    /* An attempt that the caller stopped says nothing about the endpoint. */
-    if (is_outage(exchange) && exchange->interruption.code == TRB_OK)
+    if (is_outage(exchange) && counts_against_endpoint(exchange, now))
         trb_route_failed(exchange, now);
     react(exchange, now);
 }

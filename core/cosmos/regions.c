@@ -69,36 +69,71 @@ void trb_regions_free(trb_regions *regions) {
     *regions = (trb_regions){0};
 }
 
-const trb_endpoint *trb_regions_for_write(const trb_regions *regions) {
+static trb_region *find(const trb_regions *regions, const trb_endpoint *endpoint) {
     for (size_t i = 0; i < regions->count; i++)
-        if (regions->known[i].writable) return &regions->known[i].endpoint;
-    return &regions->given;
+        if (strcmp(regions->known[i].endpoint.origin, endpoint->origin) == 0)
+            return &regions->known[i];
+    return NULL;
+}
+
+static trb_region *find_writer(const trb_regions *regions) {
+    for (size_t i = 0; i < regions->count; i++)
+        if (regions->known[i].writable) return &regions->known[i];
+    return NULL;
+}
+
+/* The account's own name is not in its list, and is served by the write region. */
+static trb_region *serving(const trb_regions *regions, const trb_endpoint *endpoint) {
+    trb_region *region = find(regions, endpoint);
+    if (region || strcmp(endpoint->origin, regions->given.origin) != 0) return region;
+    return find_writer(regions);
+}
+
+static bool takes_reads(const trb_region *region, double now) {
+    return region->readable && region->avoided_until <= now;
+}
+
+const trb_endpoint *trb_regions_for_write(const trb_regions *regions) {
+    const trb_region *writer = regions->follows ? find_writer(regions) : NULL;
+    return writer ? &writer->endpoint : &regions->given;
+}
+
+/* When all are being avoided, the one that failed longest ago is tried. */
+static bool recovers_sooner(const trb_region *region, const trb_region *nearer, double now) {
+    return nearer->avoided_until > now && region->avoided_until < nearer->avoided_until;
 }
 
 const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
                                          bool *has_fallback) {
     const trb_region *best = NULL;
     size_t available = 0;
-    for (size_t i = 0; i < regions->count; i++) {
+    for (size_t i = 0; regions->follows && i < regions->count; i++) {
         const trb_region *region = &regions->known[i];
-        if (!region->readable) continue;
-        available += region->avoided_until <= now;
-        /* When all are being avoided, the one that failed longest ago is tried. */
-        if (!best || (best->avoided_until > now && region->avoided_until < best->avoided_until) ||
-            (best->slow_until > now && fmax(region->slow_until, region->avoided_until) <= now))
-            best = region;
+        available += takes_reads(region, now);
+        if (region->readable && (!best || recovers_sooner(region, best, now))) best = region;
     }
     *has_fallback = available > 1;
     return best ? &best->endpoint : &regions->given;
 }
 
-const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, const trb_endpoint *asked,
-                                          size_t number, double now) {
+const trb_endpoint *trb_regions_instead_of_slow(const trb_regions *regions,
+                                                const trb_endpoint *home, double now) {
+    const trb_region *slow = serving(regions, home);
+    if (!slow || slow->slow_until <= now) return NULL;
     for (size_t i = 0; i < regions->count; i++) {
         const trb_region *region = &regions->known[i];
-        if (region->readable && region->avoided_until <= now &&
-            strcmp(region->endpoint.origin, asked->origin) != 0 && --number == 0)
-            return &region->endpoint;
+        if (takes_reads(region, now) && region->slow_until <= now) return &region->endpoint;
+    }
+    return NULL;
+}
+
+const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, const trb_endpoint *asked,
+                                          size_t number, double now) {
+    const trb_region *taken = serving(regions, asked);
+    for (size_t i = 0; i < regions->count; i++) {
+        const trb_region *region = &regions->known[i];
+        if (region == taken || !takes_reads(region, now)) continue;
+        if (--number == 0) return &region->endpoint;
     }
     return NULL;
 }
@@ -110,15 +145,16 @@ const trb_endpoint *trb_regions_by_id(const trb_regions *regions, uint32_t id) {
 }
 
 const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index) {
-    if (index == 0) return &regions->given;
-    return index <= regions->count ? &regions->known[index - 1].endpoint : NULL;
+    index %= regions->count + 1;
+    return index == 0 ? &regions->given : &regions->known[index - 1].endpoint;
 }
 
-static trb_region *find(const trb_regions *regions, const trb_endpoint *endpoint) {
+size_t trb_regions_first_for_discovery(const trb_regions *regions, double now) {
+    const trb_region *usual = serving(regions, &regions->given);
+    if (!usual || usual->avoided_until <= now) return 0;
     for (size_t i = 0; i < regions->count; i++)
-        if (strcmp(regions->known[i].endpoint.origin, endpoint->origin) == 0)
-            return &regions->known[i];
-    return NULL;
+        if (takes_reads(&regions->known[i], now)) return i + 1;
+    return 0;
 }
 
 const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endpoint *endpoint) {
@@ -128,29 +164,30 @@ const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endp
 }
 
 void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until) {
-    trb_region *region = find(regions, endpoint);
+    trb_region *region = serving(regions, endpoint);
     if (region) region->avoided_until = until;
 }
 
 void trb_regions_note_read(trb_regions *regions, const trb_endpoint *endpoint, double now) {
-    trb_region *region = find(regions, endpoint);
+    trb_region *region = serving(regions, endpoint);
     if (region && region->losses >= LOSSES_OF_A_SLOW_REGION)
         region->slow_until = now + SLOW_SECONDS;
 }
 
 void trb_regions_note_loss(trb_regions *regions, const trb_endpoint *endpoint, double now) {
-    trb_region *region = find(regions, endpoint);
+    trb_region *region = serving(regions, endpoint);
     if (region && ++region->losses == LOSSES_OF_A_SLOW_REGION)
         region->slow_until = now + SLOW_SECONDS;
 }
 
 void trb_regions_note_answer(trb_regions *regions, const trb_endpoint *endpoint) {
-    trb_region *region = find(regions, endpoint);
+    trb_region *region = serving(regions, endpoint);
     if (region) region->slow_until = region->losses = 0;
 }
 
 bool trb_regions_claim_refresh(trb_regions *regions, double now) {
-    if (!regions->follows || now < regions->refresh_at) return false;
+    bool is_needed = regions->follows || regions->is_needed_for_hedges;
+    if (!is_needed || now < regions->refresh_at) return false;
     regions->claimed_at = now;
     regions->refresh_at = now + FAILED_REFRESH_SECONDS;
     return true;
@@ -226,8 +263,14 @@ static bool is_set(trb_text account, const char *name) {
 bool trb_regions_update(trb_regions *regions, trb_text account, double now) {
     trb_regions next = {0};
     bool usable = trb_json_is_valid(account) && read_locations(&next, regions, account);
-    free(usable ? regions->known : next.known);
-    if (!usable) return false;
+    if (!usable) {
+        free(next.known);
+        return false;
+    }
+    const trb_region *former_writer = find_writer(regions);
+    if (former_writer && find(&next, &former_writer->endpoint) != find_writer(&next))
+        regions->follows = true;
+    free(regions->known);
     regions->known = next.known;
     regions->count = next.count;
     regions->is_described = true;

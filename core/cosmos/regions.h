@@ -17,7 +17,8 @@ typedef struct {
     trb_buffer preferred; /* names, each closed by a line feed */
     trb_region *known;    /* nearest first */
     size_t count;
-    bool follows;              /* the account's list of regions */
+    bool follows;              /* requests go by the account's list, and not to `given` */
+    bool is_needed_for_hedges; /* the list is read even while it is not followed */
     bool is_described;         /* `known` is the account's own list, and no longer a guess */
     bool partitions_fail_over; /* each by itself, so any region may take a key's writes */
     bool forbids_hedging;
@@ -33,11 +34,18 @@ void trb_regions_free(trb_regions *regions);
 /* The endpoints given out here are valid until the next trb_regions_update. */
 const trb_endpoint *trb_regions_for_write(const trb_regions *regions);
 
-/* The nearest region that is not being avoided. `has_fallback` says whether there is another. */
+/* The home region: the nearest that is not being avoided. `has_fallback` says whether there is
+ * another. */
 const trb_endpoint *trb_regions_for_read(const trb_regions *regions, double now,
                                          bool *has_fallback);
 
-/* The same, but for `asked`, and counted from 1. NULL past the last. */
+/* Where a read can go while `home` keeps losing to hedges. NULL if it does not, or all others do.
+ */
+const trb_endpoint *trb_regions_instead_of_slow(const trb_regions *regions,
+                                                const trb_endpoint *home, double now);
+
+/* The region for hedge `number`, from 1, of a read that went to `asked`. Hedges take the other
+ * regions that are not being avoided, nearest first. NULL if there are too few. */
 const trb_endpoint *trb_regions_for_hedge(const trb_regions *regions, const trb_endpoint *asked,
                                           size_t number, double now);
 
@@ -47,8 +55,12 @@ const trb_endpoint *trb_regions_after(const trb_regions *regions, const trb_endp
 /* NULL if no region has that trb_endpoint_id. */
 const trb_endpoint *trb_regions_by_id(const trb_regions *regions, uint32_t id);
 
-/* Where to read the account: the given endpoint, then each region. NULL past the last. */
+/* Where to read the account: the given endpoint, then each region, and round again. */
 const trb_endpoint *trb_regions_for_discovery(const trb_regions *regions, size_t index);
+
+/* The index to start at. The account's own name leads to its write region, so while that region
+ * fails, a short deadline would be spent before any other was asked. */
+size_t trb_regions_first_for_discovery(const trb_regions *regions, double now);
 
 void trb_regions_avoid(trb_regions *regions, const trb_endpoint *endpoint, double until);
 

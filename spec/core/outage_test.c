@@ -1,133 +1,14 @@
-/* Calls side by side against a scripted service, under a clock that the test moves. */
-#include <math.h>
-#include <stdio.h>
-
-#include "cosmos/hedge.h"
-#include "harness.h"
-
-#define OK "HTTP/1.1 200 OK\r\netag: 1\r\n\r\n{}"
-#define FAILING "HTTP/1.1 503 Unavailable\r\n\r\n"
-#define NOT_HERE "HTTP/1.1 403 Forbidden\r\nx-ms-substatus: 3\r\n\r\n"
-#define REGION(name) "{\"name\":\"" name "\",\"databaseAccountEndpoint\":\"https://" name ".test\"}"
-#define READABLE REGION("west") "," REGION("east") "," REGION("north")
-#define ACCOUNT(writer, more)                                                                      \
-    "HTTP/1.1 200 OK\r\n\r\n{" more                                                                \
-    "\"writableLocations\":[" REGION(writer) "],\"readableLocations\":[" READABLE "]}"
-#define BY_PARTITION "\"enablePerPartitionFailoverBehavior\":true,"
-
-enum { MOST_CALLS = 64 };
-static const double TICK = 0.005;
-
-typedef struct {
-    trb_exchange *exchange;
-    char key[16];
-    const trb_request *request; /* under way */
-    double sent_at;
-    double ended_at; /* 0 until then */
-} call;
-
-/* Gives the reply's text, or NULL to refuse the connection. */
-typedef const char *service(const call *asking);
-
-static trb_account *account;
-static trb_container *container;
-static trb_retry_policy policy;
-static call calls[MOST_CALLS];
-static int call_count, requests;
-static double now, latency;
-
-static void open_account(const char *endpoint, const char *preferred) {
-    trb_error error;
-    trb_text region = trb_text_of(preferred ? preferred : "");
-    trb_account_options options = {.endpoint = trb_text_of(endpoint),
-                                   .secret = TRB_TEXT("AAAA"),
-                                   .preferred_regions = &region,
-                                   .preferred_region_count = preferred != NULL};
-    assert_ok(trb_account_new(&options, &account, &error));
-    assert_ok(trb_account_container(account, TRB_TEXT("db"), TRB_TEXT("c"), &container, &error));
-    policy = trb_default_retry_policy;
-    now = TICK;
-    latency = requests = 0;
-}
-
-static int close_account(void **state) {
-    (void)state;
-    while (call_count > 0) trb_exchange_free(calls[--call_count].exchange);
-    trb_account_release(account);
-    return 0;
-}
-
-static call *begin(trb_operation_kind kind, int key, double timeout) {
-    trb_error error;
-    assert_true(call_count < MOST_CALLS);
-    call *made = &calls[call_count++];
-    *made = (call){.exchange = trb_exchange_new(account, &policy, now + timeout)};
-    (void)snprintf(made->key, sizeof made->key, "%d", key);
-    trb_operation operation = {.kind = kind,
-                               .container = container,
-                               .item_id = TRB_TEXT("a"),
-                               .partition_key = trb_text_of(made->key)};
-    assert_ok(trb_exchange_begin(made->exchange, &operation, now, &error));
-    return made;
-}
-
-static void serve(call *one, service *reply_to) {
-    trb_reply *reply = trb_exchange_reply(one->exchange);
-    double waited = now - one->sent_at;
-    if (waited >= latency) {
-        const char *text = reply_to(one);
-        if (text) answer(one->exchange, text);
-        else trb_reply_fail(reply, TRB_REPLY_BROKEN, "refused");
-    } else if (waited >= fmin(one->request->patience, one->request->timeout)) {
-        reply->sent = true;
-        trb_reply_fail(reply, TRB_REPLY_TIMED_OUT, "silent");
-    } else {
-        return;
-    }
-    one->request = NULL;
-}
-
-static void step(call *one, service *reply_to) {
-    trb_time time = {now, 1700000000};
-    if (one->request) serve(one, reply_to);
-    if (one->request || one->ended_at > 0) return;
-    trb_action action = trb_exchange_advance(one->exchange, time).action;
-    if (action == TRB_FINISH) one->ended_at = now;
-    if (action == TRB_STAND_BY) trb_exchange_take_turn(one->exchange, false, now);
-    if (action != TRB_SEND) return;
-    one->request = trb_exchange_request(one->exchange, time);
-    one->sent_at = now;
-    requests++;
-}
-
-static void play(double seconds, service *reply_to) {
-    for (int tick = 0; tick < seconds / TICK; tick++) {
-        for (int i = 0; i < call_count; i++) step(&calls[i], reply_to);
-        now += TICK;
-    }
-}
-
-static const trb_outcome *ended(const call *one, trb_status code) {
-    assert_true(one->ended_at > 0);
-    assert_int_equal(trb_exchange_outcome(one->exchange)->error.code, code);
-    return trb_exchange_outcome(one->exchange);
-}
-
-static bool is_at(const call *asking, const char *host) {
-    return asking->request && strcmp(asking->request->endpoint.host, host) == 0;
-}
-
-static bool asks_for_account(const call *asking) {
-    return !strstr(asking->request->url.data, "/dbs");
-}
-
-static const char *healthy(const call *asking) {
-    return asks_for_account(asking) ? ACCOUNT("west", "") : OK;
-}
+/* How calls ride out outages together. */
+#include "service.h"
 
 static const char *failing(const call *asking) {
     (void)asking;
     return FAILING;
+}
+
+static const char *bad_gateway(const call *asking) {
+    (void)asking;
+    return "HTTP/1.1 502 Bad Gateway\r\n\r\n<html>";
 }
 
 static const char *unreachable(const call *asking) {
@@ -168,7 +49,7 @@ TEST(writes_outlast_a_failover_of_twenty_seconds) {
     for (int i = 0; i < call_count; i++) ended(&calls[i], TRB_OK);
 }
 
-TEST(one_read_probes_while_the_rest_wait_and_all_fail_as_it_did) {
+TEST(one_read_scouts_while_the_rest_wait_and_all_fail_as_it_did) {
     open_account("https://west.test", NULL);
     for (int key = 0; key < 30; key++) begin(TRB_READ_ITEM, key, 10);
     play(2, failing);
@@ -213,6 +94,27 @@ TEST(failing_partitions_do_not_starve_a_healthy_one) {
     healthy_one = begin(TRB_READ_ITEM, 2, 30);
     play(1.1, failing_for_odd_keys);
     ended(healthy_one, TRB_OK);
+}
+
+TEST(healthy_calls_do_not_release_those_of_a_failing_key) {
+    open_account("https://west.test", NULL);
+    for (int i = 0; i < 30; i++) begin(TRB_READ_ITEM, 1, 10);
+    for (int i = 0; i < 200; i++) {
+        call *healthy_one = begin(TRB_READ_ITEM, 2 * i, 10);
+        play(10 * TICK, failing_for_odd_keys);
+        ended(healthy_one, TRB_OK);
+    }
+    assert_in_range(requests - 200, 30 + 10, 30 + 25);
+}
+
+TEST(a_proxys_502_is_retried_until_the_deadline) {
+    open_account("https://west.test", NULL);
+    begin(TRB_READ_ITEM, 0, 30);
+    play(1, healthy);
+    call *read = begin(TRB_READ_ITEM, 0, 30);
+    play(25, bad_gateway);
+    play(2, healthy);
+    assert_true(ended(read, TRB_OK)->attempts > 9);
 }
 
 TEST(waits_for_a_connection_only_once_the_account_has_answered) {
@@ -304,7 +206,7 @@ TEST(each_hedge_asks_one_further_region_once) {
     assert_false(trb_hedge_is_final(first->exchange));
     assert_string_equal(trb_exchange_origin(second->exchange), "https://north.test");
     assert_true(trb_hedge_is_final(second->exchange));
-    assert_false(trb_hedge_is_possible(begin(TRB_UPSERT_ITEM, 0, 30)->exchange));
+    assert_false(trb_hedge_is_possible(begin(TRB_UPSERT_ITEM, 0, 30)->exchange, now));
 }
 
 static call *send_read(void) {
@@ -334,15 +236,15 @@ TEST(a_region_that_keeps_losing_gets_one_read_a_second_until_it_answers) {
     assert_true(is_at(send_read(), "west.test"));
 }
 
-#define WITH_ACCOUNT(test) cmocka_unit_test_teardown(test, close_account)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_ACCOUNT(writes_outlast_a_failover_of_twenty_seconds),
-        WITH_ACCOUNT(one_read_probes_while_the_rest_wait_and_all_fail_as_it_did),
+        WITH_ACCOUNT(one_read_scouts_while_the_rest_wait_and_all_fail_as_it_did),
         WITH_ACCOUNT(max_retries_ends_a_call_whatever_the_others_wait_for),
         WITH_ACCOUNT(a_write_that_may_have_been_applied_is_not_repeated_nor_called_failed),
         WITH_ACCOUNT(failing_partitions_do_not_starve_a_healthy_one),
+        WITH_ACCOUNT(healthy_calls_do_not_release_those_of_a_failing_key),
+        WITH_ACCOUNT(a_proxys_502_is_retried_until_the_deadline),
         WITH_ACCOUNT(waits_for_a_connection_only_once_the_account_has_answered),
         WITH_ACCOUNT(a_slow_answer_gets_the_time_that_is_left),
         WITH_ACCOUNT(a_slow_answer_gets_that_time_with_several_regions_too),

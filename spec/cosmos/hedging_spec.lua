@@ -1,5 +1,6 @@
 local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
+local hosts = require("spec.support.hosts")
 local Regions = require("spec.support.two_regions")
 local tributary = require("tributary")
 
@@ -25,7 +26,6 @@ describe("with `hedge` #drivers", function()
     assert.same({ 2, east.https, 2 }, { #reports, reports[2].endpoint, reports[2].attempts })
     assert.is_true(reports[2].duration >= 0.05)
     assert.equal("east", items:query("SELECT * FROM c", { partition_key = "t" }):all()[1].region)
-    expect.absent(items:read_item("b", "t"))
     items = open()
     west:script(STUCK)
     assert.equal("east", assert(items:read_item("a", "t", { blocking = true })).region)
@@ -56,6 +56,9 @@ describe("with `hedge` #drivers", function()
     for _, rule in ipairs({
       { status = 503 },
       { status = 403 },
+      { status = 400 },
+      { status = 401 },
+      { status = 404 },
       { status = 429 },
       { status = 404, headers = { ["x-ms-substatus"] = 1002 } },
       { status = 404, headers = { ["x-ms-substatus"] = 1003 } },
@@ -66,6 +69,127 @@ describe("with `hedge` #drivers", function()
       assert.equal("west", assert(items:read_item("a", "t")).region)
       assert.is_true(#east:requests() <= 1)
     end
+  end)
+
+  -- The west is slow, and the east has not heard of the item "new".
+  local function open_with_lagging_east()
+    local items = open()
+    west:put("db", "items", { id = "new", tenant = "t", gold = 50 })
+    west:script({ path = "/docs", delay = 0.15, times = 1e9 })
+    return items
+  end
+
+  it("only the home region says that an item or a row is absent", function()
+    local items = open_with_lagging_east()
+    local function expect_gold()
+      local sql, options = "SELECT * FROM c WHERE c.id = 'new'", { partition_key = "t" }
+      assert.equal(50, assert(items:read_item("new", "t")).gold)
+      assert.equal(50, items:query(sql, options):all()[1].gold)
+    end
+    expect_gold()
+    expect.absent(items:read_item("never", "t"))
+
+    -- After three losses, reads go to the east first.
+    west:reset()
+    items = open()
+    west:put("db", "items", { id = "new", tenant = "t", gold = 50 })
+    west:script(fixtures.merge(STUCK, { times = 3 }))
+    for _ = 1, 3 do
+      assert.equal("east", assert(items:read_item("a", "t")).region)
+    end
+    expect_gold()
+  end)
+
+  it("an update reads at home, and so does a caller whose write has lost a race", function()
+    local items = open_with_lagging_east()
+    local function keep(item)
+      return item
+    end
+    assert.equal("west", assert(items:read_item("a", "t", { hedge = false })).region)
+    assert.equal("west", assert(items:update_item("a", "t", keep, { max_attempts = 1 })).region)
+    assert.same({}, east:requests())
+
+    local stale = { id = "a", tenant = "t", _etag = '"stale"' }
+    expect.failure("precondition_failed", "", items:replace_item(stale, "t"))
+    assert.equal("west", assert(items:replace_item(items:read_item("a", "t"), "t")).region)
+    assert.same({}, east:requests())
+  end)
+
+  it(
+    "a player whom the next region lacks is loaded, leased and deleted",
+    hosts.attended(function()
+      local name = "G.W.PLAYER.V1"
+      local function open_host(client)
+        local player = {
+          name = name,
+          history = false,
+          leases = true,
+          default = function()
+            return { gold = 10 }
+          end,
+        }
+        local options =
+          { types = { player }, connection_string = west.connection_string, client = client }
+        return assert(tributary.open("cosmos:db/saves", options))
+      end
+      for _, gateway in ipairs({ west, east }) do
+        gateway:configure(regions:naming(west))
+        gateway:create_container(
+          "db",
+          "saves",
+          { paths = { "/snapshotPartitionKey" }, version = 2 }
+        )
+      end
+      local first = open_host()
+      assert(first:states(name):acquire("a")).state.gold = 50
+      assert(first:stop())
+
+      local host = open_host({ hedge = { after = 0.01 } })
+      local players, old = host:states(name), west:items("db", "saves")[1]
+      west:script({ method = "GET", path = "/docs", delay = 0.06, times = 1e9 })
+      assert.equal(50, assert(players:load("a")).state.gold)
+      east:script({
+        path = "/docs",
+        status = 200,
+        body = old,
+        headers = { etag = old._etag },
+        times = 1e9,
+      })
+      for gold = 50, 51 do
+        local lease = assert(players:acquire("a"))
+        assert.equal(gold, lease.state.gold)
+        lease.state.gold = gold + 1
+        assert(lease:release())
+      end
+      assert(players:send("a", { gift = 1 }))
+      assert.equal(1, players:delete("a"))
+      assert(host:stop())
+    end)
+  )
+
+  it("a store's listings are read at home", function()
+    for _, gateway in ipairs({ west, east }) do
+      gateway:configure(regions:naming(west))
+      gateway:create_container("db", "saves", { paths = { "/snapshotPartitionKey" }, version = 2 })
+    end
+    local host = assert(tributary.open("cosmos:db/saves", {
+      connection_string = west.connection_string,
+      client = { hedge = { after = 0.01 } },
+    }))
+    west:script({ method = "POST", delay = 0.1 })
+    assert(host:store():delete_all(assert(tributary.stream_key("G.W.P", "G.W.P.V1", "a", "h"))))
+    assert.same({}, east:requests("POST"))
+    assert(host:stop())
+  end)
+
+  it("requests stay with the given endpoint, though the account does not list it", function()
+    open()
+    west:configure(regions:naming(east))
+    local options = { endpoint = west.http, key = west.KEY, hedge = { after = 3600 } }
+    local items = assert(tributary.cosmos_client(options)):container("db", "items")
+    assert.equal("west", assert(items:read_item("a", "t")).region)
+    assert(items:upsert_item({ id = "b", tenant = "t" }, "t"))
+    assert.same({}, east:requests())
   end)
 
   it("a cancel or the deadline stops both", function()

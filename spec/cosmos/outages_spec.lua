@@ -7,6 +7,7 @@ local tributary = require("tributary")
 local FULL = tonumber(os.getenv("TRIBUTARY_SPEC_OUTAGE"))
 local SECONDS, RATE = FULL or 1, FULL and 200 or 50
 local DOWN = { rate = 1, seed = 1, rules = { { status = 503 } } }
+local DOCS = "/dbs/db/colls/items/docs"
 local INCREMENT = { tributary.patch.increment("/count", 1) }
 
 local function note(text, ...)
@@ -100,7 +101,56 @@ describe("in an outage #drivers", function()
     assert.equal(calls / 2, #east:requests("POST"))
   end)
 
-  it("upkeep gets its turn to probe, however many wait", function()
+  it("writes that are never resent find the new write region when the old one is silent", function()
+    local writes = {
+      function(items, _, options)
+        return items:patch_item("a", "t", INCREMENT, options)
+      end,
+      function(items, _, options)
+        options.resend = false
+        return items:upsert_item({ id = "b", tenant = "t" }, "t", options)
+      end,
+      function(_, client, options)
+        options.body, options.partition_key = { id = "c", tenant = "t" }, "t"
+        return client:request("POST", DOCS, options)
+      end,
+    }
+    for _, write in ipairs(writes) do
+      west:reset()
+      local items, client = regions:open({ preferred_regions = { "West US", "East US" } })
+      east:configure(regions:naming(east))
+      west:script({ hold = true, times = 1e9 })
+      expect.failure("outcome_unknown", "", write(items, client, { timeout = 0.3 }))
+      assert(write(items, client, {}))
+      assert.equal(1, #west:requests())
+    end
+  end)
+
+  it("a raw write follows its partition to another region", function()
+    local _, client = regions:open(nil, { enablePerPartitionFailoverBehavior = true })
+    west:configure({ read_region = true })
+    for number = 1, 2 do
+      local body = { id = "n" .. number, tenant = "t" }
+      west:requests()
+      assert(client:request("POST", DOCS, { body = body, partition_key = "t" }))
+    end
+    assert.same({ 0, 2 }, { #west:requests("POST"), #east:requests("POST") })
+  end)
+
+  it("a proxy's page is retried as its status says", function()
+    local items = regions:open({ retry = fixtures.PATIENT_RETRIES })
+    local function script(status, times)
+      west:script({ status = status, body = "<html>proxy</html>", times = times })
+    end
+    for status, attempts in pairs({ [200] = 9, [404] = 9, [403] = 1 }) do
+      script(status, attempts)
+      assert.equal(attempts, select(3, items:read_item("a", "t")).attempts)
+    end
+    script(502, 4)
+    assert(items:read_item("a", "t"))
+  end)
+
+  it("upkeep gets its turn to scout, however many wait", function()
     local items = regions:open({ retry = fixtures.PATIENT_RETRIES })
     local cancel, calls = tributary.cancellation(), {}
     west:script({ path = "/docs/failing", status = 503, times = 1e9 })

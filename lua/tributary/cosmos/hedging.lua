@@ -1,8 +1,6 @@
 -- Runs a read beside its hedges. core/cosmos/hedge.c says where they go, and which answer is final.
 local all = require("tributary.driver.all")
-local Call = require("tributary.driver.call")
 local new_cancellation = require("tributary.driver.cancellation")
-local tables = require("tributary.support.tables")
 
 ---@class tributary.HedgeOptions
 ---@field after? number seconds until the first hedge
@@ -64,7 +62,7 @@ function Race:hedge()
       table.insert(self.exchanges, exchange)
     end
     if exchange and exchange:become_hedge(self.exchanges[1], number) then
-      self:run(exchange, setmetatable(tables.merge(self.call, { is_hedge = true }), Call))
+      self:run(exchange, self.call:with({ is_hedge = true }))
     end
   end)
 end
@@ -75,14 +73,14 @@ end
 ---@param plan tributary.HedgePlan
 ---@return tributary.core.Exchange finished the first with a final answer, or else `read`
 function hedging.race(read, call, plan)
-  local own = tables.merge(call, { cancel = new_cancellation(), is_racing = true })
-  own.blocking = nil -- a call that blocks gets a loop for the while
-  local race = setmetatable(
-    { plan = plan, call = setmetatable(own, Call), exchanges = { read }, running = 0 },
-    Race
-  )
-  local waiters = call.cancel and call.cancel._waiters or {}
-  waiters[race], own.cancel.cancelled = true, call:is_cancelled()
+  -- A call that blocks gets a loop for the while, so the racers themselves do not block.
+  local own = call:with({ cancel = new_cancellation(), is_racing = true, blocking = false })
+  local race = setmetatable({ plan = plan, call = own, exchanges = { read }, running = 0 }, Race)
+  if call:is_cancelled() then
+    race:wake()
+  elseif call.cancel then
+    call.cancel:_add(race)
+  end
   all.each(2, 2, function(position)
     if position == 1 then
       race:run(read, race.call)
@@ -90,7 +88,9 @@ function hedging.race(read, call, plan)
       race:hedge()
     end
   end, call)
-  waiters[race] = nil
+  if call.cancel then
+    call.cancel:_remove(race)
+  end
 
   local winner = race.winner or read
   for _, exchange in ipairs(race.exchanges) do

@@ -170,6 +170,9 @@ function Sender:send(call, request, retry)
   if call.resend == false or (call.resend == nil and not self.resend) then
     request.never_resend = true
   end
+  if self.hedge and (call.hedge == false or call.upkeep) then
+    request.never_hedge = true
+  end
   if call.headers then
     request.headers = call.headers
   end
@@ -185,7 +188,7 @@ function Sender:send(call, request, retry)
   if shared then
     self:shield("session_store", sessions.fetch, shared, self.origin, request.container)
   end
-  if self.hedge and exchange:count_hedges() then
+  if self.hedge and exchange:can_hedge() then
     exchange = hedging.race(exchange, call, {
       after = self.hedge.after,
       step = self.hedge.step,

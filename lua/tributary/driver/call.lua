@@ -31,6 +31,7 @@ local now = core.now
 ---@field cancel? tributary.Cancellation
 ---@field blocking? boolean
 ---@field upkeep? boolean it keeps a lease, and so does not wait behind other calls
+---@field hedge? boolean false: its reads are not hedged
 ---@field headers? table<string, string> further headers for its requests to Cosmos
 ---@field context? any what on_request gets back
 
@@ -45,6 +46,7 @@ local now = core.now
 ---@field blocking boolean?
 ---@field resend boolean?
 ---@field upkeep boolean?
+---@field hedge boolean?
 ---@field is_racing boolean? it is a read that may be hedged, or one of its hedges
 ---@field is_hedge boolean?
 ---@field headers table<string, string>?
@@ -64,6 +66,7 @@ function Call.options(own)
     cancel = "tributary.cancellation",
     blocking = "boolean",
     upkeep = "boolean",
+    hedge = "boolean",
     headers = "table",
     context = "any",
   }, own)
@@ -90,7 +93,7 @@ function Call.begin(options, kinds, default_timeout)
   local timeout, started = options.timeout or default_timeout or DEFAULT_TIMEOUT, now()
   local call =
     setmetatable({ timeout = timeout, started = started, deadline = started + timeout }, Call)
-  call.upkeep = options.upkeep
+  call.upkeep, call.hedge = options.upkeep, options.hedge
   if options.headers or options.context ~= nil then
     call:carry(options.headers, options.context)
   end
@@ -138,7 +141,7 @@ end
 function Call:inner_options(own)
   local options = own or {}
   options.timeout, options.cancel, options.blocking = self:remaining(), self.cancel, self.blocking
-  options.upkeep = self.upkeep
+  options.upkeep, options.hedge = self.upkeep, self.hedge
   if self.headers or self.context ~= nil then
     options.headers, options.context = self.headers, self.context
   end
@@ -154,10 +157,17 @@ function Call:within(seconds)
   return (Call.begin(options))
 end
 
+---A copy of this call, with some fields changed.
+---@param changes table
+---@return tributary.Call
+function Call:with(changes)
+  return setmetatable(tables.merge(self, changes), Call)
+end
+
 ---The same call, in upkeep's lane.
 ---@return tributary.Call
 function Call:as_upkeep()
-  return setmetatable(tables.merge(self, { upkeep = true }), Call)
+  return self:with({ upkeep = true })
 end
 
 ---@return boolean

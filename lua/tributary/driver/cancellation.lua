@@ -15,6 +15,16 @@ function Cancellation:cancel()
   end
 end
 
+---@param waiter tributary.Waiter it is woken by a cancel
+function Cancellation:_add(waiter)
+  self._waiters[waiter] = true
+end
+
+---@param waiter tributary.Waiter
+function Cancellation:_remove(waiter)
+  self._waiters[waiter] = nil
+end
+
 ---@return tributary.Cancellation
 return function()
   return setmetatable({ cancelled = false, _waiters = setmetatable({}, WEAK_KEYS) }, Cancellation)

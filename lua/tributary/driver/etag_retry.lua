@@ -70,6 +70,7 @@ end
 ---@param attempt fun(number: integer): any, tributary.Failure?
 ---@return any value, tributary.Failure? failure
 function etag_retry.run(call, max_attempts, attempt)
+  call.hedge = false -- a stale read would cost an attempt, or have the change declined
   for number in Backoff.WRITES:attempts(call) do
     local value, failure = attempt(number)
     if value ~= LOST_RACE then

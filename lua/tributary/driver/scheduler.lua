@@ -169,14 +169,14 @@ local function suspend(wait, event, cancel)
     event:add(wait)
   end
   if cancel then
-    cancel._waiters[wait] = true
+    cancel:_add(wait)
   end
   coroutine.yield()
   if event then
     event:remove(wait)
   end
   if cancel then
-    cancel._waiters[wait] = nil
+    cancel:_remove(wait)
   end
 end
 

@@ -32,7 +32,8 @@
 ---@field take_turn fun(self, alone: boolean): number
 ---@field interrupt fun(self, code: string, words: string)
 ---@field report fun(self): table
----@field count_hedges fun(self): integer? nil if it can have none at all
+---@field can_hedge fun(self): boolean
+---@field count_hedges fun(self): integer
 ---@field become_hedge fun(self, read: tributary.core.Exchange, number: integer): boolean
 ---@field is_final fun(self): boolean
 ---@field absorb fun(self, loser: tributary.core.Exchange)

@@ -88,6 +88,7 @@ function Operations:query(sql, parameters, session_token)
     body = { query = sql, parameters = query.parameter_list(parameters) },
     page_size = self.page_size,
     session_token = session_token,
+    never_hedge = true, -- a lagging region would leave snapshots out, and delete_all would miss them
   }
 end
 
@@ -109,7 +110,7 @@ function Operations:highest(call, stream, at_most, after, session_token)
     { ["@stream"] = tostring(stream), ["@at_most"] = at_most, ["@after"] = after },
     session_token
   )
-  request.kind = "query_snapshot"
+  request.kind, request.never_hedge = "query_snapshot", false
   return query.replies(self.sender, call, request, self.retry)
 end
 

@@ -48,7 +48,7 @@ function threads.wait(event, due, cancel)
     event:add(waiter)
   end
   if cancel then
-    cancel._waiters[waiter] = true
+    cancel:_add(waiter)
   end
   if event and event.on_abandoned then
     kill_watch.watch(waiter, event.on_abandoned)
@@ -59,7 +59,7 @@ function threads.wait(event, due, cancel)
     event:remove(waiter)
   end
   if cancel then
-    cancel._waiters[waiter] = nil
+    cancel:_remove(waiter)
   end
 end
 
