@@ -177,7 +177,7 @@ describe("with `hedge` #drivers", function()
       client = { hedge = { after = 0.01 } },
     }))
     west:script({ method = "POST", delay = 0.1 })
-    assert(host:store():delete_all(assert(tributary.stream_key("G.W.P", "G.W.P.V1", "a", "h"))))
+    assert(host.:delete_all(assert(tributary.stream_key("G.W.P", "G.W.P.V1", "a", "h"))))
     assert.same({}, east:requests("POST"))
     assert(host:stop())
   end)
