@@ -19,6 +19,7 @@ local C_LAYERS =
 -- The SQLite module is loaded without the Cosmos half.
 local APART = {
   ["binding/sqlite"] = { cosmos = true, curl = true },
+  ["binding/sqlite_search"] = { cosmos = true, curl = true },
   ["binding/sqlite_writer"] = { cosmos = true, curl = true },
 }
 

@@ -1,5 +1,6 @@
 /* tributary.sqlite.core. Every method takes the seconds that it may wait for a lock first. */
 #include "binding/keys.h"
+#include "binding/sqlite_search.h"
 #include "binding/sqlite_writer.h"
 #include "tributary.h"
 
@@ -169,6 +170,36 @@ static int list(lua_State *L) {
     return 1;
 }
 
+/* (stream key of the type, search, last or nil, limit) -> { found, last, rows as JSON } */
+static int search_step(lua_State *L) {
+    int64_t limit = luaL_checkinteger(L, 6);
+    trb_error error;
+    trb_sqlite *handle;
+    trb_search search;
+    trb_search_step step;
+    trb_lua_read_search(L, &search);
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_buffer *rows = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_sqlite_search(handle, &search, limit, rows, &step, &error));
+    trb_lua_push_search_step(L, &step);
+    trb_lua_set_text(L, "rows", trb_buffer_text(rows));
+    trb_buffer_free(rows);
+    return 1;
+}
+
+/* (stream key of the type, search, last or nil) -> { found, last } */
+static int count_step(lua_State *L) {
+    trb_error error;
+    trb_sqlite *handle;
+    trb_search search;
+    trb_search_step step;
+    trb_lua_read_search(L, &search);
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    TRB_LUA_TRY(trb_sqlite_count(handle, &search, &step, &error));
+    trb_lua_push_search_step(L, &step);
+    return 1;
+}
+
 int luaopen_tributary_sqlite_core(lua_State *L) {
     static const luaL_Reg methods[] = {{"__gc", collect_database},
                                        {"close", close_database},
@@ -177,6 +208,8 @@ int luaopen_tributary_sqlite_core(lua_State *L) {
                                        {"write", write_snapshot},
                                        {"delete", delete_versions},
                                        {"list", list},
+                                       {"search", search_step},
+                                       {"count", count_step},
                                        {"owes_checkpoint", owes_checkpoint},
                                        {"start_writer", start_writer},
                                        {NULL, NULL}};

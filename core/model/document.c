@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "model/indexed.h"
 #include "support/base64.h"
 #include "support/utf8.h"
 #include "json/number.h"
@@ -39,10 +40,19 @@ static void add_head(trb_buffer *out, const trb_snapshot_key *key) {
     trb_buffer_add_string(out, ",\"data\":\"");
 }
 
-static void add_tail(trb_buffer *out, const trb_envelope *envelope) {
+static trb_text indexed_of(const trb_snapshot_key *key, const trb_envelope *envelope) {
+    trb_indexed indexed;
+    return trb_indexed_read(key->version, envelope, &indexed) ? indexed.json : TRB_NO_TEXT;
+}
+
+static void add_tail(trb_buffer *out, const trb_envelope *envelope, trb_text indexed) {
     add_string_field(out, "\",\"dataContentType\":", envelope->content_type);
     trb_buffer_add_string(out, ",\"dataSizeBytes\":");
     trb_buffer_add_integer(out, envelope->size_bytes);
+    if (indexed.data) {
+        trb_buffer_add_string(out, ",\"indexed\":");
+        trb_buffer_add(out, indexed);
+    }
     trb_buffer_add_char(out, '}');
 }
 
@@ -56,14 +66,14 @@ static trb_status check_size(size_t size, const trb_envelope *envelope, trb_erro
 
 /* Leaves the head in `out`, and sees that the whole would fit, before the payload is touched. */
 static trb_status begin(trb_buffer *out, const trb_snapshot_key *key, const trb_envelope *envelope,
-                        trb_error *error) {
+                        trb_text indexed, trb_error *error) {
     size_t payload = trb_base64_size(envelope->data.size);
     TRB_TRY(check_size(payload + envelope->content_type.size, envelope, error));
     if (!trb_utf8_is_valid(envelope->content_type))
         return TRB_FAIL(error, TRB_ARGUMENT, "data_content_type is not valid UTF-8");
     add_head(out, key);
     size_t head = out->size;
-    add_tail(out, envelope);
+    add_tail(out, envelope, indexed);
     size_t frame = out->size;
     out->size = head;
     TRB_TRY(trb_buffer_status(out, error));
@@ -73,17 +83,18 @@ static trb_status begin(trb_buffer *out, const trb_snapshot_key *key, const trb_
 trb_status trb_document_check(const trb_snapshot_key *key, const trb_envelope *envelope,
                               trb_error *error) {
     trb_buffer scratch = {0};
-    trb_status status = begin(&scratch, key, envelope, error);
+    trb_status status = begin(&scratch, key, envelope, indexed_of(key, envelope), error);
     trb_buffer_free(&scratch);
     return status;
 }
 
 trb_status trb_document_write(const trb_snapshot_key *key, const trb_envelope *envelope,
                               trb_buffer *out, size_t *gap, trb_error *error) {
-    TRB_TRY(begin(out, key, envelope, error));
+    trb_text indexed = indexed_of(key, envelope);
+    TRB_TRY(begin(out, key, envelope, indexed, error));
     if (gap) *gap = out->size;
     else trb_base64_encode(out, envelope->data);
-    add_tail(out, envelope);
+    add_tail(out, envelope, indexed);
     return trb_buffer_status(out, error);
 }
 

@@ -1,4 +1,5 @@
-/* The snapshot document. Its fields belong to the .NET provider, and never change. */
+/* The snapshot document. Its fields belong to the .NET provider, and never change. Only a frame,
+ * which .NET cannot read, may have one more: `indexed`. */
 #ifndef TRB_DOCUMENT_H
 #define TRB_DOCUMENT_H
 

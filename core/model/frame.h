@@ -4,6 +4,8 @@
 
 #include "support/buffer.h"
 
+#define TRB_FRAME_TYPE "application/vnd.tributary.frame"
+
 typedef enum {
     TRB_FRAME_HEADER,
     TRB_FRAME_STATE,

@@ -18,7 +18,7 @@
 #define LOG_BYTES_TO_KEEP 8388608
 #define LAST_CHECKPOINT_SECONDS 0.25
 
-enum { MAX_STATEMENTS = 12 };
+enum { MAX_STATEMENTS = 24 };
 
 /* The payload comes last, so that the other columns are read without walking through it. */
 static const char schema[] =
@@ -113,8 +113,19 @@ trb_status trb_sqlite_prepare(trb_sqlite *store, const char *sql, sqlite3_stmt *
     return TRB_OK;
 }
 
+trb_status trb_sqlite_prepare_once(trb_sqlite *store, trb_text sql, sqlite3_stmt **statement,
+                                   trb_error *error) {
+    return trb_sqlite_judge(
+        store, sqlite3_prepare_v2(store->connection, sql.data, (int)sql.size, statement, NULL),
+        error);
+}
+
 trb_status trb_sqlite_execute(trb_sqlite *store, const char *sql, trb_error *error) {
     return trb_sqlite_judge(store, sqlite3_exec(store->connection, sql, NULL, NULL, NULL), error);
+}
+
+bool trb_sqlite_in_transaction(const trb_sqlite *store) {
+    return !sqlite3_get_autocommit(store->connection);
 }
 
 trb_status trb_sqlite_end_transaction(trb_sqlite *store, trb_status status, trb_error *error) {

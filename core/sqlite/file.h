@@ -41,10 +41,27 @@ void trb_sqlite_set_timeout(trb_sqlite *store, double timeout);
 trb_status trb_sqlite_prepare(trb_sqlite *store, const char *sql, sqlite3_stmt **statement,
                               trb_error *error);
 
+/* The same for text that was put together. The caller finalizes the statement. */
+trb_status trb_sqlite_prepare_once(trb_sqlite *store, trb_text sql, sqlite3_stmt **statement,
+                                   trb_error *error);
+
+/* Text is bound without a copy, so binding cannot fail; the caller's text outlives the step. */
+static inline void trb_sqlite_bind_text(sqlite3_stmt *statement, int parameter, trb_text text) {
+    sqlite3_bind_text64(statement, parameter, text.data, text.size, SQLITE_STATIC, SQLITE_UTF8);
+}
+
+/* Valid until the statement's next step. */
+static inline trb_text trb_sqlite_column(sqlite3_stmt *statement, int column) {
+    const char *bytes = sqlite3_column_blob(statement, column);
+    return (trb_text){bytes, bytes ? (size_t)sqlite3_column_bytes(statement, column) : 0};
+}
+
 trb_status trb_sqlite_execute(trb_sqlite *store, const char *sql, trb_error *error);
 
 /* TRB_OK for any of SQLite's good results, and otherwise the failure that `result` stands for. */
 trb_status trb_sqlite_judge(const trb_sqlite *store, int result, trb_error *error);
+
+bool trb_sqlite_in_transaction(const trb_sqlite *store);
 
 /* Commits if `status` is TRB_OK, and otherwise rolls back. Returns how it all ended. */
 trb_status trb_sqlite_end_transaction(trb_sqlite *store, trb_status status, trb_error *error);

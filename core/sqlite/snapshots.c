@@ -3,6 +3,7 @@
 #include <openssl/rand.h>
 #include <stdio.h>
 
+#include "sqlite/indexes.h"
 #include "support/clock.h"
 
 #define THE_SNAPSHOT " WHERE stream = ?1 AND version = ?2"
@@ -13,15 +14,10 @@
     "SELECT stream, version, modified_at, size_bytes, etag, content_type FROM snapshots "          \
     "WHERE " condition " ORDER BY stream, version"
 
-/* Text is bound without a copy, so binding cannot fail; the caller's text outlives the step. */
-static void bind_text(sqlite3_stmt *statement, int parameter, trb_text text) {
-    sqlite3_bind_text64(statement, parameter, text.data, text.size, SQLITE_STATIC, SQLITE_UTF8);
-}
-
 static trb_status prepare_for(trb_sqlite *store, const char *sql, trb_text stream, int64_t version,
                               sqlite3_stmt **statement, trb_error *error) {
     TRB_TRY(trb_sqlite_prepare(store, sql, statement, error));
-    bind_text(*statement, 1, stream);
+    trb_sqlite_bind_text(*statement, 1, stream);
     sqlite3_bind_int64(*statement, 2, version);
     return TRB_OK;
 }
@@ -32,11 +28,6 @@ static trb_status run_change(trb_sqlite *store, sqlite3_stmt *statement, bool *c
     *changed = status == TRB_OK && sqlite3_changes(sqlite3_db_handle(statement)) > 0;
     sqlite3_reset(statement);
     return status;
-}
-
-static trb_text column_text(sqlite3_stmt *statement, int column) {
-    const char *bytes = sqlite3_column_blob(statement, column);
-    return (trb_text){bytes, bytes ? (size_t)sqlite3_column_bytes(statement, column) : 0};
 }
 
 static trb_status copy_row(sqlite3_stmt *query, trb_text stream, trb_buffer *storage,
@@ -55,7 +46,7 @@ static trb_status copy_row(sqlite3_stmt *query, trb_text stream, trb_buffer *sto
         total += (size_t)sqlite3_column_bytes(query, column);
     if (!trb_buffer_reserve(storage, total)) return TRB_OUT_OF_MEMORY(error);
     for (int column = 0; column < (int)TRB_COUNT(texts); column++) {
-        trb_text text = column_text(query, column);
+        trb_text text = trb_sqlite_column(query, column);
         *texts[column] = (trb_text){storage->data + storage->size, text.size};
         trb_buffer_add(storage, text);
     }
@@ -91,9 +82,9 @@ trb_status trb_sqlite_make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *
     return TRB_OK;
 }
 
-trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
+static trb_status write_row(trb_sqlite *store, trb_text stream, int64_t version,
                             const trb_envelope *envelope, trb_sqlite_condition condition,
-                            const char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
+                            trb_text etag, trb_error *error) {
     const char *sql = condition.if_match.data ? "UPDATE snapshots SET " COLUMNS
                                                 " = (?4, ?5, ?6, ?7, ?8)" THE_SNAPSHOT UNLESS_STALE
                       : condition.if_absent ? "INSERT" NEW_ROW " ON CONFLICT DO NOTHING"
@@ -101,10 +92,10 @@ trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
     sqlite3_stmt *statement;
     bool changed;
     TRB_TRY(prepare_for(store, sql, stream, version, &statement, error));
-    bind_text(statement, 3, condition.if_match);
-    bind_text(statement, 4, (trb_text){etag, TRB_SQLITE_ETAG_SIZE});
+    trb_sqlite_bind_text(statement, 3, condition.if_match);
+    trb_sqlite_bind_text(statement, 4, etag);
     sqlite3_bind_int64(statement, 5, trb_clock_now().wall);
-    bind_text(statement, 6, envelope->content_type);
+    trb_sqlite_bind_text(statement, 6, envelope->content_type);
     sqlite3_bind_int64(statement, 7, envelope->size_bytes);
     sqlite3_bind_blob64(statement, 8, envelope->data.data, envelope->data.size, SQLITE_STATIC);
     TRB_TRY(run_change(store, statement, &changed, error));
@@ -113,6 +104,23 @@ trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
         return TRB_FAIL(error, TRB_PRECONDITION_FAILED,
                         "the etag is stale: the snapshot has changed or was deleted");
     return TRB_FAIL(error, TRB_CONFLICT, "the snapshot already exists");
+}
+
+trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
+                            const trb_envelope *envelope, trb_sqlite_condition condition,
+                            const char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error) {
+    trb_text new_etag = {etag, TRB_SQLITE_ETAG_SIZE};
+    trb_indexed indexed;
+    if (!trb_indexed_read(version, envelope, &indexed))
+        return write_row(store, stream, version, envelope, condition, new_etag, error);
+
+    bool is_alone = !trb_sqlite_in_transaction(store);
+    if (is_alone) TRB_TRY(trb_sqlite_execute(store, "BEGIN IMMEDIATE", error));
+    trb_status status = trb_sqlite_expect_etag(store, stream, new_etag, error);
+    if (status == TRB_OK)
+        status = write_row(store, stream, version, envelope, condition, new_etag, error);
+    if (status == TRB_OK) status = trb_sqlite_index(store, stream, new_etag, &indexed, error);
+    return is_alone ? trb_sqlite_end_transaction(store, status, error) : status;
 }
 
 static trb_status delete_one(trb_sqlite *store, trb_text stream, int64_t version, trb_text if_match,
@@ -129,7 +137,7 @@ static trb_status delete_one(trb_sqlite *store, trb_text stream, int64_t version
 
     TRB_TRY(prepare_for(store, "DELETE FROM snapshots" THE_SNAPSHOT UNLESS_STALE, stream, version,
                         &statement, error));
-    bind_text(statement, 3, if_match.data ? if_match : TRB_TEXT("*"));
+    trb_sqlite_bind_text(statement, 3, if_match.data ? if_match : TRB_TEXT("*"));
     TRB_TRY(run_change(store, statement, &changed, error));
     if (!changed)
         return TRB_FAIL(error, TRB_PRECONDITION_FAILED,
@@ -149,7 +157,7 @@ trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *
 }
 
 static size_t add_column(trb_buffer *texts, sqlite3_stmt *query, int column) {
-    trb_text text = column_text(query, column);
+    trb_text text = trb_sqlite_column(query, column);
     trb_buffer_add(texts, text);
     return text.size;
 }
@@ -166,7 +174,7 @@ trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t aft
     while (run->count < TRB_SQLITE_RUN_SIZE && (result = sqlite3_step(query)) == SQLITE_ROW) {
         if (run->count == 0) run->stream_size = add_column(texts, query, 0);
         trb_text stream = {trb_buffer_text(texts).data, run->stream_size};
-        if (texts->failed || !trb_text_equal(column_text(query, 0), stream)) break;
+        if (texts->failed || !trb_text_equal(trb_sqlite_column(query, 0), stream)) break;
         trb_sqlite_entry *entry = &run->entries[run->count++];
         entry->version =
             sqlite3_column_type(query, 1) == SQLITE_INTEGER ? sqlite3_column_int64(query, 1) : -1;

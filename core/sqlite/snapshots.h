@@ -50,7 +50,8 @@ trb_status trb_sqlite_find(trb_sqlite *store, trb_text stream, int64_t lowest, i
 
 trb_status trb_sqlite_make_etag(char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
 
-/* Outside a transaction, it is on the disk when this returns. */
+/* Stores its index values too. Outside a transaction, all is on the disk when this returns. Inside
+ * one, any failure but a refusal of `condition` calls for a rollback. */
 trb_status trb_sqlite_write(trb_sqlite *store, trb_text stream, int64_t version,
                             const trb_envelope *envelope, trb_sqlite_condition condition,
                             const char etag[TRB_SQLITE_ETAG_SIZE + 1], trb_error *error);
