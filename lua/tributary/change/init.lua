@@ -3,6 +3,7 @@
 -- `spec/lint` checks that.
 local mailbox = require("tributary.record.mailbox")
 local Outbox = require("tributary.record.outbox")
+local reindex = require("tributary.change.reindexing")
 local removals = require("tributary.change.removals")
 local replacements = require("tributary.change.replacements")
 local saves = require("tributary.change.saves")
@@ -11,10 +12,14 @@ local change = {
   -- By a program that has the type. These leave a held record alone.
   remember = saves.remember,
   read_to_change = saves.read_to_change,
+  read_matching = saves.read_matching,
   write = saves.write,
   create = saves.create,
   replace = saves.replace,
   add_version = saves.add_version,
+
+  -- By such a program, also to a held record.
+  reindex = reindex,
 
   -- By an operator. These have a holder save and let go first.
   replace_state = replacements.replace_state,

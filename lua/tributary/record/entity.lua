@@ -14,6 +14,7 @@ local tables = require("tributary.support.tables")
 ---@field encoding integer
 ---@field schema integer
 ---@field compatible integer[]? the schemas whose migrations an earlier program can do without
+---@field indexed tributary.Indexed?
 
 ---What a record held when it was read or written. A view is never changed.
 ---@class tributary.View

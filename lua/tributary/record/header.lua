@@ -4,8 +4,10 @@ local core = require("tributary.core")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Header
----@field schema? integer these two are read and written with the state
+---@field schema? integer these three are read and written with the state
 ---@field compatible? integer[]
+---@field indexed? tributary.Indexed
+---@field indexed_in? integer the write that stored `indexed`
 ---@field life? string
 ---@field writes? integer
 ---@field write_ids? string[]
@@ -40,8 +42,9 @@ local tables = require("tributary.support.tables")
 ---@field id string the transaction's
 ---@field first string a stream key
 ---@field epoch string
----@field schema? integer these five go with a pending state
+---@field schema? integer these six go with a pending state
 ---@field compatible? integer[]
+---@field indexed? tributary.Indexed
 ---@field operations? string[]
 ---@field consumed? string[]
 ---@field keep? integer
@@ -61,6 +64,7 @@ local PENDING = {
   epoch = "string",
   ["schema?"] = "count",
   ["compatible?"] = { "count" },
+  ["indexed?"] = "table",
   ["operations?"] = STRINGS,
   ["consumed?"] = STRINGS,
   ["keep?"] = "count",
@@ -68,6 +72,7 @@ local PENDING = {
 local SHAPE = {
   ["schema?"] = "count",
   ["compatible?"] = { "count" },
+  ["indexed?"] = "table",
   life = "string",
   writes = "count",
   write_ids = STRINGS,
@@ -118,11 +123,18 @@ local function fits(value, shape)
   return true
 end
 
+---A release without indexes keeps `indexed` even when it changes the state, so the values hold only
+---if they came with the last write.
 ---@param text string
 ---@return tributary.Header?
 function headers.parse(text)
   local header = core.json.decode(text)
-  return fits(header, SHAPE) and header or nil
+  if not fits(header, SHAPE) then
+    return nil
+  elseif header.indexed and header.indexed_in ~= header.writes then
+    header.indexed = nil
+  end
+  return header
 end
 
 ---A copy with these changes. `false` and an empty list remove a field.
@@ -144,7 +156,7 @@ end
 ---@return tributary.Stored?
 function headers.describe(part, entry)
   if part and entry then
-    part.schema, part.compatible = entry.schema or 1, entry.compatible
+    part.schema, part.compatible, part.indexed = entry.schema or 1, entry.compatible, entry.indexed
   end
   return part
 end
@@ -157,7 +169,11 @@ end
 function headers.for_states(header, state, pending)
   local function entry_for(entry, stored)
     return stored
-        and headers.with(entry, { schema = stored.schema, compatible = stored.compatible or false })
+        and headers.with(entry, {
+          schema = stored.schema,
+          compatible = stored.compatible or false,
+          indexed = stored.indexed or false,
+        })
       or entry
   end
   local described = entry_for(header, state)
@@ -188,10 +204,12 @@ end
 ---@param replaces boolean there is a record, with a header or without
 ---@return tributary.Header
 function headers.count_write(header, id, replaces)
+  local writes = (header.writes or 0) + 1
   return headers.with(header, {
     -- All who turn one bare payload into a frame must agree on its life, to compare their writes.
     life = header.life or replaces and "bare" or id,
-    writes = (header.writes or 0) + 1,
+    writes = writes,
+    indexed_in = header.indexed and writes or false,
     write_ids = headers.remember(header.write_ids, { id }, KEPT_WRITE_IDS),
   })
 end

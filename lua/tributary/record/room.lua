@@ -10,8 +10,16 @@ local LIMITED_FORMATS = { ["cosmos-db"] = true, sqlite = true }
 -- A document has its key twice, a few small fields, and the frame in base64.
 local DOCUMENT_BYTES, SMALL_FIELDS_BYTES = 2 * 1024 * 1024, 320
 local SURELY_FITS_BYTES = 1500 * 1024
-local RESERVED = { life = false, writes = false, write_ids = false, lease = false, epoch = false }
-local RESERVED_BYTES = 640
+local RESERVED = {
+  life = false,
+  writes = false,
+  write_ids = false,
+  lease = false,
+  epoch = false,
+  indexed = false,
+  indexed_in = false,
+}
+local RESERVED_BYTES, INDEXED_NAMES_BYTES = 640, 64
 
 ---@param store tributary.Store
 ---@return boolean
@@ -19,10 +27,13 @@ function room.is_limited(store)
   return LIMITED_FORMATS[store.format] == true
 end
 
+---Its index values count twice: in the header, and in the document.
 ---@param stored tributary.Stored?
 ---@return integer
 local function size_of(stored)
-  return stored and #(stored.bytes or "") or 0
+  local indexed = stored and stored.indexed
+  return (stored and #(stored.bytes or "") or 0)
+    + (indexed and INDEXED_NAMES_BYTES + 2 * #assert(core.json.encode(indexed)) or 0)
 end
 
 ---@param entity tributary.Entity

@@ -3,6 +3,7 @@ local check = require("tributary.support.check")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local Indexes = require("tributary.record.indexes")
 local room = require("tributary.record.room")
 local tables = require("tributary.support.tables")
 
@@ -13,6 +14,7 @@ local tables = require("tributary.support.tables")
 ---@field framed boolean
 ---@field schema integer
 ---@field operation_ids integer? how many are remembered
+---@field indexes tributary.Indexes?
 ---@field watches table<string, tributary.Watch> on leases that look abandoned, by stream key
 ---@field silences table<string, tributary.Silence> of holders that an `acquire` has waited for in vain, the same
 ---@field private compatible integer[]?
@@ -44,11 +46,13 @@ function StateType.new(definition, store, logger)
         or definition.operation_ids
         or definition.leases
         or definition.compression
+        or definition.indexes
       ),
     schema = 1 + #(definition.migrations or {}),
     operation_ids = definition.operation_ids
       or definition.leases and OPERATION_IDS_WITH_LEASES
       or nil,
+    indexes = definition.indexes and Indexes.new(definition, logger),
     compatible = compatible[1] and compatible or nil,
     watches = {},
     silences = {},
@@ -90,7 +94,7 @@ function StateType:entity(entity_id, version)
 end
 
 ---Raises unless the provider has what a custom one may lack.
----@param feature "latest"|"supports_conditions"
+---@param feature "latest"|"supports_conditions"|"find"
 function StateType:require_feature(feature)
   if not self.store[feature] then
     failures.raise(
@@ -180,7 +184,24 @@ function StateType:encode(state)
   if #stored.bytes > self.limit then
     return nil, too_large("even compressed, the state", stored.bytes, self.limit)
   end
-  return stored
+
+  local failure
+  if self.indexes and definition.leases then -- a fault in an index must not cost a player's progress
+    stored.indexed = self.indexes:usable_values(state)
+  elseif self.indexes then
+    stored.indexed, failure = self.indexes:values(state)
+  end
+  return not failure and stored or nil, failure
+end
+
+---`stored` with the index values that this program takes from it.
+---@param stored tributary.Stored
+---@param state any what it decodes to
+---@return tributary.Stored
+function StateType:reindexed(stored, state)
+  local fresh = tables.merge(stored)
+  fresh.indexed = self.indexes and self.indexes:usable_values(state)
+  return fresh
 end
 
 ---`stored` as it replaces `old`. A later program's migrations have run on it, and must not run again.

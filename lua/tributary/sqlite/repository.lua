@@ -1,9 +1,10 @@
 -- Snapshots in a SQLite file. Reads run at once. In a loop or nginx, changes go to a writer's thread.
 local Backoff = require("tributary.driver.backoff")
-local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
+local entries = require("tributary.sqlite.entries")
 local failures = require("tributary.support.failure")
 local key_parts = require("tributary.support.key_parts")
+local search = require("tributary.sqlite.search")
 local sqlite = require("tributary.sqlite.core")
 local tables = require("tributary.support.tables")
 local Writer = require("tributary.sqlite.writer")
@@ -198,7 +199,7 @@ end
 
 ---@private
 ---@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
-function Repository:find(call, stream, lowest, highest)
+function Repository:highest(call, stream, lowest, highest)
   local row, message, failure = self:run(call, "find", stream, lowest, highest)
   if failure then
     return nil, message, failure
@@ -209,7 +210,7 @@ function Repository:find(call, stream, lowest, highest)
 end
 
 function Repository:read(call, key, terms)
-  local envelope, message, failure = self:find(call, key.stream, key.version, key.version)
+  local envelope, message, failure = self:highest(call, key.stream, key.version, key.version)
   if envelope and envelope.etag == terms.if_none_match then
     return false
   end
@@ -217,7 +218,7 @@ function Repository:read(call, key, terms)
 end
 
 function Repository:latest(call, stream, terms)
-  return self:find(call, stream, terms.newer_than or 0, terms.at_most)
+  return self:highest(call, stream, terms.newer_than or 0, terms.at_most)
 end
 
 function Repository:write(call, key, envelope, terms)
@@ -248,89 +249,41 @@ function Repository:delete_listed(call, stream, listing)
   return removed
 end
 
+---@private
+---@param call tributary.Call
+---@return tributary.RunReader
+function Repository:runs(call)
+  return function(after, after_version)
+    return self:run(call:renew(), "list", after, after_version)
+  end
+end
+
 function Repository:list(call, stream, terms)
   local filter, versions, times = key_parts.of(stream), {}, {}
-  local entries, message, failure = Cursor.new(self:entries(call, filter, terms)):all()
-  if not entries then
+  local listed, message, failure = Cursor.new(entries.by_run(self:runs(call), filter, terms)):all()
+  if not listed then
     return nil, message, failure
   end
-  for position, entry in ipairs(entries) do
+  for position, entry in ipairs(listed) do
     versions[position], times[entry.key.version] = entry.key.version, entry.modified_at
   end
   return { versions = versions, times = times }
 end
 
----The text that every matching stream starts with.
----@param filter tributary.StreamFilter
----@return string
-local function prefix_of(filter)
-  local prefix = ""
-  for position, part in ipairs(key_parts.NAMES) do
-    if not filter[part] then
-      break
-    end
-    prefix = prefix .. filter[part] .. (position < #key_parts.NAMES and "|" or "")
-  end
-  return prefix
-end
-
----@param stream tributary.StreamKey
----@param filter tributary.StreamFilter
----@return boolean
-local function matches(stream, filter)
-  for part, wanted in pairs(filter) do
-    if stream[part] ~= wanted then
-      return false
-    end
-  end
-  return true
-end
-
----@param run table rows of one stream
----@param stream tributary.StreamKey?
----@param terms tributary.Terms
----@return tributary.Entry[]? entries, string? message, tributary.Failure? failure
-local function entries_of(run, stream, terms)
-  local entries = {}
-  for _, row in ipairs(run) do
-    if not stream or not row.version then
-      local _, message, failure = failures.fail(
-        "corrupt",
-        ("a stored snapshot has the stream '%s', %s"):format(
-          run.stream:sub(1, 160),
-          stream and "and a version that is none" or "which is not a stream key"
-        )
-      )
-      if not terms.on_corrupt then
-        return nil, message, failure
-      end
-      terms.on_corrupt(failure)
-    elseif row.modified_at >= (terms.since or row.modified_at) then
-      entries[#entries + 1], row.key = row, stream:at(row.version)
-    end
-    run.last, row.version = row.version or run.last, nil
-  end
-  return entries
-end
-
 function Repository:entries(call, filter, terms)
-  local prefix = prefix_of(filter)
-  local after = prefix
-  local after_version = -1 ---@type integer?
-  return function()
-    local run, message, failure = self:run(call:renew(), "list", after, after_version)
-    if not run then
-      return nil, message, failure
-    elseif #run == 0 or run.stream:sub(1, #prefix) ~= prefix then
-      return nil
-    end
-    local stream, entries = core.parse_stream_key(run.stream), {} ---@type tributary.StreamKey?, table?
-    if not stream or matches(stream, filter) then
-      entries, message, failure = entries_of(run, stream, terms)
-    end
-    after, after_version = run.stream, run.is_full and run.last or nil
-    return entries, message, failure
-  end
+  return entries.pages(self:runs(call), filter, terms)
+end
+
+function Repository:find(call, type_key, wanted, terms)
+  return search.pages(call, function(last, limit)
+    return self:run(call, "search", type_key, wanted, last, limit)
+  end, terms)
+end
+
+function Repository:count(call, type_key, wanted)
+  return search.count(call, function(last)
+    return self:run(call, "count", type_key, wanted, last)
+  end)
 end
 
 function Repository.session_token()

@@ -2,6 +2,7 @@
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local index_values = require("tributary.store.index_values")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Serializer
@@ -18,7 +19,8 @@ local tables = require("tributary.support.tables")
 ---@field default? fun(entity_id: string): any, string?
 ---@field validate? fun(state: any): boolean, string?
 ---@field migrations? (function|{ [1]: function, compatible?: boolean })[]
----@field operation_ids? integer these three are for a type without a history
+---@field operation_ids? integer these four are for a type without a history
+---@field indexes? table<string, fun(state: any): tributary.IndexValue?>
 ---@field backups? boolean|{ every?: number, keep?: integer }
 ---@field compression? "zstd"
 ---@field numbers? "nearest"
@@ -42,6 +44,7 @@ local FIELDS = {
   compression = "string",
   numbers = "string",
   operation_ids = "positive",
+  indexes = "table",
   backups = "any",
   leases = "any",
 }
@@ -78,6 +81,21 @@ local function checked_migrations(migrations)
   return copy
 end
 
+---@param indexes table
+---@return table copy
+local function checked_indexes(indexes)
+  local count = 0
+  for name, fn in pairs(indexes) do
+    index_values.check_name(name)
+    check.argument(fn, "function", "indexes." .. name)
+    count = count + 1
+  end
+  if count > index_values.MAX_INDEXES then
+    check.misuse("a type has at most %d indexes", index_values.MAX_INDEXES)
+  end
+  return tables.merge(indexes)
+end
+
 ---@param definition tributary.SnapshotType
 function Registry:_add(definition)
   check.argument(definition, "table", "the snapshot type")
@@ -85,6 +103,7 @@ function Registry:_add(definition)
   check.argument(kept.name, "string", "name")
   kept.brook_name = kept.brook_name or (kept.name:gsub("%.V%d+$", ""))
   kept.migrations = kept.migrations and checked_migrations(kept.migrations)
+  kept.indexes = kept.indexes and checked_indexes(kept.indexes)
   for name, fields in pairs(SWITCHES) do
     if type(kept[name]) ~= "boolean" then
       kept[name] = kept[name] and tables.merge(check.options(kept[name], fields))
@@ -97,6 +116,8 @@ function Registry:_add(definition)
   end
   if kept.history and (kept.leases or kept.backups or kept.operation_ids) then
     check.misuse("leases, backups and operation_ids need history = false")
+  elseif kept.history and kept.indexes then
+    check.misuse("indexes need history = false")
   elseif kept.compression and kept.compression ~= "zstd" then
     check.misuse('compression must be "zstd"')
   elseif kept.numbers and (kept.numbers ~= "nearest" or kept.serializer ~= core.json) then

@@ -6,6 +6,7 @@ local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local HeldLeases = require("tributary.lease.held_leases")
+local indexed = require("tributary.state.indexed")
 local load_many = require("tributary.state.many")
 local Mutex = require("tributary.driver.mutex")
 local recovery = require("tributary.record.recovery")
@@ -38,8 +39,11 @@ local LOAD_OPTIONS = Call.options({
   backup = "number",
 })
 local SAVE_OPTIONS = Call.options({ resend = "boolean" })
-local UPDATE_OPTIONS =
-  tables.merge(etag_retry.OPTIONS, { default = "function", operation_id = "id" })
+local UPDATE_OPTIONS = tables.merge(
+  etag_retry.OPTIONS,
+  { default = "function", operation_id = "id", if_match = "string" }
+)
+local DELETE_OPTIONS = Call.options({ if_match = "string" })
 local SEND_OPTIONS = Call.options({ operation_id = "id", must_exist = "boolean" })
 
 ---@param states tributary.States
@@ -164,7 +168,7 @@ end
 ---Loads, calls `fn(state)`, and saves its result. A lost race starts all three again.
 ---@param entity_id string
 ---@param fn fun(state: any): any, string?
----@param options? { max_attempts?: integer, default?: function, session_token?: string, operation_id?: string }|tributary.WriteOptions
+---@param options? { max_attempts?: integer, default?: function, session_token?: string, operation_id?: string, if_match?: string }|tributary.WriteOptions
 ---@return tributary.Record|false|nil record, string? message, tributary.Failure? failure
 function States:update(entity_id, fn, options)
   check.argument(fn, "function", "fn")
@@ -185,6 +189,7 @@ function States:update(entity_id, fn, options)
     call = call,
     fn = fn,
     options = given,
+    alone = given.if_match ~= nil,
     flights = self._updating,
     gathering = self._gathering,
   }))
@@ -192,15 +197,19 @@ end
 
 ---Removes the state and its backups, and ends its lease.
 ---@param entity_id string
----@param options? tributary.CallOptions
+---@param options? { if_match?: string }|tributary.CallOptions
 ---@return integer? removed 1 if there was a state, else 0
 ---@return string? message, tributary.Failure? failure
 function States:delete(entity_id, options)
-  local call = Call.begin(options)
+  local call, given = Call.begin(options, DELETE_OPTIONS)
+  if given.if_match then
+    self._type:require_feature("supports_conditions")
+  end
   local entity, failure = entity_of(self, call, entity_id)
   local removed
   if entity then
-    removed, failure = change.delete(call, entity, { framed = self._type.framed })
+    removed, failure =
+      change.delete(call, entity, { framed = self._type.framed, if_match = given.if_match })
   end
   if not entity or failure then
     return failures.pass(failure)
@@ -211,6 +220,28 @@ function States:delete(entity_id, options)
     return failures.pass(failures.unknown(failure))
   end
   return removed or 0
+end
+
+---The entities whose index values meet every condition, as rows. No state is read.
+---@param query? tributary.IndexQuery it may also hold the options
+---@param options? tributary.PageOptions
+---@return tributary.Cursor
+function States:find(query, options)
+  return indexed.search("find", self._type, query, options)
+end
+
+---@param query? { where?: table<string, tributary.IndexValue|tributary.Bounds> }
+---@param options? { session_token?: string }|tributary.CallOptions
+---@return integer? count, string? message, tributary.Failure? failure
+function States:count(query, options)
+  return indexed.search("count", self._type, query, options)
+end
+
+---Reads every state, and stores its index values where they are missing or out of date.
+---@param options? { concurrency?: integer, on_corrupt?: function }|tributary.CallOptions
+---@return integer? written, string? message, tributary.Failure? failure
+function States:reindex(options)
+  return failures.result(indexed.reindex(self._type, options))
 end
 
 ---@param entity_id string
@@ -265,6 +296,7 @@ function States:restore(entity_id, time, options)
   end
   failure = failure or self._leases:hand_over(call, entity_id)
   if entity and backup and not failure then
+    backup.state = state_type:reindexed(backup.state, backup.decoded)
     local terms = { state_type = state_type, backups = self._backups }
     replacement, failure = change.restore(call, entity, terms, backup)
   end

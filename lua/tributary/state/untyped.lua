@@ -23,6 +23,7 @@ local untyped = {
 ---@field etag string? nil if there is no record
 ---@field bytes string? the serialized state, as a load would see it
 ---@field schema integer?
+---@field indexed tributary.Indexed?
 ---@field header tributary.Header?
 ---@field content_type string?
 ---@field is_state boolean? it is known to be no version of a history
@@ -42,6 +43,7 @@ local function inspection_of(key, view)
   }
   found.is_state = view.header ~= nil and (view.header.writes or 0) > 1
   if view.state then
+    found.indexed = view.state.indexed
     found.schema, found.bytes, found.damage = view.state.schema, StateType.expand(key, view.state)
   end
   return found
@@ -134,7 +136,8 @@ local function outcome_of(key, replacement, failure)
   }, failure)
 end
 
----Replaces the state with what `fn` makes of it. It keeps the header, the schema and the compression.
+---Replaces the state with what `fn` makes of it. It keeps the header, the schema and the compression,
+---and drops the index values, which only the type can compute.
 ---@param store tributary.Store
 ---@param key tributary.SnapshotKey
 ---@param found tributary.Inspection from `inspect`
@@ -153,7 +156,7 @@ function untyped.replace_state(store, key, found, options, fn)
       end
       local state =
         tables.merge(view.state or { schema = 1 }, { bytes = bytes, encoding = core.frame.PLAIN })
-      state.schema = options.schema or state.schema
+      state.schema, state.indexed = options.schema or state.schema, nil
       if view.state and view.state.encoding ~= core.frame.PLAIN then
         state.bytes, state.encoding = assert(core.frame.compress(bytes)), core.frame.ZSTD
       end

@@ -3,9 +3,10 @@
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
-local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
+local listings = require("tributary.store.listings")
 local new_envelope = require("tributary.store.envelope")
+local search = require("tributary.store.search")
 local sizes = require("tributary.store.sizes")
 local tables = require("tributary.support.tables")
 
@@ -17,17 +18,9 @@ local Store = { __name = "tributary.store", supports_conditions = true }
 Store.__index = Store
 
 local KEY, STREAM = "tributary.snapshot_key", "tributary.stream_key"
-local FILTER = {
-  brook_name = "string",
-  snapshot_storage_name = "string",
-  entity_id = "string",
-  reducers_hash = "string",
-}
 local LIST_OPTIONS = Call.options({ session_token = "string", on_corrupt = "function" })
-local ENTRIES_OPTIONS = tables.merge(LIST_OPTIONS, { since = "seconds" })
 local KEY_OPTIONS = Call.options({ session_token = "string", if_none_match = "string" })
-local LATEST_OPTIONS =
-  Call.options({ session_token = "string", at_most = "number", newer_than = "number" })
+local LATEST_OPTIONS = tables.merge(KEY_OPTIONS, { at_most = "number", newer_than = "number" })
 local WRITE_OPTIONS =
   Call.options({ if_absent = "boolean", if_match = "string", resend = "boolean" })
 local DELETE_OPTIONS = Call.options({ if_match = "string", resend = "boolean" })
@@ -59,12 +52,16 @@ function Store:read(key, options)
 end
 
 ---@param stream tributary.StreamKey
----@param options? { at_most?: integer, newer_than?: integer, session_token?: string }|tributary.CallOptions
----@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
+---@param options? { at_most?: integer, newer_than?: integer, if_none_match?: string, session_token?: string }|tributary.CallOptions
+---@return tributary.Envelope|false|nil envelope false if `if_none_match` is its etag
+---@return string? message, tributary.Failure? failure
 function Store:latest(stream, options)
   check.argument(stream, STREAM, "stream")
   local call, given = Call.begin(options, LATEST_OPTIONS)
-  local terms = { session_token = given.session_token }
+  if is_unusable(given.if_none_match) then
+    return failures.fail("argument", "if_none_match" .. UNUSABLE)
+  end
+  local terms = { session_token = given.session_token, if_none_match = given.if_none_match }
   for _, name in ipairs({ "at_most", "newer_than" }) do
     local bound, message, failure = stream:at(given[name] or 0)
     if not bound then
@@ -75,6 +72,8 @@ function Store:latest(stream, options)
   local envelope, message, failure = self._repository:latest(call, stream, terms)
   if envelope and envelope.key.version <= (terms.newer_than or -1) then
     return nil
+  elseif envelope and terms.if_none_match and envelope.etag == terms.if_none_match then
+    return false
   elseif not failure then
     return sizes.note(envelope)
   end
@@ -199,72 +198,47 @@ function Store:prune(stream, moduli, options)
   end)
 end
 
----@param repository tributary.Repository
----@param filter tributary.StreamFilter?
----@param options table?
----@param kinds table<string, string>
----@return tributary.Pager
-local function entry_pages(repository, filter, options, kinds)
-  local parts = tables.merge(check.options(filter, FILTER))
-  local call, given = Call.begin(options, kinds)
-  local valid, message, failure = core.stream_key(
-    parts.brook_name or "",
-    parts.snapshot_storage_name or "",
-    parts.entity_id or "",
-    parts.reducers_hash or ""
-  )
-  return valid and repository:entries(call, parts, given)
-    or function()
-      return nil, message, failure
-    end
-end
-
----@param next_entries tributary.Pager
----@param pick fun(entry: tributary.Entry): any nil to leave it out
----@return tributary.Cursor
-local function cursor_of(next_entries, pick)
-  return Cursor.new(function()
-    local entries, message, failure = next_entries()
-    local picked = {}
-    for _, entry in ipairs(entries or {}) do
-      picked[#picked + 1] = pick(entry)
-    end
-    return entries and picked, message, failure
-  end)
-end
-
 ---Every snapshot in the matching streams, without its payload, in no set order. It holds one page
 ---at a time.
 ---@param filter? tributary.StreamFilter
----@param options? { since?: number, session_token?: string, on_corrupt?: function }|tributary.CallOptions
+---@param options? { since?: number }|tributary.ListOptions
 ---@return tributary.Cursor
 function Store:entries(filter, options)
-  return Cursor.new(entry_pages(self._repository, filter, options, ENTRIES_OPTIONS))
+  return listings.entries(self._repository, filter, options)
 end
 
 ---The keys of those.
 ---@param filter? tributary.StreamFilter
----@param options? { session_token?: string, on_corrupt?: function }|tributary.CallOptions
+---@param options? tributary.ListOptions
 ---@return tributary.Cursor
 function Store:keys(filter, options)
-  return cursor_of(entry_pages(self._repository, filter, options, LIST_OPTIONS), function(entry)
-    return entry.key
-  end)
+  return listings.keys(self._repository, filter, options)
 end
 
----The matching streams, each once, in no set order.
+---The matching streams, each once, in no set order. It has continuations only with a `page_size`.
 ---@param filter? tributary.StreamFilter
----@param options? { session_token?: string, on_corrupt?: function }|tributary.CallOptions
+---@param options? tributary.ListOptions
 ---@return tributary.Cursor
 function Store:streams(filter, options)
-  local seen = {}
-  return cursor_of(entry_pages(self._repository, filter, options, LIST_OPTIONS), function(entry)
-    local stream = entry.key.stream
-    local text = tostring(stream)
-    local is_new = not seen[text]
-    seen[text] = true
-    return is_new and stream or nil
-  end)
+  return listings.streams(self._repository, filter, options)
+end
+
+---The entities of one type whose index values meet every condition.
+---@param filter tributary.StreamFilter with every part but the entity id
+---@param query? tributary.IndexQuery
+---@param options? tributary.PageOptions
+---@return tributary.Cursor
+function Store:find(filter, query, options)
+  return search.find(self._repository, filter, query, options)
+end
+
+---How many those are.
+---@param filter tributary.StreamFilter
+---@param query? { where?: table<string, tributary.IndexValue|tributary.Bounds> }
+---@param options? { session_token?: string }|tributary.CallOptions
+---@return integer? count, string? message, tributary.Failure? failure
+function Store:count(filter, query, options)
+  return search.count(self._repository, filter, query, options)
 end
 
 ---What another process passes as `session_token` to read this store's writes. SQLite needs none.

@@ -5,10 +5,12 @@ local FUNCTIONS = {
   read = "reads",
   latest = "reads",
   list = "reads",
+  count = "reads",
   write = "writes",
   delete = "writes",
   delete_listed = "writes",
 }
+local CURSORS = { "entries", "find" }
 
 ---Each call that does I/O goes to `around`, with a function that passes it on.
 ---@param inner tributary.Repository
@@ -23,10 +25,12 @@ return function(inner, around)
       end)
     end
   end
-  function wrapper.entries(_, ...)
-    local next_entries = inner:entries(...)
-    return function()
-      return around("reads", next_entries)
+  for _, name in ipairs(CURSORS) do
+    wrapper[name] = function(_, ...)
+      local next_page, bookmark = inner[name](inner, ...)
+      return next_page and function()
+        return around("reads", next_page)
+      end, bookmark
     end
   end
   function wrapper.session_token()

@@ -15,6 +15,7 @@
 ---@class tributary.Json
 ---@field encode fun(value: any): string?, string?, tributary.Failure?
 ---@field decode fun(text: string, options: { numbers: "nearest" }?): any, string?, tributary.Failure?
+---@field to_number fun(value: any): number?
 ---@field array fun(list?: table): table marks a table as an array, even when it is empty
 ---@field null lightuserdata
 

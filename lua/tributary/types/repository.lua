@@ -12,11 +12,15 @@
 ---What a caller asks beyond the key. A repository ignores what means nothing to it.
 ---@class tributary.Terms
 ---@field session_token? string for any read
----@field if_none_match? string for `read`, which gives false while it is the etag
+---@field if_none_match? string for `read`, which gives false while it is the etag; and `latest`, which may
 ---@field at_most? integer for `latest`
 ---@field newer_than? integer for `latest`, which need not find a version at or below it
 ---@field since? integer for `entries`: only those modified then or later
 ---@field on_corrupt? fun(failure: tributary.Failure) for `list` and `entries`, which then pass over what has no key
+---@field page_size? integer for `entries` and `find`
+---@field position? string for those two: what their bookmark gave, or what a stranger has made of that
+---@field in_order? boolean for `entries`: by stream, and then it needs no bookmark
+---@field after_stream? string with `in_order`: only the streams whose keys follow this
 ---@field if_absent? boolean for `write`, which is otherwise `conflict`
 ---@field if_match? string for `write` and `delete`, which are otherwise `precondition_failed`
 
@@ -31,6 +35,17 @@
 ---@field modified_at integer?
 ---@field data_size_bytes integer?
 ---@field data_content_type string
+
+---One index, and what its value is compared with. Only a value of the same type can match.
+---@class tributary.SearchTerm: tributary.Bounds
+---@field name string
+---@field equal? tributary.IndexValue
+
+---@class tributary.Search
+---@field terms tributary.SearchTerm[] an entity matches if it has a value that meets each
+---@field is_ordered boolean by the first term
+---@field descending boolean
+---@field limit? integer no more rows will be asked for
 
 ---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
 ---@class tributary.Repository
@@ -53,7 +68,7 @@ function Repository:read(call, key, terms) end
 ---@param call tributary.Call
 ---@param stream tributary.StreamKey
 ---@param terms tributary.Terms
----@return tributary.Envelope? envelope, string? message, tributary.Failure? failure
+---@return tributary.Envelope|false|nil envelope, string? message, tributary.Failure? failure
 function Repository:latest(call, stream, terms) end
 
 ---@param call tributary.Call
@@ -85,8 +100,23 @@ function Repository:delete_listed(call, stream, listing) end
 ---@param call tributary.Call
 ---@param filter tributary.StreamFilter
 ---@param terms tributary.Terms
----@return tributary.Pager entries
+---@return tributary.Pager? entries nil for a position that it cannot have given
+---@return tributary.Bookmark? bookmark gives a position, of any bytes
 function Repository:entries(call, filter, terms) end
+
+---@param call tributary.Call
+---@param type_key tributary.StreamKey whose entity id does not matter
+---@param search tributary.Search
+---@param terms tributary.Terms
+---@return tributary.Pager? rows, tributary.Bookmark? bookmark as from `entries`
+function Repository:find(call, type_key, search, terms) end
+
+---@param call tributary.Call
+---@param type_key tributary.StreamKey
+---@param search tributary.Search
+---@param terms tributary.Terms
+---@return integer? count, string? message, tributary.Failure? failure
+function Repository:count(call, type_key, search, terms) end
 
 ---@return string?
 function Repository:session_token() end

@@ -1,6 +1,7 @@
 -- The requests that the snapshot repository makes of its container: one exchange or query each.
 local core = require("tributary.core")
 local query = require("tributary.cosmos.query")
+local query_cursor = require("tributary.cosmos.query_cursor")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.SnapshotOperations
@@ -92,6 +93,21 @@ function Operations:query(sql, parameters, session_token)
   }
 end
 
+---@param selection string
+---@param stream tributary.StreamKey
+---@param at_most integer?
+---@param after integer?
+---@return string sql, table<string, any> parameters
+local function highest_query(selection, stream, at_most, after)
+  local sql = "SELECT TOP 1 "
+    .. selection
+    .. OF_STREAM
+    .. (at_most and " AND c.version <= @at_most" or "")
+    .. (after and " AND c.version > @after" or "")
+    .. " ORDER BY c.version DESC"
+  return sql, { ["@stream"] = tostring(stream), ["@at_most"] = at_most, ["@after"] = after }
+end
+
 ---Pages that each hold the highest snapshot, or nothing yet.
 ---@param call tributary.Call
 ---@param stream tributary.StreamKey
@@ -100,18 +116,22 @@ end
 ---@param session_token string?
 ---@return fun(): table?, string?, tributary.Failure?
 function Operations:highest(call, stream, at_most, after, session_token)
-  local sql = "SELECT TOP 1 *"
-    .. OF_STREAM
-    .. (at_most and " AND c.version <= @at_most" or "")
-    .. (after and " AND c.version > @after" or "")
-    .. " ORDER BY c.version DESC"
-  local request = self:query(
-    sql,
-    { ["@stream"] = tostring(stream), ["@at_most"] = at_most, ["@after"] = after },
-    session_token
-  )
+  local sql, parameters = highest_query("*", stream, at_most, after)
+  local request = self:query(sql, parameters, session_token)
   request.kind, request.never_hedge = "query_snapshot", false
   return query.replies(self.sender, call, request, self.retry)
+end
+
+---The same as pages of `{ id, _etag }`.
+---@param call tributary.Call
+---@param stream tributary.StreamKey
+---@param at_most integer?
+---@param after integer?
+---@param session_token string?
+---@return tributary.Pager
+function Operations:highest_etag(call, stream, at_most, after, session_token)
+  local sql, parameters = highest_query("c.id, c._etag", stream, at_most, after)
+  return query.pages(self.sender, call, self:query(sql, parameters, session_token), self.retry)
 end
 
 ---Pages of `{ id, _etag, _ts }`.
@@ -132,12 +152,36 @@ function Operations:list_stream(call, stream, session_token)
   )
 end
 
----Pages of documents without their payloads. Across partitions the gateway has no DISTINCT or ORDER
----BY.
+---A query that may span partitions, and can be resumed. It is retried as any request for snapshots is.
+---@param call tributary.Call
+---@param sql string
+---@param parameters table<string, any>
+---@param terms tributary.Terms
+---@return tributary.Pager, tributary.Bookmark
+function Operations:search(call, sql, parameters, terms)
+  local stream = parameters["@stream"] and core.parse_stream_key(parameters["@stream"])
+  local sender = {
+    send = function(_, own_call, request)
+      request.stream = stream
+      return self:send(own_call, request)
+    end,
+  }
+  local cursor = query_cursor(sender, call, self.native, sql, {
+    partition_key = parameters["@stream"],
+    parameters = parameters,
+    page_size = terms.page_size or self.page_size,
+    continuation = terms.position,
+    session_token = terms.session_token,
+  })
+  return cursor._fetch, --[[@as tributary.Pager]]
+    cursor._bookmark
+end
+
+---Pages of documents without their payloads.
 ---@param call tributary.Call
 ---@param filter tributary.StreamFilter
 ---@param terms tributary.Terms
----@return tributary.Pager
+---@return tributary.Pager, tributary.Bookmark
 function Operations:list_container(call, filter, terms)
   local sql = "SELECT c.id, c.snapshotPartitionKey, c._etag, c._ts, c.dataSizeBytes, c.dataContentType"
     .. " FROM c WHERE c.type = @type"
@@ -160,11 +204,14 @@ function Operations:list_container(call, filter, terms)
   if stream and #stream <= LONGEST_PARTITION_KEY then
     sql, parameters["@stream"] = sql .. " AND c.snapshotPartitionKey = @stream", stream
   end
-  return query.pages(
-    self.sender,
+  if terms.after_stream then
+    sql, parameters["@after"] = sql .. " AND c.snapshotPartitionKey > @after", terms.after_stream
+  end
+  return self:search(
     call,
-    self:query(sql, parameters, terms.session_token),
-    self.retry
+    sql .. (terms.in_order and " ORDER BY c.snapshotPartitionKey" or ""),
+    parameters,
+    terms
   )
 end
 

@@ -3,6 +3,7 @@ local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local entry_pages = require("tributary.cosmos.snapshots.entries")
 local failures = require("tributary.support.failure")
+local search = require("tributary.cosmos.snapshots.search")
 local SharedPartitions = require("tributary.cosmos.snapshots.shared_partitions")
 
 ---@class tributary.SnapshotMappers
@@ -82,6 +83,15 @@ end
 function Repository:latest(call, stream, terms)
   local at_most = terms.at_most
   local after = (terms.newer_than or ROUNDED_FROM) < ROUNDED_FROM and terms.newer_than or nil
+  if terms.if_none_match then
+    local rows = self.operations:highest_etag(call, stream, at_most, after, terms.session_token)
+    local entry, message, failure = Cursor.new(entry_pages(rows, terms, stream)):next()
+    if not entry then
+      return nil, message, failure
+    elseif entry.etag == terms.if_none_match and entry.key.version < ROUNDED_FROM then
+      return false
+    end
+  end
   local next_reply = self.operations:highest(call, stream, at_most, after, terms.session_token)
   while true do
     local reply, message, failure = next_reply()
@@ -231,7 +241,23 @@ function Repository:delete_listed(call, stream, listing)
 end
 
 function Repository:entries(call, filter, terms)
-  return entry_pages(self.operations:list_container(call, filter, terms), terms)
+  local next_rows, bookmark = self.operations:list_container(call, filter, terms)
+  return entry_pages(next_rows, terms), bookmark
+end
+
+function Repository:find(call, type_key, wanted, terms)
+  local sql, parameters = search.rows_query(type_key, wanted)
+  local next_documents, bookmark = self.operations:search(call, sql, parameters, terms)
+  return search.rows(next_documents), bookmark
+end
+
+function Repository:count(call, type_key, wanted, terms)
+  local sql, parameters = search.count_query(type_key, wanted)
+  local count, _, failure = Cursor.new(self.operations:search(call, sql, parameters, terms)):next()
+  if not failure and not core.is_whole(count) then
+    return failures.fail("unavailable", "the reply to a count is not a number")
+  end
+  return failures.result(count, failure)
 end
 
 function Repository:session_token()

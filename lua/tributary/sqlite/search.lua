@@ -1,0 +1,82 @@
+-- Searches of a SQLite file's indexes. They run on the caller's thread, so a long one goes in steps,
+-- and gives way between them.
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+
+---One step, as core/sqlite/search.h describes it.
+---@alias tributary.SearchStep fun(last: string?, limit: integer?): { found: integer, last: string?, rows: string? }?, string?, tributary.Failure?
+
+local search = {}
+
+local DEFAULT_PAGE_SIZE = 100
+
+---@param call tributary.Call
+---@return tributary.Failure?
+local function pause(call)
+  call:give_way()
+  return call:is_over() and call:ending("while it searched an index") or nil
+end
+
+---@param call tributary.Call
+---@param step tributary.SearchStep
+---@return integer? count, string? message, tributary.Failure? failure
+function search.count(call, step)
+  local count, last = 0, nil
+  repeat
+    local done, _, failure = step(last)
+    if done and done.last then
+      failure = pause(call)
+    end
+    if failure or not done then
+      return failures.pass(failure)
+    end
+    count, last = count + done.found, done.last
+  until not last
+  return count
+end
+
+---@param page tributary.IndexRow[]
+---@param text string
+---@return tributary.Failure?
+local function add_rows(page, text)
+  local rows, _, failure = core.json.decode(text)
+  for _, row in ipairs(rows or {}) do
+    page[#page + 1] = row
+  end
+  return failure and failures.new("corrupt", "an index is damaged: " .. failures.text(failure))
+end
+
+---A position is the key of a page's last row.
+---@param call tributary.Call
+---@param step tributary.SearchStep
+---@param terms tributary.Terms
+---@return tributary.Pager, tributary.Bookmark
+function search.pages(call, step, terms)
+  local size, position, has_ended = terms.page_size or DEFAULT_PAGE_SIZE, terms.position, false
+  local function fetch()
+    if has_ended then
+      return nil
+    end
+    local page, last = {}, position
+    call:renew()
+    repeat
+      local done, _, failure = step(last, size - #page)
+      if done then
+        last, failure = done.last, add_rows(page, done.rows --[[@as string]])
+      end
+      if not failure and last and #page < size then
+        failure = pause(call)
+      end
+      if failure then
+        return failures.pass(failure)
+      end
+    until not last or #page >= size
+    position, has_ended = last, not last
+    return page
+  end
+  return fetch, function()
+    return position
+  end
+end
+
+return search

@@ -1,0 +1,191 @@
+-- Finding and counting the entities of a type by their index values.
+local Call = require("tributary.driver.call")
+local check = require("tributary.support.check")
+local continuation = require("tributary.store.continuation")
+local core = require("tributary.core")
+local Cursor = require("tributary.support.cursor")
+local failures = require("tributary.support.failure")
+local index_values = require("tributary.store.index_values")
+local paginate = require("tributary.support.paginate")
+local tables = require("tributary.support.tables")
+
+---@class tributary.Bounds
+---@field above? string|number
+---@field at_least? string|number
+---@field below? string|number
+---@field at_most? string|number
+
+---@class tributary.IndexQuery
+---@field where? table<string, tributary.IndexValue|tributary.Bounds> by index
+---@field order_by? string
+---@field descending? boolean
+---@field limit? integer
+
+---@class tributary.IndexRow
+---@field entity_id string
+---@field values table<string, tributary.IndexValue>
+
+local search = {}
+
+local DEFAULT_PAGE_SIZE, LARGEST_FETCH = 100, 1000
+local TYPE = { brook_name = "string", snapshot_storage_name = "string", reducers_hash = "string" }
+local BOUNDS = { above = "any", at_least = "any", below = "any", at_most = "any" }
+local COUNT_QUERY = { where = "table" }
+local FIND_QUERY = { where = "table", order_by = "string", descending = "boolean", limit = "count" }
+local COUNT_OPTIONS = Call.options({ session_token = "string" })
+local FIND_OPTIONS =
+  tables.merge(COUNT_OPTIONS, { continuation = "string", page_size = "positive" })
+
+---@param name string
+---@param condition any
+---@return table<string, any> comparisons
+local function comparisons_of(name, condition)
+  local is_range = type(condition) == "table"
+  local comparisons = is_range and check.options(condition, BOUNDS) or { equal = condition }
+  if next(comparisons) == nil then
+    check.misuse("the condition on %s has none of above, at_least, below and at_most", name)
+  end
+  for _, value in pairs(comparisons) do
+    local kind = type(value)
+    if kind ~= "string" and kind ~= "number" and (is_range or kind ~= "boolean") then
+      local kinds = is_range and "a string or a number" or "a string, a number or a boolean"
+      check.misuse("%s must be compared with %s, not %s", name, kinds, check.kind_of(value))
+    end
+  end
+  return comparisons
+end
+
+---A value may be one that a user typed, so one that no index can hold is a failure, and no misuse.
+---@param name string
+---@param condition any nil for any value
+---@return tributary.SearchTerm term, tributary.Failure? failure
+local function term_of(name, condition)
+  index_values.check_name(name)
+  local term, failure = { name = name }, nil ---@type table<string, any>, tributary.Failure?
+  for comparison, value in pairs(condition ~= nil and comparisons_of(name, condition) or {}) do
+    local normal, problem = index_values.normal(value)
+    term[comparison] = normal
+    failure = problem and failures.new("argument", name .. " is compared with " .. problem)
+      or failure
+  end
+  return term, failure
+end
+
+---Without an order, a term that is one value leads: its entities keep their places as they are saved.
+---@param query tributary.IndexQuery
+---@return string[] names of its indexes, the one that gives the order first
+local function names_of(query)
+  local where = query.where or {}
+  for name in pairs(where) do
+    index_values.check_name(name)
+  end
+  local names = tables.sorted_keys(where)
+  local first = query.order_by
+    or tables.filter(names, function(name)
+      return type(where[name]) ~= "table"
+    end)[1]
+  if first then
+    names = tables.without(names, { first })
+    table.insert(names, 1, first)
+  end
+  if #names > index_values.MAX_INDEXES then
+    check.misuse("a query names at most %d indexes", index_values.MAX_INDEXES)
+  end
+  return names
+end
+
+---@param filter tributary.StreamFilter
+---@param query tributary.IndexQuery
+---@return tributary.StreamKey type_key, tributary.Search search, tributary.Failure? failure
+local function checked(filter, query)
+  check.argument(filter, "table", "the type")
+  check.options(filter, TYPE)
+  for part in pairs(TYPE) do
+    check.argument(filter[part], "string", part)
+  end
+  if query.descending and not query.order_by then
+    check.misuse("descending needs order_by")
+  end
+  local type_key, _, failure =
+    core.stream_key(filter.brook_name, filter.snapshot_storage_name, "", filter.reducers_hash)
+  local terms = {}
+  for position, name in ipairs(names_of(query)) do
+    local term, unusable = term_of(name, (query.where or {})[name])
+    terms[position], failure = term, failure or unusable
+  end
+  local made = {
+    terms = terms,
+    is_ordered = query.order_by ~= nil,
+    descending = query.descending or false,
+    limit = query.limit and math.floor(query.limit),
+  }
+  ---@cast type_key -nil
+  return type_key, made, failure
+end
+
+---A search with a limit resumes by rank: it runs again, and passes over the rows that were given. A
+---provider's own position could be forged to lie past the limit.
+---@param find fun(own: tributary.Terms): tributary.Pager?
+---@param limit integer
+---@param page_size integer
+---@param position string?
+---@return tributary.Pager?, tributary.Bookmark?
+local function by_rank(find, limit, page_size, position)
+  local given = tonumber((position or "0"):match("^%d+$") or "")
+  if not given or given > limit then
+    return nil
+  end
+  local fetch_size = math.min(given + page_size + 1, math.max(limit, 1), LARGEST_FETCH)
+  local rows, rank = Cursor.new(assert(find({ page_size = fetch_size }))), 0
+  local function next_row()
+    while rank < limit do
+      local row, message, failure = rows:next()
+      rank = rank + 1
+      if not row or rank > given then
+        return row, message, failure
+      end
+    end
+  end
+  return paginate(next_row, page_size, function(_, count)
+    return ("%d"):format(given + count)
+  end)
+end
+
+---@param repository tributary.Repository
+---@param filter tributary.StreamFilter
+---@param query tributary.IndexQuery?
+---@param options tributary.PageOptions?
+---@return tributary.Cursor
+function search.find(repository, filter, query, options)
+  local type_key, wanted, failure = checked(filter, check.options(query, FIND_QUERY))
+  local call, given = Call.begin(options, FIND_OPTIONS)
+  if failure then
+    return continuation.failed_cursor(failure)
+  end
+  local function find(own)
+    return repository:find(call, type_key, wanted, tables.merge(given, own))
+  end
+  local identity = { "find", repository.format, tostring(type_key), wanted }
+  return continuation.cursor(identity, given.continuation, function(position)
+    if wanted.limit then
+      return by_rank(find, wanted.limit, given.page_size or DEFAULT_PAGE_SIZE, position)
+    end
+    return find({ position = position })
+  end)
+end
+
+---@param repository tributary.Repository
+---@param filter tributary.StreamFilter
+---@param query tributary.IndexQuery?
+---@param options table?
+---@return integer? count, string? message, tributary.Failure? failure
+function search.count(repository, filter, query, options)
+  local type_key, wanted, failure = checked(filter, check.options(query, COUNT_QUERY))
+  local call, given = Call.begin(options, COUNT_OPTIONS)
+  if failure then
+    return failures.pass(failure)
+  end
+  return repository:count(call, type_key, wanted, given)
+end
+
+return search
