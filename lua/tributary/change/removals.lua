@@ -8,6 +8,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local newcomer = require("tributary.lease.newcomer")
 local recovery = require("tributary.record.recovery")
+local saves = require("tributary.change.saves")
 local server_record = require("tributary.record.server_record")
 local StateType = require("tributary.record.state_type")
 local tables = require("tributary.support.tables")
@@ -46,21 +47,41 @@ local function await_turn(call, entity, view)
   return acquire.clear(wait, StateType.any(entity.store, true), entity, view) or view
 end
 
+---Settling may read the record again, and must not bring in a state that the caller has not seen.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
----@param terms { framed?: boolean, if_idle?: string, dry_run?: boolean } `if_idle` spares one that is held, or has another etag
+---@param view tributary.View
+---@param if_match string?
+---@return tributary.View? view, tributary.Failure? failure
+local function settle(call, entity, view, if_match)
+  if if_match and view.etag ~= if_match then
+    return nil, saves.stale_etag()
+  end
+  local settled, failure = recovery.settle_all(call, entity, view)
+  if if_match and settled and (settled.state or {}).bytes ~= (view.state or {}).bytes then
+    return nil, saves.stale_etag()
+  end
+  return settled, failure
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param terms { framed?: boolean, if_match?: string, if_idle?: string, dry_run?: boolean } `if_idle` spares one that is held, or has another etag
 ---@return integer|false|nil removed 1 if it had a state; false if it was spared
 ---@return tributary.Failure? failure
 function removals.delete(call, entity, terms)
   local removed, etag = 0, terms.if_idle
+  local if_match = terms.if_match ~= "*" and terms.if_match or nil
   return etag_retry.run(call, math.huge, function(attempt)
-    local view, failure = entity:read(call)
-    if view and etag and is_in_use(call, entity, view, etag) then
+    local view, failure = saves.read_expecting(call, entity, if_match or "*")
+    if view and if_match and not view.etag then
+      return removed
+    elseif view and etag and is_in_use(call, entity, view, etag) then
       return false
     elseif terms.dry_run then
       return 1, failure and not recovery.is_unreadable(failure) and failure or nil
     elseif failure and recovery.is_unreadable(failure) then
-      return entity:delete(call, etag)
+      return entity:delete(call, etag or if_match)
     elseif view and not view.etag and not terms.framed and attempt <= PROBES then
       -- A read can be stale, so it cannot prove that a record is absent. A delete under an etag that no
       -- record has can, and unlike an empty frame it leaves nothing in a store that .NET reads.
@@ -73,7 +94,7 @@ function removals.delete(call, entity, terms)
       view = await_turn(call, entity, view)
     end
     if view then
-      view, failure = recovery.settle_all(call, entity, view)
+      view, failure = settle(call, entity, view, if_match)
     end
     if not view then
       return nil, failure

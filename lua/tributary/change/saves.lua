@@ -6,6 +6,7 @@ local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local recovery = require("tributary.record.recovery")
 local StateType = require("tributary.record.state_type")
+local tables = require("tributary.support.tables")
 
 local saves = {}
 
@@ -117,27 +118,65 @@ function saves.create(call, state_type, entity, state)
   end)
 end
 
----The view that has `etag`. A replica may not have it yet, but has after refusing a write.
+---Reads a record that should have `etag`. A replica may not have it yet, but has after refusing a write.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param etag string
 ---@return tributary.View? view, tributary.Failure? failure
-local function find(call, entity, etag)
+function saves.read_expecting(call, entity, etag)
   local view, failure = entity:read(call)
   if view and view.etag ~= etag and etag ~= "*" and etag ~= Entity.SUPERSEDED then
     entity:write(call, { etag = Entity.SUPERSEDED }, { header = {} })
     view, failure = entity:read(call)
   end
+  return view or nil, failure
+end
+
+---@return tributary.Failure
+function saves.stale_etag()
+  return failures.new(
+    "precondition_failed",
+    "the etag is stale: the snapshot has changed or was deleted"
+  )
+end
+
+---As `read_to_change`, if the state still has `etag`, or the record remembers that operation.
+---@param call tributary.Call
+---@param state_type tributary.StateType
+---@param entity tributary.Entity
+---@param etag string "*" for any state
+---@param operation_id string?
+---@return tributary.View? view, tributary.Failure? failure
+function saves.read_matching(call, state_type, entity, etag, operation_id)
+  local found, failure = saves.read_expecting(call, entity, etag)
+  local view
+  if found then
+    view, failure = saves.clear(call, state_type, entity, found)
+  end
+  if not found or not view then
+    return nil, failure
+  end
+  local matches = etag == "*" and view.state
+    or found.etag == etag and (view.state or {}).bytes == (found.state or {}).bytes
+  if matches or operation_id and tables.find((view.header or {}).operations, operation_id) then
+    return view
+  end
+  return nil, saves.stale_etag()
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param etag string
+---@return tributary.View? view the one that has `etag`
+---@return tributary.Failure? failure
+local function find(call, entity, etag)
+  local view, failure = saves.read_expecting(call, entity, etag)
   if not view then
     return nil, failure
   elseif view.etag == etag or (etag == "*" and view.etag) then
     return view.header and view or { etag = etag }
   end
-  return nil,
-    failures.new(
-      "precondition_failed",
-      "the etag is stale: the snapshot has changed or was deleted"
-    )
+  return nil, saves.stale_etag()
 end
 
 ---@param call tributary.Call

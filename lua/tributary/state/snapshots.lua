@@ -25,8 +25,12 @@ Snapshots.__index = Snapshots
 local newer_schemas = setmetatable({}, { __mode = "k" })
 
 local SAVE_OPTIONS = Call.options({ overwrite = "boolean", resend = "boolean" })
-local LOAD_OPTIONS =
-  Call.options({ at_most = "number", newer_than = "number", session_token = "string" })
+local LOAD_OPTIONS = Call.options({
+  at_most = "number",
+  newer_than = "number",
+  if_none_match = "string",
+  session_token = "string",
+})
 
 ---@param entity_id string
 ---@return tributary.StreamKey? stream, string? message, tributary.Failure? failure
@@ -66,8 +70,8 @@ end
 
 ---The highest version. If there is none: the type's default without a version, or nil.
 ---@param entity_id string
----@param options? { at_most?: integer, newer_than?: integer, session_token?: string }|tributary.CallOptions
----@return tributary.Snapshot|false|nil snapshot false if there is none `newer_than` that
+---@param options? { at_most?: integer, newer_than?: integer, if_none_match?: string, session_token?: string }|tributary.CallOptions
+---@return tributary.Snapshot|false|nil snapshot false if there is none `newer_than` that, or `if_none_match` is its etag
 ---@return string? message, tributary.Failure? failure
 function Snapshots:load(entity_id, options)
   local state_type, call, given = self._type, Call.begin(options, LOAD_OPTIONS)
@@ -81,7 +85,12 @@ function Snapshots:load(entity_id, options)
   if stream then
     envelope, failure = failures.outcome(state_type.store:latest(stream, options))
   end
-  if newer_than and not failure and (not envelope or envelope.key.version <= newer_than) then
+  local is_known = given.if_none_match
+    and (envelope == false or envelope and envelope.etag == given.if_none_match)
+  if
+    is_known
+    or newer_than and not failure and (not envelope or envelope.key.version <= newer_than)
+  then
     return false
   elseif envelope then
     view, failure = Entity.new(state_type.store, envelope.key):view_of(envelope)

@@ -36,7 +36,7 @@ local tables = require("tributary.support.tables")
 ---@field call tributary.Call
 ---@field fn function
 ---@field options table
----@field alone boolean?
+---@field alone boolean? it shares no round
 
 local REDO = {}
 local rounds = 0
@@ -45,6 +45,17 @@ local rounds = 0
 ---@return any key that of its queue and its round
 local function key_of(update)
   return update.alone and update or update.entity_id
+end
+
+---@param update tributary.Update
+---@return tributary.View? view, tributary.Failure? failure
+local function read_record(update)
+  local call, state_type, entity, options =
+    update.call, update.state_type, update.entity, update.options
+  if options.if_match then
+    return change.read_matching(call, state_type, entity, options.if_match, options.operation_id)
+  end
+  return change.read_to_change(call, state_type, entity, options.session_token)
 end
 
 ---Joins a round whose read has not begun, so that no caller sees a state from before its call.
@@ -62,8 +73,7 @@ local function read(update)
     return not round.view and not round.failure
   end, function()
     gathering[key] = gathering[key] ~= round and gathering[key] or nil
-    local view, failure =
-      change.read_to_change(update.call, update.state_type, update.entity, token)
+    local view, failure = read_record(update)
     round.view, round.failure = view, not update.call:is_over() and failure or nil
     round.base = view and { state = view.state, operations = (view.header or {}).operations }
     round.tip = round.base
@@ -174,6 +184,8 @@ local function attempt(update)
         return REDO
       elseif not failure or (not is_new and not etag_retry.lost_race(failure)) then
         return REDO
+      elseif (update.options.if_match or "*") ~= "*" and etag_retry.lost_race(failure) then
+        return REDO -- the next read tells a stale etag from a repeated operation
       end
       return etag_retry.written(nil, failure)
     end
