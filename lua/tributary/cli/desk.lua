@@ -70,6 +70,14 @@ end
 
 ---@param say fun(line: string)
 ---@param outcome tributary.Replaced
+function desk.warn_of_indexes(say, outcome)
+  if outcome.old.indexed and not outcome.new.indexed then
+    say("It is in no index until the game saves it, or calls reindex.")
+  end
+end
+
+---@param say fun(line: string)
+---@param outcome tributary.Replaced
 function desk.offer_undo(say, outcome)
   if outcome.undo then
     say(("To undo it, restore the backup of %s."):format(times.show(outcome.undo)))

@@ -59,5 +59,6 @@ return function(arguments, stores)
     return say("Nothing changes: the state already has those values.")
   end
   desk.show(say, ("Edited %s:"):format(tostring(key)), outcome.old, outcome.new)
+  desk.warn_of_indexes(say, outcome)
   desk.offer_undo(say, outcome)
 end

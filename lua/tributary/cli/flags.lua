@@ -1,4 +1,6 @@
 -- Refuses a command line with a flag that would have no effect: whoever gave it expects one.
+local conditions = require("tributary.cli.conditions")
+
 local flags = {}
 
 ---argparse would take the last of a repeated option, and drop the others.
@@ -56,6 +58,17 @@ local function target_problem(arguments)
   end
 end
 
+---@param arguments table of `find`
+---@return string? problem
+local function search_problem(arguments)
+  if arguments.descending and not arguments.order_by then
+    return "--descending is for --order-by, and that was not given"
+  elseif arguments.count and (arguments.order_by or arguments.limit or arguments.json) then
+    return "--count excludes --order-by, --limit and --json"
+  end
+  return (select(2, conditions.combine(arguments.where)))
+end
+
 ---@param arguments table as the parser gave them
 ---@return string? problem
 function flags.problem(arguments)
@@ -65,6 +78,7 @@ function flags.problem(arguments)
   end
   return connection_problem(arguments)
     or (command == "copy" or command == "import") and target_problem(arguments)
+    or command == "find" and search_problem(arguments)
     or nil
 end
 

@@ -10,7 +10,8 @@ local tributary = require("tributary")
 local FAILED, MISUSED, INTERRUPTED, UNREAD = 1, 2, 130, 141
 
 -- Their output is their result, so they stop when nobody reads it.
-local PRINTERS = { backups = true, export = true, get = true, list = true, usage = true }
+local PRINTERS =
+  { backups = true, export = true, find = true, get = true, list = true, usage = true }
 
 ---@type table<string, fun(arguments: table, stores: tributary.cli.Stores): boolean?> false if it failed
 local COMMANDS = {
@@ -21,6 +22,7 @@ local COMMANDS = {
   edit = require("tributary.cli.edit"),
   erase = require("tributary.cli.remove"),
   export = require("tributary.cli.export"),
+  find = require("tributary.cli.find"),
   get = require("tributary.cli.get"),
   import = require("tributary.cli.import"),
   list = require("tributary.cli.list"),

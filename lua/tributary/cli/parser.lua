@@ -1,6 +1,8 @@
 -- The command line. It gives stores as tables, keys as keys, and the filters as `filter`.
 local argparse = require("argparse")
+local conditions = require("tributary.cli.conditions")
 local fields = require("tributary.cli.fields")
+local tables = require("tributary.support.tables")
 local times = require("tributary.cli.times")
 local tributary = require("tributary")
 
@@ -71,9 +73,13 @@ local FILTERS = {
 
 ---@param filtered table
 ---@param required? string one that must be given
+---@param unwanted? string one that it does not take
 ---@return table
-local function with_filters(filtered, required)
-  for _, filter in ipairs(FILTERS) do
+local function with_filters(filtered, required, unwanted)
+  local wanted = tables.filter(FILTERS, function(filter)
+    return filter[1] ~= unwanted
+  end)
+  for _, filter in ipairs(wanted) do
     local option, part = filter[1], filter[2]
     filtered
       :option(option, ("Only streams with this %s."):format((part:gsub("_", " "))))
@@ -109,6 +115,22 @@ with_filters(command("usage", "Show what takes the space, the largest first.", "
   "--json",
   "Print JSON Lines."
 )
+
+local find = with_filters(
+  command("find", "Find the entities of a type by their index values.", "store"),
+  "--storage-name",
+  "--entity"
+)
+find
+  :option("--where", "Such as guild=red, or 'score>=100'; also >, < and <=. Can be repeated.")
+  :argname("CONDITION")
+  :count("*")
+  :convert(conditions.parse)
+find:option("--order-by", "Sort by this index."):argname("INDEX"):convert(conditions.parse_name)
+find:flag("--descending", "With --order-by, the highest first.")
+find:option("--limit", "At most so many."):argname("N"):convert(positive)
+find:flag("--count", "Print only how many there are.")
+find:flag("--json", "Print JSON Lines.")
 
 local get = command("get", "Print a snapshot's payload, byte for byte.", "store")
 get:argument("key", "A snapshot key; or a stream key, for its latest snapshot."):convert(any_key)

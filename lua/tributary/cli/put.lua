@@ -70,6 +70,7 @@ local function replace(arguments, stores, store, found, envelope)
       outcome.new
     )
   end
+  desk.warn_of_indexes(terminal.note, outcome)
   desk.offer_undo(terminal.note, outcome)
   return outcome.new.etag
 end
