@@ -4,7 +4,8 @@ local tributary = require("tributary")
 local service = {}
 local players
 
-local STATUSES = { argument = 400, concurrency = 409, throttled = 429 }
+local PAGE_SIZE = 20
+local STATUSES = { argument = 400, concurrency = 409, precondition_failed = 412, throttled = 429 }
 
 function service.start()
   local silo = tributary.silo_builder()
@@ -20,6 +21,11 @@ function service.start()
       name = "GAME.WORLD.PLAYER.V1",
       brook_name = "GAME.WORLD.PLAYER",
       history = false,
+      indexes = {
+        gold = function(player)
+          return player.gold
+        end,
+      },
     })
   end)
   local host = silo:build()
@@ -27,20 +33,32 @@ function service.start()
   players = host:states("GAME.WORLD.PLAYER.V1")
 end
 
-local function respond(record, message, failure)
+local function reply(body, failure)
+  if failure then
+    ngx.log(ngx.WARN, failure.message)
+  end
+  ngx.status = body and 200 or failure and (STATUSES[failure.code] or 503) or 404
+  ngx.header.content_type = "application/json"
+  ngx.say(tributary.json.encode(body or { error = failure and failure.code or "absent" }))
+end
+
+local function respond(record, _, failure)
   if record == false then
     return ngx.exit(ngx.HTTP_NOT_MODIFIED)
-  elseif failure then
-    ngx.log(ngx.WARN, message)
   end
   ngx.header.etag = record and record.etag
-  ngx.status = record and 200 or failure and (STATUSES[failure.code] or 503) or 404
-  ngx.header.content_type = "application/json"
-  ngx.say(
-    tributary.json.encode(
-      record and record.state or { error = failure and failure.code or "absent" }
+  reply(record and record.state, failure)
+end
+
+-- The richest first. A client passes `next` back as ?page=, to any worker. A wrong one gets a 400.
+function service.list()
+  local rows, continuation, failure = players
+    :find(
+      { order_by = "gold", descending = true },
+      { page_size = PAGE_SIZE, continuation = ngx.var.arg_page, timeout = 5 }
     )
-  )
+    :page()
+  reply(rows and { players = tributary.json.array(rows), next = continuation }, failure)
 end
 
 -- The client's etag goes on to Cosmos, so an unchanged player's payload is never moved.
@@ -55,7 +73,7 @@ function service.add_gold(id)
     player = player or { gold = 0 }
     player.gold = player.gold + 1
     return player
-  end, { timeout = 5, max_attempts = 8 }))
+  end, { timeout = 5, max_attempts = 8, if_match = ngx.var.http_if_match }))
 end
 
 return service

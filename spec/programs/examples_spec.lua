@@ -4,6 +4,7 @@ local http = require("socket.http")
 local Nginx = require("spec.support.nginx")
 local shell = require("spec.support.shell")
 local socket = require("socket")
+local tributary = require("tributary")
 
 local function on(connection_string, command)
   return "TRIBUTARY_CONNECTION_STRING=" .. shell.quote(connection_string) .. " " .. command
@@ -40,6 +41,10 @@ describe("the example", function()
     },
     receipts = {
       "at once: granted and refused\na new account tries it later: refused\n$",
+      sqlite = true,
+    },
+    leaderboard = {
+      "^1%. ada 900\n2%. bo  750\n3%. cy  610\ndi is number 4 of 6\nred: ada\nred: di\nred: flo\n$",
       sqlite = true,
     },
     luv_host = { "^autosaved: idle\n$", sqlite = true },
@@ -147,6 +152,28 @@ describe("the example", function()
     assert.equal(headers.etag, gateway:requests("GET")[1].headers["if-none-match"])
     http.request(url .. "/gold", "")
     assert.equal(200, status_if_changed())
+    local stale = { ["if-match"] = headers.etag }
+    assert.equal(
+      412,
+      (select(2, http.request({ url = url .. "/gold", method = "POST", headers = stale })))
+    )
+
+    for number = 2, 45 do
+      http.request(url:gsub("1$", number) .. "/gold", "")
+    end
+    local listing, listed, count, query = url:gsub("/p%-1$", ""), {}, 0, ""
+    repeat
+      local page = assert(tributary.json.decode((http.request(listing .. query))))
+      assert.is_true(#page.players <= 20)
+      for _, row in ipairs(page.players) do
+        assert.is_nil(listed[row.entity_id])
+        count = count + 1
+        listed[row.entity_id] = count
+      end
+      query = page.next and "?page=" .. page.next
+    until not query
+    assert.same({ 45, 1 }, { count, listed["p-1"] })
+    assert.equal(400, (select(2, http.request(listing .. "?page=2"))))
   end)
 end)
 

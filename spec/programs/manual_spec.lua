@@ -38,6 +38,10 @@ local PAGES = {
     %s assert(#largest == 3 and largest[1].total == 19)
     %s assert(#first == 20 and second[1].total == 21 and #second == 10)
     %s assert(count == 2)]],
+  indexes = [[local mine, requested = 10, nil
+    %s assert(players:save({ entity_id = id, state = { score = 20, guild = "red" } }))
+    %s assert(top[1].entity_id == id and rank == 2)
+    %s assert(rows[1].values.score == 20 and not continuation)]],
   ["signing-in"] = "%s",
   snapshots = [[local host = compose(function(runtime)
       runtime:add_sqlite_snapshot_storage_provider(":memory:")
