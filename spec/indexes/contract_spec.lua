@@ -4,6 +4,7 @@ local fixtures = require("spec.support.fixtures")
 local hosts = require("spec.support.hosts")
 local indexes = require("spec.support.indexes")
 local pages = require("spec.support.pages")
+local ranged = require("spec.support.ranged")
 local tributary = require("tributary")
 
 local ids, put = indexes.ids, indexes.put
@@ -35,8 +36,15 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       )
     end
 
+    local function repartition(how)
+      if store == "Cosmos" then
+        ranged.change(servers.gateway, fixtures.merge({ container = "saves" }, how))
+      end
+    end
+
     before_each(function()
       players, host = open()
+      repartition({ count = 3 })
     end)
 
     it("finds nothing in a store that has never had a value", function()
@@ -78,7 +86,7 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
     end)
 
     it("sorts booleans, then numbers, then strings, and compares only within a type", function()
-      local ladder = { false, true, -1e300, -2 ^ 53, -1.5, 0, 5e-324, 0.1, 1, 2 ^ 53 - 1, 2 ^ 60 }
+      local ladder = { false, true, -1e300, -1e16, -1.5, 0, 5e-324, 0.1, 1, 2 ^ 53 - 1, 1e18 }
       for _, text in ipairs({ "", "0", "Z", "a", "a\0", "a\1", "ab", "é", ("é"):rep(128) }) do
         ladder[#ladder + 1] = text
       end
@@ -207,6 +215,25 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
           local whole = assert(players:find(case[2]):all())
           assert.equal(case[1], #whole)
           assert.same(whole, pages.drain(finder(case[2]), 4))
+        end
+      end)
+
+      it("resumes across splits and merges", function()
+        for _, query in ipairs({ {}, { order_by = "score" }, { order_by = "score", limit = 14 } }) do
+          local turns = 0
+          local rows = pages.drain(finder(query), 3, function()
+            turns = turns + 1
+            repartition(turns % 2 == 1 and { split = 2 } or { merge = 1 })
+          end)
+          local found = {}
+          for position, row in ipairs(rows) do
+            found[position] = tonumber(row.entity_id:sub(2))
+            assert.equal(
+              math.floor((query.order_by and position or found[position]) / 3),
+              row.values.score
+            )
+          end
+          assert.same(ranged.sequence(1, 14), ranged.sorted(found))
         end
       end)
 

@@ -2,6 +2,7 @@ local fixtures = require("spec.support.fixtures")
 local Gateway = require("spec.support.gateway")
 local http = require("socket.http")
 local Nginx = require("spec.support.nginx")
+local ranged = require("spec.support.ranged")
 local shell = require("spec.support.shell")
 local socket = require("socket")
 local tributary = require("tributary")
@@ -170,6 +171,10 @@ describe("the example", function()
         count = count + 1
         listed[row.entity_id] = count
       end
+      ranged.change(
+        gateway,
+        { database = "tributary-examples", container = "snapshots", split = 1 }
+      )
       query = page.next and "?page=" .. page.next
     until not query
     assert.same({ 45, 1 }, { count, listed["p-1"] })

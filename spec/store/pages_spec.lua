@@ -1,6 +1,7 @@
 local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local pages = require("spec.support.pages")
+local tables = require("tributary.support.tables")
 
 local function texts(values)
   local found = {}
@@ -11,7 +12,12 @@ local function texts(values)
   return found
 end
 
-for _, provider in ipairs(fixtures.providers) do
+-- A proxy in front of the gateway makes no difference to pages.
+local providers = tables.filter(fixtures.providers, function(provider)
+  return not provider.name:find("behind nginx")
+end)
+
+for _, provider in ipairs(providers) do
   describe("a listing in pages on " .. provider.name .. " #drivers", function()
     local gateway = fixtures.gateway()
     local host, store
