@@ -8,10 +8,25 @@
 
 enum { LONGEST_ESCAPE = sizeof "\\u0000" - 1 };
 
+/* Spares a type without indexes the parsing of its header. It looks for the word's rarest letter.
+ */
+static bool mentions_indexed(trb_text header) {
+    const trb_text word = TRB_TEXT("indexed");
+    const size_t x_at = sizeof "inde" - 1;
+    for (size_t start = 0; start + word.size <= header.size; start++) {
+        const char *x =
+            memchr(header.data + start + x_at, 'x', header.size - word.size - start + 1);
+        if (!x) return false;
+        start = (size_t)(x - header.data) - x_at;
+        if (trb_text_equal((trb_text){header.data + start, word.size}, word)) return true;
+    }
+    return false;
+}
+
 /* An earlier release keeps `indexed` as it keeps any unknown field, even when it changes the state.
  * But it counts its write, and leaves `indexed_in` behind. */
 static trb_text current_values(trb_text header) {
-    trb_text values = trb_json_member(header, "indexed");
+    trb_text values = mentions_indexed(header) ? trb_json_member(header, "indexed") : TRB_NO_TEXT;
     if (!values.data) return values;
     int64_t written_in = trb_json_natural(trb_json_member(header, "indexed_in"), -1);
     return written_in == trb_json_natural(trb_json_member(header, "writes"), 0) ? values

@@ -46,6 +46,7 @@ local function searches()
   local host = assert(tributary.open(store, { types = { PLAYER } }))
   local players = host:states(PLAYER.name)
   fill(host, players)
+  collectgarbage()
   local function top(where, expected)
     local query = { where = where, order_by = "score", descending = true, limit = 100 }
     return function()
