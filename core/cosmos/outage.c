@@ -20,9 +20,9 @@ static void schedule_scout(trb_outage *outage, double now) {
     outage->next_scout = now + trb_backoff(&pace, outage->scouts++, now);
 }
 
-static bool covers(const trb_outage *outage, trb_target target, double now) {
-    return now < outage->forgotten_at && outage->route == target.route &&
-           (outage->is_whole_route || outage->key == target.key);
+static bool covers(const trb_outage *outage, trb_destination destination, double now) {
+    return now < outage->forgotten_at && outage->route == destination.route &&
+           (outage->is_whole_route || outage->key == destination.key);
 }
 
 static bool holds_calls_up(const trb_outage *outage) {
@@ -30,17 +30,18 @@ static bool holds_calls_up(const trb_outage *outage) {
            (outage->many_keys || !outage->is_whole_route);
 }
 
-static trb_outage *remembered(trb_outages *outages, trb_target target, bool is_whole_route,
-                              double now) {
+static trb_outage *remembered(trb_outages *outages, trb_destination destination,
+                              bool is_whole_route, double now) {
     for (trb_outage *outage = outages->known; outage < outages->known + TRB_MAX_OUTAGES; outage++)
-        if (covers(outage, target, now) && outage->is_whole_route == is_whole_route) return outage;
+        if (covers(outage, destination, now) && outage->is_whole_route == is_whole_route)
+            return outage;
     return NULL;
 }
 
-trb_outage *trb_outage_find(trb_outages *outages, trb_target target, double now) {
-    trb_outage *outage = remembered(outages, target, true, now);
+trb_outage *trb_outage_find(trb_outages *outages, trb_destination destination, double now) {
+    trb_outage *outage = remembered(outages, destination, true, now);
     if (outage && holds_calls_up(outage)) return outage;
-    outage = remembered(outages, target, false, now);
+    outage = remembered(outages, destination, false, now);
     return outage && holds_calls_up(outage) ? outage : NULL;
 }
 
@@ -70,27 +71,27 @@ static trb_outage *least_needed(trb_outages *outages, double now) {
     return least;
 }
 
-static trb_outage *count_failure(trb_outages *outages, trb_target target, bool is_whole_route,
-                                 double now) {
-    trb_outage *outage = remembered(outages, target, is_whole_route, now);
+static trb_outage *count_failure(trb_outages *outages, trb_destination destination,
+                                 bool is_whole_route, double now) {
+    trb_outage *outage = remembered(outages, destination, is_whole_route, now);
     if (!outage) {
         outage = least_needed(outages, now);
         *outage = (trb_outage){
-            .route = target.route, .key = target.key, .is_whole_route = is_whole_route};
+            .route = destination.route, .key = destination.key, .is_whole_route = is_whole_route};
     }
-    outage->many_keys |= target.key != outage->key;
+    outage->many_keys |= destination.key != outage->key;
     outages->forgotten_at = outage->forgotten_at = now + MEMORY_SECONDS;
     if (++outage->failures == FAILURES_OF_AN_OUTAGE) schedule_scout(outage, now);
     return outage;
 }
 
-void trb_outage_failed(trb_outages *outages, trb_target target, const trb_outage_failure *failure,
-                       double now) {
-    count_failure(outages, target, true, now)->latest = *failure;
-    count_failure(outages, target, false, now)->latest = *failure;
+void trb_outage_failed(trb_outages *outages, trb_destination destination,
+                       const trb_outage_failure *failure, double now) {
+    count_failure(outages, destination, true, now)->latest = *failure;
+    count_failure(outages, destination, false, now)->latest = *failure;
 }
 
-void trb_outage_answered(trb_outages *outages, trb_target target, double now) {
+void trb_outage_answered(trb_outages *outages, trb_destination destination, double now) {
     for (trb_outage *outage = outages->known; outage < outages->known + TRB_MAX_OUTAGES; outage++)
-        if (covers(outage, target, now)) outage->forgotten_at = 0;
+        if (covers(outage, destination, now)) outage->forgotten_at = 0;
 }

@@ -18,7 +18,7 @@ enum { TRB_MAX_OUTAGES = 32 };
 typedef struct {
     uint32_t route;
     uint32_t key; /* of its container and partition key */
-} trb_target;
+} trb_destination;
 
 typedef struct {
     int status, substatus;
@@ -44,7 +44,7 @@ typedef struct {
 } trb_outages;
 
 /* The outage that a call has to wait out, or NULL. */
-trb_outage *trb_outage_find(trb_outages *outages, trb_target target, double now);
+trb_outage *trb_outage_find(trb_outages *outages, trb_destination destination, double now);
 
 /* An outage has two lines: one for calls that have failed, and one for calls that have not. */
 uint32_t trb_outage_line(const trb_outage *outage, bool has_failed);
@@ -53,8 +53,8 @@ uint32_t trb_outage_line(const trb_outage *outage, bool has_failed);
  * ask again. A call that has not failed yet goes first, since its partition may be healthy. */
 double trb_outage_take_turn(trb_outage *outage, bool has_failed, double now);
 
-void trb_outage_failed(trb_outages *outages, trb_target target, const trb_outage_failure *failure,
-                       double now);
-void trb_outage_answered(trb_outages *outages, trb_target target, double now);
+void trb_outage_failed(trb_outages *outages, trb_destination destination,
+                       const trb_outage_failure *failure, double now);
+void trb_outage_answered(trb_outages *outages, trb_destination destination, double now);
 
 #endif

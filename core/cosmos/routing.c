@@ -2,11 +2,11 @@
 #include "cosmos/exchange_state.h"
 #include "cosmos/hedge.h"
 
-static trb_target target_at(const trb_exchange *exchange, const trb_endpoint *endpoint) {
+static trb_destination destination_at(const trb_exchange *exchange, const trb_endpoint *endpoint) {
     const uint32_t route[] = {trb_endpoint_id(endpoint), is_reading(exchange)};
     trb_text container =
         exchange->container ? trb_buffer_text(&exchange->container->id) : TRB_TEXT("");
-    return (trb_target){
+    return (trb_destination){
         .route = trb_text_hash((trb_text){(const char *)route, sizeof route}, TRB_HASH_SEED),
         .key = trb_text_hash(container, exchange->pass.key),
     };
@@ -14,7 +14,7 @@ static trb_target target_at(const trb_exchange *exchange, const trb_endpoint *en
 
 static trb_outage *outage_at(const trb_exchange *exchange, const trb_endpoint *endpoint,
                              double now) {
-    return trb_outage_find(&exchange->account->outages, target_at(exchange, endpoint), now);
+    return trb_outage_find(&exchange->account->outages, destination_at(exchange, endpoint), now);
 }
 
 /* The SDKs remember this for a range, which takes the service's map of ranges and its hash. Here
@@ -80,7 +80,8 @@ void trb_route_failed(trb_exchange *exchange, double now) {
     const trb_endpoint *endpoint = &exchange->request.endpoint;
     trb_outage_failure failure = {exchange->response.status, exchange->response.substatus,
                                   exchange->outcome.error};
-    trb_outage_failed(&exchange->account->outages, target_at(exchange, endpoint), &failure, now);
+    trb_outage_failed(&exchange->account->outages, destination_at(exchange, endpoint), &failure,
+                      now);
     if (!is_reading(exchange) && trb_route_is_by_partition(exchange))
         exchange->next_write_region =
             trb_endpoint_id(trb_regions_after(&exchange->account->regions, endpoint));
@@ -90,7 +91,7 @@ void trb_route_answered(trb_exchange *exchange, double now) {
     trb_account *account = exchange->account;
     const trb_endpoint *endpoint = &exchange->request.endpoint;
     if (now < account->outages.forgotten_at)
-        trb_outage_answered(&account->outages, target_at(exchange, endpoint), now);
+        trb_outage_answered(&account->outages, destination_at(exchange, endpoint), now);
     if (is_reading(exchange)) trb_regions_note_answer(&account->regions, endpoint);
     if (is_reading(exchange) || !trb_route_is_by_partition(exchange)) return;
     trb_moved_key *moved = moved_key(exchange);
