@@ -95,6 +95,37 @@ describe("a holder", function()
     return action
   end
 
+  it("looks after a notice until it has seen that write, or for a duration", function()
+    holder =
+      holder_phases.new("old", view(5), { duration = 15, autosave = 900, interval = 1 }, 0, 0.3)
+    local function next_look_after(now, found)
+      assert.equal("read", tell("due", now))
+      tell("seen", now, found)
+      return agenda.due_at(holder) - now
+    end
+    local function notice(writes, now)
+      local _, changes = holder_phases.next(holder, { name = "notice", writes = writes }, now)
+      holder = merge(holder, changes)
+      return holder.has_news
+    end
+    assert.is_true(next_look_after(4, view(5)) > 100)
+    assert.same({ false, true }, { notice(5, 10), notice(6, 10) })
+    assert.equal(1, next_look_after(10, view(5)))
+    assert.is_true(next_look_after(11, view(6)) > 100)
+    notice(7, 20)
+    assert.equal(1, next_look_after(34, view(6)))
+    assert.is_true(next_look_after(35, view(6)) > 100)
+  end)
+
+  it("with `touch`, autosaves once for each touch, in its own rhythm", function()
+    holder =
+      holder_phases.new("old", view(5), { duration = 900, autosave = 30, needs_touch = true }, 0, 0)
+    assert.is_nil(tell("due", 40))
+    tell("touch", 40)
+    assert.same({ 60, "autosave" }, { agenda.due_at(holder), tell("due", 60) })
+    assert.is_nil(tell("due", 90))
+  end)
+
   it("checks three times a duration for ten hours, and stamps at least every twenty", function()
     local counts, longest = { read = 0, autosave = 0, stamp = 0 }, 0
     while agenda.due_at(holder) <= 36000 do

@@ -4,6 +4,8 @@ local fixtures = require("spec.support.fixtures")
 local games = require("spec.support.game")
 local hosts = require("spec.support.hosts")
 local shell = require("spec.support.shell")
+local server_record = require("tributary.record.server_record")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 local attended, eventually = hosts.attended, games.eventually
@@ -169,6 +171,92 @@ describe("a server with notify", function()
     assert.same({ p1 = "taken unsaved", p2 = "taken unsaved", p3 = "handed_over" }, game.lost)
   end)
 
+  it("is waited for as long by short calls, although its idle player's own stamp is old", function()
+    join_all({ duration = 1, autosave = 600, notify = { interval = 0.05 } }, 1)
+    game.revise("p1", { lease = fixtures.merge(game.header("p1").lease, { stamp = 1 }) })
+    local other, started = game.server(), tributary.now()
+    eventually(function()
+      return other:acquire("p1", { timeout = 0.55 })
+    end)
+    assert.is_true(tributary.now() - started >= 1)
+  end)
+
+  it("looks at a few players at a time after an overflow, and finds every message", function()
+    local count, players, leases = server_record.MOST_NOTICES + 44, game.server(NOTIFY), {}
+    for number = 1, count do
+      leases[number] =
+        loop:spawn(game.join, players, "p" .. number, { on_message = games.take_gold })
+    end
+    assert(loop:run())
+    local other, sends = game.server(), {}
+    for number = 1, count do
+      leases[number] = leases[number]:result()
+      sends[number] = function()
+        return other:send("p" .. number, 1)
+      end
+    end
+    assert(tributary.all(sends))
+    assert.matches('"overflowed":true', (game.place("p")):read(server_records()[1]).data)
+    loop
+      :spawn(eventually, function()
+        return #tables.filter(leases, function(lease)
+          return lease.state.gold == 1
+        end) == count
+      end)
+      :wait()
+  end)
+
+  it("hands a player over ahead of a backlog of upkeep", function()
+    loop = tributary.loop({ max_in_flight = 1 })
+    local leases, saved = join_all(NOTIFY, 100), 0
+    game.gateway:script({ method = "PUT", path = "/docs", delay = 0.03, times = #leases })
+    for number = 2, #leases do
+      leases[number].state.gold = 1
+      loop:spawn(function()
+        saved = saved + (leases[number]:save() and 1 or 0)
+      end)
+    end
+    local other, other_loop = game.server(), tributary.loop()
+    local newcomer = other_loop:spawn(other.acquire, other, "p1")
+    while not game.lost.p1 do
+      other_loop:step(0)
+      loop:step(0.001)
+    end
+    assert.is_true(saved < 90, saved)
+    assert(newcomer:wait())
+    other_loop:close()
+  end)
+
+  it("warns once when it cannot read its record", function()
+    join_all(NOTIFY, 1)
+    game.gateway:script({ method = "GET", path = "/docs", status = 400, times = 1e9 })
+    local function warnings()
+      return select(2, game.log():gsub("the server record was not read", ""))
+    end
+    loop
+      :spawn(eventually, function()
+        return warnings() > 0
+      end)
+      :wait()
+    play(0.2)
+    assert.equal(1, warnings())
+  end)
+
+  it("removes the record of a loop that has closed", function()
+    local players = game.server(NOTIFY)
+    for _ = 1, 3 do
+      loop:close()
+      loop = tributary.loop()
+      loop
+        :spawn(function()
+          assert(game.join(players, "p"):release())
+        end)
+        :wait()
+      assert(loop:run())
+    end
+    assert.equal(1, #server_records())
+  end)
+
   it("keeps an update out at once, although its idle player's own stamp is old", function()
     join_all(NOTIFY, 1)
     game.revise("p1", { lease = fixtures.merge(game.header("p1").lease, { stamp = 1 }) })
@@ -220,4 +308,26 @@ describe("a lease with touch #drivers", function()
       assert.same({ true, 2 }, { lease:release(), game.stored("p").gold })
     end)
   )
+end)
+
+describe("a dead server's record", function()
+  local function size_after(count, silence)
+    local record = server_record.emptied(nil, 0, 15)
+    for number = 1, count do
+      server_record.add(
+        record,
+        { { name = "p" .. number, writes = 1, is_urgent = true, silence = silence } }
+      )
+    end
+    return #tables.sorted_keys(record.urgent), record.overflowed
+  end
+
+  it("stops growing, however many newcomers wait", function()
+    assert.same({ 1024, true }, { size_after(1100) })
+  end)
+
+  it("stays smaller once it has been waited out", function()
+    local verdict = { seconds = 15, acknowledgements = 1 }
+    assert.same({ 256, true }, { size_after(300, verdict) })
+  end)
 end)

@@ -84,7 +84,7 @@ end
 
 -- Nobody tells a holder that waits for notices.
 function safeguards.notices()
-  replace("record.server_record", "notify", function() end)
+  replace("record.notices", "leave", function() end)
 end
 
 -- Nothing starts a job whose timer was dropped.

@@ -1,7 +1,7 @@
 -- Brings a record's index values up to date. It changes no state, so like a message it may be written
 -- while a server holds the entity.
 local etag_retry = require("tributary.driver.etag_retry")
-local server_record = require("tributary.record.server_record")
+local notices = require("tributary.record.notices")
 local tables = require("tributary.support.tables")
 
 ---@param state_type tributary.StateType
@@ -46,7 +46,7 @@ return function(call, state_type, entity, is_found)
     end
     local new, refusal =
       entity:write(call, old, { header = old.header or {}, state = state, pending = pending })
-    server_record.announce(call, entity, new)
+    notices.leave_after(call, entity, new)
     return etag_retry.written(true, refusal)
   end)
 end

@@ -7,6 +7,7 @@ local Entity = require("tributary.record.entity")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local newcomer = require("tributary.lease.newcomer")
+local notices = require("tributary.record.notices")
 local recovery = require("tributary.record.recovery")
 local saves = require("tributary.change.saves")
 local server_record = require("tributary.record.server_record")
@@ -101,7 +102,7 @@ function removals.delete(call, entity, terms)
     end
     local count, refusal = entity:delete(call, view.etag)
     if view.header and not etag_retry.lost_race(refusal) then
-      server_record.notify(
+      notices.leave(
         call,
         entity,
         view.header.lease,
@@ -177,8 +178,10 @@ local function prune_server(call, entity, dry_run)
   elseif not dry_run then
     failure = select(2, entity:delete(call, view.etag))
   end
-  return etag_retry.lost_race(failure) and {} or not failure and { 0 } or nil,
-    not etag_retry.lost_race(failure) and failure or nil
+  if etag_retry.lost_race(failure) then
+    return {}
+  end
+  return not failure and { 0 } or nil, failure
 end
 
 ---As `store:prune`. It leaves backups to their own `keep`, and a stream whose highest version is damaged

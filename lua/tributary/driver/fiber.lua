@@ -9,6 +9,7 @@ local tables = require("tributary.support.tables")
 ---@field thread thread
 ---@field cancelled boolean
 ---@field background boolean? it runs in upkeep's lane, and nobody waits for it to end
+---@field is_urgent boolean? and ahead of the others there
 ---@field wait tributary.Wait?
 ---@field last_wait tributary.Wait?
 ---@field arguments table? until it has started, if that was put off

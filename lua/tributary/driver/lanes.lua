@@ -1,5 +1,6 @@
 -- A loop's work, in two lanes: its tasks' calls, and the upkeep of leases. Each has queues of its own,
 -- and when both have requests to send they share the slots evenly, so neither can starve the other.
+-- Urgent upkeep, which is little and which a newcomer waits for, goes ahead of both.
 -- Hedges have as many slots again, since the slow reads that they are to overtake may hold all of those.
 local Queue = require("tributary.support.queue")
 
@@ -12,6 +13,7 @@ local Queue = require("tributary.support.queue")
 ---@class tributary.Lanes
 ---@field calls tributary.Lane
 ---@field upkeep tributary.Lane
+---@field urgent tributary.Lane
 ---@field hedges tributary.Lane
 ---@field private slots integer
 ---@field private last tributary.Lane? the one that started a request last
@@ -33,7 +35,19 @@ function Lanes.new(slots)
   local upkeep = new_lane(slots - math.floor(slots * RESERVED_SHARE))
   local calls, hedges = new_lane(slots), new_lane(slots)
   hedges.ready = calls.ready
-  return setmetatable({ slots = slots, calls = calls, upkeep = upkeep, hedges = hedges }, Lanes)
+  local urgent = new_lane(upkeep.most)
+  local lanes = { slots = slots, calls = calls, upkeep = upkeep, urgent = urgent, hedges = hedges }
+  return setmetatable(lanes, Lanes)
+end
+
+---@param fiber tributary.Fiber
+---@param call tributary.Call?
+---@return tributary.Lane
+function Lanes:of(fiber, call)
+  if fiber.is_urgent then
+    return self.urgent
+  end
+  return (fiber.background or call and call.upkeep) and self.upkeep or self.calls
 end
 
 ---Until a loop has leases, its calls may use every slot.
@@ -53,8 +67,10 @@ function Lanes:next_to_send()
   local calls, upkeep = self.calls, self.upkeep
   if wants_slot(self.hedges) then
     return self.hedges
-  elseif calls.in_flight + upkeep.in_flight >= self.slots then
+  elseif calls.in_flight + upkeep.in_flight + self.urgent.in_flight >= self.slots then
     return nil
+  elseif wants_slot(self.urgent) then
+    return self.urgent
   elseif not wants_slot(upkeep) then
     return wants_slot(calls) and calls or nil
   end
@@ -65,7 +81,9 @@ end
 ---@return tributary.Wait? wait the next whose request can start now
 function Lanes:take_unsent()
   local lane = self:next_to_send()
-  self.last = lane ~= self.hedges and lane or self.last
+  if lane == self.calls or lane == self.upkeep then
+    self.last = lane
+  end
   return lane and lane.unsent:pop()
 end
 
@@ -73,6 +91,7 @@ end
 function Lanes:has_work()
   return not self.calls.ready:is_empty()
     or not self.upkeep.ready:is_empty()
+    or not self.urgent.ready:is_empty()
     or self:next_to_send() ~= nil
 end
 

@@ -36,7 +36,7 @@ Wait.__index = Wait
 ---@field private step_budget tributary.StepBudget
 ---@field private flying table<integer, tributary.Wait>
 ---@field private reading table<integer, tributary.Waiter> by descriptor
----@field private listeners table<tributary.Bell, integer> how many fibers wait for each
+---@field private waiters table<tributary.Bell, integer> how many fibers wait for each
 ---@field private last_ticket integer
 ---@field private polled_at number
 ---@field private stepping boolean?
@@ -63,7 +63,7 @@ function Scheduler.new(max_in_flight)
     }),
     flying = {},
     reading = {},
-    listeners = {},
+    waiters = {},
     last_ticket = 0,
     polled_at = 0,
   }, Scheduler)
@@ -111,11 +111,11 @@ function Scheduler:start(fiber, ...)
   end
 end
 
-function Scheduler:detach(fn, background)
+function Scheduler:detach(fn, background, is_urgent)
   if background then
     local fiber = self:enrol(table.remove(self.spare) or Fiber.new_spare(self), true)
-    fiber.job = fn
-    self.lanes.upkeep.ready:push(fiber)
+    fiber.job, fiber.is_urgent = fn, is_urgent
+    self.lanes:of(fiber).ready:push(fiber)
     self:ring()
   else
     self:start(self:admit(fn))
@@ -131,7 +131,7 @@ end
 function Scheduler:spawn(fn)
   local parent = current.fiber --[[@as tributary.Fiber]]
   local child = self:admit(fn, parent.background)
-  parent.children = parent.children or {}
+  parent.children, child.is_urgent = parent.children or {}, parent.is_urgent
   parent.children[#parent.children + 1], child.cancelled =
     child, child.cancelled or parent.cancelled
   self:start(child)
@@ -146,7 +146,7 @@ end
 function Scheduler:park(fiber, due, call)
   local wait = fiber.last_wait or setmetatable({ fiber = fiber, due = due, slot = 0 }, Wait)
   wait.due, fiber.wait, fiber.last_wait = due, wait, wait
-  wait.lane = (fiber.background or call and call.upkeep) and self.lanes.upkeep or self.lanes.calls
+  wait.lane = self.lanes:of(fiber, call)
   self.timers:add(wait)
   self:ring()
   return wait
@@ -206,16 +206,16 @@ end
 ---@param event tributary.Event
 ---@param call tributary.Call
 function Scheduler:wait_for_bell(bell, event, call)
-  local listeners, descriptor = self.listeners, bell.descriptor
-  if not listeners[bell] then
+  local waiters, descriptor = self.waiters, bell.descriptor
+  if not waiters[bell] then
     self.reading[descriptor] = bell
     self.multi:watch(descriptor, true)
   end
-  listeners[bell] = (listeners[bell] or 0) + 1
+  waiters[bell] = (waiters[bell] or 0) + 1
   self:wait(event, call.deadline, call)
-  listeners[bell] = listeners[bell] - 1
-  if listeners[bell] == 0 then
-    listeners[bell], self.reading[descriptor] = nil, nil
+  waiters[bell] = waiters[bell] - 1
+  if waiters[bell] == 0 then
+    waiters[bell], self.reading[descriptor] = nil, nil
     self.multi:watch(descriptor, false)
   end
 end
@@ -280,7 +280,7 @@ end
 ---A kind of its own, so that neither lane waits behind the other.
 ---@private
 function Scheduler:resume_upkeep()
-  return resume_next(self.lanes.upkeep.ready)
+  return resume_next(self.lanes.urgent.ready) or resume_next(self.lanes.upkeep.ready)
 end
 
 ---@private
@@ -317,7 +317,7 @@ function Scheduler:fire_timer()
   local is_due = timed and timed.due <= self.polled_at
   if is_due and timed.run then
     self.timers:remove(timed)
-    self:detach(timed.run, true)
+    self:detach(timed.run, true, timed.is_urgent)
   elseif is_due then
     timed:wake()
   end

@@ -9,6 +9,7 @@ local floor = math.floor
 ---A job that a driver runs in the background when it is due.
 ---@class tributary.Timer: tributary.Timed
 ---@field run function it raises nothing
+---@field is_urgent boolean? on a loop, it does not wait behind other background jobs
 
 ---@class tributary.Timers
 ---@field [integer] tributary.Timed

@@ -1,4 +1,5 @@
 -- Taking an entity from its holder, or from nobody. It performs the moves of newcomer.lua.
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
@@ -7,12 +8,15 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
 local newcomer = require("tributary.lease.newcomer")
+local notices = require("tributary.record.notices")
 local server_record = require("tributary.record.server_record")
 local tables = require("tributary.support.tables")
 
 local acquire = {}
 
 local now, revise, with = core.now, Entity.revise, headers.with
+
+local LONG_AGO = -math.huge
 
 ---A holder's or a newcomer's id, and the record that may name it.
 ---@class tributary.Bid: tributary.Watch
@@ -94,11 +98,11 @@ end
 local function give_notice(call, bid, view)
   local claim = view.header.lease --[[@as tributary.Claim]]
   local silence = bid.silence --[[@as tributary.Silence]]
-  if not claim.server or now() - (silence.notified_at or -math.huge) < claim.duration / 3 then
+  if not claim.server or now() - (silence.notified_at or LONG_AGO) < agenda.period(claim) then
     return nil
   end
   local record, failure =
-    server_record.notify(call, bid.entity, claim, { writes = view.header.writes, is_urgent = true })
+    notices.leave(call, bid.entity, claim, { writes = view.header.writes, is_urgent = true })
   if not silence.notified_at then
     silence.since, silence.acknowledgements = now(), record and record.acknowledgements
   end
@@ -106,8 +110,8 @@ local function give_notice(call, bid, view)
     return not failures.is_transient(failure) and failure or nil
   end
   silence.notified_at, bid.server_stamp = now(), record and record.stamp
-  if record and (record.silent_for or 0) >= claim.duration then
-    silence.since, silence.acknowledgements = -math.huge, nil
+  if record and (record.silent_for or 0) >= newcomer.patience(bid, claim, os.time()) then
+    silence.since, silence.acknowledgements = LONG_AGO, nil -- and it has no verdict of its own to give
   end
 end
 
@@ -118,9 +122,9 @@ end
 local function give_verdict(call, bid, taken)
   local claim, acknowledgements = taken.header.lease, bid.silence and bid.silence.acknowledgements
   if claim and acknowledgements then
-    local silence = { seconds = claim.duration, acknowledgements = acknowledgements }
-    server_record.notify(
-      call:within(claim.duration / 3),
+    local silence = { seconds = now() - bid.silence.since, acknowledgements = acknowledgements }
+    notices.leave(
+      call:within(agenda.period(claim)),
       bid.entity,
       claim,
       { writes = taken.header.writes + 1, silence = silence }
@@ -153,7 +157,7 @@ local function wait(call, bid, view)
   elseif failure then
     silence.since = silence.since + now() - started
   else -- a read may have been retried through an outage
-    silence.since = silence.since + math.max(now() - sent_at - claim.duration / 3, 0)
+    silence.since = silence.since + math.max(now() - sent_at - agenda.period(claim), 0)
   end
   return newer or view
 end
@@ -206,14 +210,16 @@ end
 ---@return tributary.View? view, tributary.Failure? failure
 function acquire.take_patiently(call, state_type, bid, view)
   local silences, name = state_type.silences, bid.entity:name()
-  local earlier = silences[name]
+  local earlier = silences:get(name)
   if earlier then -- the store may have been down between the calls, so that time does not count
     bid.silence = tables.merge(earlier, { since = earlier.since + now() - earlier.paused_at })
-    bid.silence.notified_at = earlier.notified_at and -math.huge
+    bid.silence.notified_at = earlier.notified_at and LONG_AGO -- so the notice is repeated
+    bid.server_stamp = earlier.server_stamp
   end
   local taken, failure = acquire.take(call, state_type, bid, view)
   local is_cut_short = failure and failure.code == "timeout" and bid.silence
-  silences[name] = is_cut_short and tables.merge(bid.silence, { paused_at = now() }) or nil
+  local pause = { paused_at = now(), server_stamp = bid.server_stamp }
+  silences:set(name, is_cut_short and tables.merge(bid.silence, pause) or nil)
   return taken, failure
 end
 
@@ -226,7 +232,7 @@ end
 ---@return tributary.View? view, tributary.Failure? failure
 function acquire.take_unless_leased(call, state_type, bid, view)
   local watches, name = state_type.watches, bid.entity:name()
-  local earlier, claim, unread = watches[name], view.header and view.header.lease, nil
+  local earlier, claim, unread = watches:get(name), view.header and view.header.lease, nil
   if earlier then
     bid.holder, bid.asked_in, bid.silence = earlier.holder, earlier.asked_in, earlier.silence
   end
@@ -238,8 +244,9 @@ function acquire.take_unless_leased(call, state_type, bid, view)
   end
   local taken, failure = acquire.take(call, state_type, bid, view)
   -- The watch is kept, so that short calls add up to one long wait.
-  watches[name] = failure and failure.code == "timeout" and bid.silence and bid or nil
-  local is_leased = watches[name] and claim and not claim.brief
+  local is_cut_short = failure and failure.code == "timeout" and bid.silence
+  watches:set(name, is_cut_short and bid or nil)
+  local is_leased = is_cut_short and claim and not claim.brief
   return taken, is_leased and acquire.refusal(bid.entity) or failure
 end
 

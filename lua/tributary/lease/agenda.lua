@@ -1,9 +1,9 @@
 -- What a holder has to do, and when. No I/O, and no clock of its own.
 local drafts = require("tributary.lease.drafts")
 
-local agenda = {}
+local agenda = { STAMP_DURATIONS = 19 }
 
-local CHECKS_PER_DURATION, STAMP_DURATIONS, GAPS_BUSY = 3, 19, 5
+local CHECKS_PER_DURATION, GAPS_BUSY = 3, 5
 
 ---@param holder { duration: number }
 ---@return number seconds between two reads of the record
@@ -51,7 +51,7 @@ function agenda.owes_write(holder, now)
   local claim = holder.view.header.lease --[[@as tributary.Claim]]
   local stamp_every = holder.stamp_every
     or holder.interval and math.huge
-    or STAMP_DURATIONS * holder.duration
+    or agenda.STAMP_DURATIONS * holder.duration
   return holder.freshness ~= "current"
     or (claim.doubt or claim.request) ~= nil
     or now - holder.stamped_at >= stamp_every

@@ -39,7 +39,7 @@ local tables = require("tributary.support.tables")
 ---@field save_at number
 ---@field retry_at number|false|nil
 ---@field failing_since number|false|nil
----@field has_news boolean? this process has written to its record
+---@field has_news boolean? its record may have changed
 ---@field is_touched boolean?
 ---@field noticed { writes: integer, deadline: number }|false|nil a write that it has yet to see
 ---@field must_settle boolean?
@@ -55,7 +55,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.HolderEvent
 ---@field name string
 ---@field view tributary.View? that was read or written
----@field sent_at number? of that request, or of the call that failed
+---@field sent_at number? of that request, of the call that failed, or of the last read that showed no notice
 ---@field wall number?
 ---@field writes integer? the number of the write that a notice names
 ---@field write tributary.HolderWrite?
@@ -294,11 +294,6 @@ local function note_notice(holder, event, now)
 end
 
 ---@type tributary.HolderRule
-local function plan_sweep(holder, _, now)
-  return nil, { check_at = math.min(holder.check_at, now + holder.duration * holder.offset) }
-end
-
----@type tributary.HolderRule
 local function note_touch(holder, _, now)
   return nil, { is_touched = true, save_at = agenda.advance(holder.save_at, holder.autosave, now) }
 end
@@ -343,7 +338,6 @@ local RULES = {
   traded     = { holding = always("tidy"),  leaving = LET_GO },
   news       = { holding = NOTE_NEWS,       leaving = NOTHING },
   notice     = { holding = note_notice,     leaving = NOTHING },
-  sweep      = { holding = plan_sweep,      leaving = NOTHING },
   touch      = { holding = note_touch,      leaving = NOTHING },
   leave      = { holding = LEAVE,           leaving = NOTHING },
   hand_over  = { holding = HAND_OVER,       leaving = NOTHING },

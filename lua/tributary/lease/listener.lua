@@ -1,4 +1,5 @@
 -- Reads a host's server record for its holders on one driver, and has each look that has a notice.
+local agenda = require("tributary.lease.agenda")
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
@@ -6,6 +7,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local server_record = require("tributary.record.server_record")
 local SingleFlight = require("tributary.driver.single_flight")
+local Sweep = require("tributary.lease.sweep")
 local tables = require("tributary.support.tables")
 
 local now = core.now
@@ -16,34 +18,38 @@ local now = core.now
 ---@field private process_id integer
 ---@field private entity tributary.Entity
 ---@field private driver tributary.Driver
+---@field private logger tributary.Logger
 ---@field private holders table<string, tributary.Holder> by stream key
 ---@field private view tributary.View?
 ---@field private reads tributary.SingleFlight
 ---@field private interval number the shortest of its leases'
----@field private duration number and the longest
+---@field duration number and the longest
 ---@field private stamped_at number
 ---@field private wanted_until number by an acquire
----@field private sweep_at number? when it is to have every holder look
----@field private swept_at number
+---@field private owes_sweep boolean?
+---@field private sweep tributary.Sweep? the latest
+---@field private swept_at number when that began
+---@field private is_failing boolean?
 ---@field private is_closed boolean?
 local Listener = {}
 Listener.__index = Listener
 
-local STAMP_DURATIONS = 19
 local ACKNOWLEDGEMENT_TRIES = 3
 local SHORTEST_TIMEOUT = 3
-local HOLDERS_IN_A_PIECE = 64
 
 ---@param store tributary.Store
 ---@param driver tributary.Driver
+---@param logger tributary.Logger
 ---@return tributary.Listener
-function Listener.new(store, driver)
+function Listener.new(store, driver, logger)
   local id = core.random_id():gsub("[+/]", "-")
   local self = setmetatable({
     id = id,
     process_id = core.process_id(),
     entity = server_record.entity(store, id),
     driver = driver,
+    logger = logger,
+    is_urgent = true,
     holders = {},
     reads = SingleFlight.new(),
     due = 0,
@@ -64,61 +70,69 @@ function Listener:is_inherited()
   return self.process_id ~= core.process_id() and not next(self.holders)
 end
 
+---Whether it has no work, and never will.
+---@return boolean
+function Listener:is_retired()
+  return self.driver.closed and not next(self.holders) or false
+end
+
 ---@private
----@param record tributary.ServerRecord?
-function Listener:dispatch(record)
-  for _, name in ipairs(tables.sorted_keys(record and record.notices or {})) do
-    local holder, writes = self.holders[name], record and tonumber(record.notices[name])
+---@param notices table<string, integer>
+---@param are_urgent boolean?
+function Listener:dispatch(notices, are_urgent)
+  for _, name in ipairs(tables.sorted_keys(notices)) do
+    local holder, writes = self.holders[name], tonumber(notices[name])
     if holder and writes then
       holder:tell({ name = "notice", writes = writes, sent_at = self.heard_at })
+      if are_urgent then
+        holder.upkeep:make_urgent()
+      end
       holder:wake()
     end
   end
-  -- Without a record no notice could be left, and after a verdict others took without waiting.
-  if (not record or record.overflowed or record.silent_for) and next(self.holders) then
-    self.sweep_at = self.sweep_at or self.swept_at + self.duration / 3
+end
+
+---@private
+---@param call tributary.Call
+---@param view tributary.View
+---@param record tributary.ServerRecord?
+---@return tributary.Failure?
+function Listener:acknowledge(call, view, record)
+  local empty = server_record.emptied(record, os.time(), self.duration)
+  local written, failure = self.entity:write(call, view, server_record.encode(view, empty))
+  if written then
+    self.view, self.stamped_at = written, now()
   end
+  return failure
 end
 
 ---@private
 ---@param call tributary.Call
 ---@return tributary.Failure?
 function Listener:read_and_acknowledge(call)
-  local sent_at, view, failure =
-    now(),
-    self.entity:read(call, { if_none_match = self.view and self.view.etag, to_replace = true })
+  local sent_at, etag = now(), self.view and self.view.etag
+  local view, failure = self.entity:read(call, { if_none_match = etag, to_replace = true })
   view = view == false and self.view or view
-  if view and not view.etag then
+  if view and not view.etag and not self.is_closed then
     view, failure = self.entity:open(call, true)
   end
-  if not view then
+  if not view or self.is_closed then
     return failure
   end
   local record, is_known = server_record.decode(view), view == self.view
   self.view = view
-  if not is_known then
-    self:dispatch(record)
+  if record and not is_known then
+    self:dispatch(record.urgent, true)
+    self:dispatch(record.notices)
   end
-  if
-    not record
-    or next(record.notices)
-    or record.overflowed
-    or record.silent_for
-    or now() - self.stamped_at >= STAMP_DURATIONS * self.duration
-  then
-    local acknowledgements = (record and record.acknowledgements or 0) + 1
-    local empty = {
-      stamp = os.time(),
-      duration = self.duration,
-      acknowledgements = acknowledgements,
-      notices = {},
-    }
-    view, failure = self.entity:write(call, view, server_record.encode(view, empty))
-    if view then
-      self.view, self.stamped_at = view, now()
-    end
+  if not is_known and server_record.may_lack_notices(record) and next(self.holders) then
+    self.owes_sweep = true
   end
-  if record and not record.silent_for or not failure then
+  local owes_stamp = now() - self.stamped_at >= agenda.STAMP_DURATIONS * self.duration
+  if owes_stamp or server_record.needs_acknowledgement(record) then
+    failure = self:acknowledge(call, view, record)
+  end
+  if not failure or server_record.protects_leases(record) then
     self.heard_at = math.max(self.heard_at, sent_at)
   end
   return failure
@@ -143,17 +157,23 @@ end
 
 ---@private
 ---@param call tributary.Call
-function Listener:sweep(call)
-  self.sweep_at, self.swept_at = nil, now()
-  for position, name in ipairs(tables.sorted_keys(self.holders)) do
-    local holder = self.holders[name]
-    if holder then
-      holder:tell({ name = "sweep" })
-      holder:wake()
-    end
-    if position % HOLDERS_IN_A_PIECE == 0 then
-      call:give_way()
-    end
+function Listener:listen_and_warn(call)
+  local returned, failure = pcall(self.listen, self, call, call.started)
+  failure = not returned and failures.adopt("invalid_operation", failure) or failure
+  local is_failing = self.heard_at < call.started
+  if failure and is_failing and not self.is_failing and not call:is_cancelled() then
+    self.logger:warn("the server record was not read, and will be again: " .. failure.message)
+  end
+  self.is_failing = is_failing
+end
+
+---Sweeps follow each other no faster than holders without `notify` check.
+---@private
+function Listener:sweep_if_owed()
+  local is_sweeping = self.sweep and not self.sweep:is_done()
+  if self.owes_sweep and not is_sweeping and now() >= self.swept_at + agenda.period(self) then
+    self.owes_sweep, self.swept_at = false, now()
+    self.sweep = Sweep.start(self.driver, self.holders)
   end
 end
 
@@ -161,7 +181,7 @@ end
 function Listener:round()
   local driver, call =
     self.driver,
-    Call.begin({ timeout = math.max(self.duration / 3, SHORTEST_TIMEOUT), upkeep = true })
+    Call.begin({ timeout = math.max(agenda.period(self), SHORTEST_TIMEOUT), upkeep = true })
   if driver.is_exiting and driver.is_exiting() then
     while next(self.holders) and not call:is_over() do -- they are being released
       call:sleep(math.min(self.interval, call:remaining()))
@@ -169,10 +189,8 @@ function Listener:round()
     pcall(self.close, self, call:renew())
   elseif not driver.closed and not self.is_closed and not self:is_inherited() then
     driver:schedule(self, call.deadline + 1) -- in case the host kills this round
-    pcall(self.listen, self, call, call.started)
-    if self.sweep_at and now() >= self.sweep_at then
-      driver:detach(bind(Listener.sweep, self, call), true)
-    end
+    self:listen_and_warn(call)
+    self:sweep_if_owed()
     local is_needed = not self.is_closed and (next(self.holders) or now() < self.wanted_until)
     driver:schedule(self, is_needed and math.max(call.started + self.interval, now()) or nil)
   end
@@ -187,7 +205,7 @@ function Listener:prepare(call, interval, duration)
   self.interval, self.duration =
     math.min(self.interval, interval), math.max(self.duration, duration)
   self.wanted_until = math.max(self.wanted_until, math.min(call.deadline, now() + 3 * duration))
-  local since = now() - duration / 3
+  local since = now() - agenda.period({ duration = duration })
   local failure = self:listen(call, since)
   self:keep_running()
   return self.heard_at < since and failures.not_applied(failure) or nil
@@ -216,9 +234,11 @@ end
 function Listener:close(call)
   self.is_closed = true
   self.driver:schedule(self, nil)
-  if self.view and not self:is_inherited() then
-    self.entity:delete(call)
-  end
+  self.reads:run(self, call, function() -- after a write that is under way
+    return self.view and not self:is_inherited()
+  end, function()
+    return select(2, self.entity:delete(call))
+  end)
 end
 
 return Listener

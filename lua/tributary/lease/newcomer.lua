@@ -26,6 +26,7 @@ local SECONDS_FOR_A_PLACE_IN_LINE = 0.01
 ---@field stamp integer
 ---@field bytes string?
 ---@field paused_at number? when its last call ran out of time
+---@field server_stamp number? that call's
 ---@field notified_at number? when the holder's server last got a notice of it
 ---@field acknowledgements integer? of that server, at the first notice
 
@@ -42,7 +43,7 @@ end
 ---@param claim tributary.Claim
 ---@param wall number
 ---@return number
-local function patience(watch, claim, wall)
+function newcomer.patience(watch, claim, wall)
   return newcomer.looks_abandoned(claim, wall, watch.server_stamp) and claim.duration / 2
     or claim.duration
 end
@@ -65,7 +66,7 @@ local function measure_silence(watch, view, question, now, wall)
   then
     silence = { since = now, question = question, stamp = claim.stamp, bytes = bytes }
   end
-  return now - silence.since >= patience(watch, claim, wall), silence
+  return now - silence.since >= newcomer.patience(watch, claim, wall), silence
 end
 
 ---@param watch tributary.Watch
@@ -116,7 +117,7 @@ function newcomer.pause(watch, claim, now, wall)
       pause = math.max(waited / 8, (place - 1) * SECONDS_FOR_A_PLACE_IN_LINE)
     end
   end
-  local left = patience(watch, claim, wall) - waited
+  local left = newcomer.patience(watch, claim, wall) - waited
   return math.max(math.min(pause, claim.duration / 30, 0.5, left), 0.001)
 end
 

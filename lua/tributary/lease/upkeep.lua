@@ -52,6 +52,11 @@ function Upkeep:hasten(due)
   end
 end
 
+---Has the next round go ahead of other leases' upkeep.
+function Upkeep:make_urgent()
+  self.is_urgent = true
+end
+
 ---@param holder tributary.Holder
 local function warn_if_late(holder)
   local owner, lateness = holder.owner, now() - holder.check_at
@@ -94,7 +99,7 @@ function Upkeep:round()
       leaving.release_finally(holder, call)
     end
   elseif not driver.closed and holder.phase ~= "ended" then
-    self.is_in_round = true
+    self.is_in_round, self.is_urgent = true, false
     driver:schedule(self, call.deadline + 1) -- in case the host kills this round
     pcall(tend, holder, call)
     self.is_in_round = false

@@ -3,8 +3,8 @@ local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
+local notices = require("tributary.record.notices")
 local room = require("tributary.record.room")
-local server_record = require("tributary.record.server_record")
 local tables = require("tributary.support.tables")
 
 local mailbox = { MOST_MESSAGES = 1000 }
@@ -147,7 +147,7 @@ function mailbox.post(call, entity, messages)
   if view then
     entity:delete_if_empty(call, view)
   end
-  server_record.announce(call, entity, view)
+  notices.leave_after(call, entity, view)
   return view and { view = view, refusals = refusals }, failure
 end
 

@@ -5,7 +5,7 @@ local Entity = require("tributary.record.entity")
 local entries = require("tributary.record.entries")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
-local server_record = require("tributary.record.server_record")
+local notices = require("tributary.record.notices")
 
 local recovery = {}
 
@@ -84,7 +84,7 @@ function recovery.roll_forward(call, participant, id, view)
     return resolved
   end)
   if resolved and not failure and entries.pending_id(view) ~= id then -- a message is now due
-    server_record.notify(call, participant, header.lease, { writes = header.writes + 1 })
+    notices.leave(call, participant, header.lease, { writes = header.writes + 1 })
   end
   return failure
 end

@@ -4,14 +4,13 @@
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local headers = require("tributary.record.header")
-local Outbox = require("tributary.record.outbox")
-local tables = require("tributary.support.tables")
 
 ---@class tributary.ServerRecord
 ---@field stamp integer
 ---@field duration number the longest of its leases'
 ---@field acknowledgements integer how often its server has written it
 ---@field notices table<string, integer> by stream key, the number of the write to look for
+---@field urgent table<string, integer> the same, from newcomers and deletes
 ---@field unacknowledged integer? how many writes have added to them
 ---@field overflowed boolean? notices were left out, so the server looks at everything
 ---@field silent_for number? a newcomer has waited so long for this server in vain
@@ -19,12 +18,13 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Notice
 ---@field name string
 ---@field writes integer
----@field is_urgent boolean? a newcomer's, which is never left out
+---@field is_urgent boolean? a newcomer's or a delete's
 ---@field silence { seconds: number, acknowledgements: integer }? the newcomer's verdict
 
 local server_record = { MOST_NOTICES = 256 }
 
-local GAP_EVERY, LONGEST_GAP = 16, 0.6
+-- Only a silent server gathers so many, and nobody would ever empty a dead one's record.
+local MOST_URGENT = 1024
 local BROOK, STORAGE_NAME = "TRIBUTARY.LEASES.SERVER", "TRIBUTARY.LEASES.SERVER.V1"
 
 ---@param store tributary.Store
@@ -50,6 +50,7 @@ function server_record.decode(view)
     and type(record.duration) == "number"
     and type(record.acknowledgements) == "number"
     and type(record.notices) == "table"
+    and type(record.urgent) == "table"
     and type(record.unacknowledged or 0) == "number"
     and type(record.silent_for or 0) == "number"
   return is_whole and record or nil
@@ -64,16 +65,32 @@ function server_record.encode(view, record)
   return { header = headers.with(view.header, {}), state = state }
 end
 
+---@param notices table<string, integer>
+---@return integer
+local function count_of(notices)
+  local count = 0
+  for _ in pairs(notices) do
+    count = count + 1
+  end
+  return count
+end
+
 ---@param record tributary.ServerRecord it is changed
 ---@param notices tributary.Notice[]
-local function add(record, notices)
-  local count = #tables.sorted_keys(record.notices)
+function server_record.add(record, notices)
+  local most = server_record.MOST_NOTICES
+  local room = {
+    [record.notices] = most - count_of(record.notices),
+    [record.urgent] = (record.silent_for and most or MOST_URGENT) - count_of(record.urgent),
+  }
   record.unacknowledged = (record.unacknowledged or 0) + 1
   for _, notice in ipairs(notices) do
-    local known = tonumber(record.notices[notice.name])
-    if known or notice.is_urgent or count < server_record.MOST_NOTICES then
-      record.notices[notice.name], count =
-        math.max(known or 0, notice.writes), count + (known and 0 or 1)
+    local list = notice.is_urgent and record.urgent or record.notices
+    local known = tonumber(list[notice.name])
+    if known then
+      list[notice.name] = math.max(known, notice.writes)
+    elseif room[list] > 0 then
+      list[notice.name], room[list] = notice.writes, room[list] - 1
     else
       record.overflowed = true
     end
@@ -83,68 +100,40 @@ local function add(record, notices)
   end
 end
 
----The server's acknowledgement is refused if a notice lands between its read and that write. A steady stream
----could so make a living server look silent. All senders therefore pause before the same writes.
----@param call tributary.Call
----@param record tributary.ServerRecord
-local function leave_gap(call, record)
-  if (record.unacknowledged or 0) % GAP_EVERY == GAP_EVERY - 1 and call:find_driver() then
-    call:sleep(math.min(record.duration / 2, LONGEST_GAP, call:remaining() / 2))
-  end
+---What its server writes to acknowledge it.
+---@param record tributary.ServerRecord?
+---@param stamp integer
+---@param duration number
+---@return tributary.ServerRecord
+function server_record.emptied(record, stamp, duration)
+  return {
+    stamp = stamp,
+    duration = duration,
+    acknowledgements = (record and record.acknowledgements or 0) + 1,
+    notices = {},
+    urgent = {},
+  }
 end
 
----@param call tributary.Call
----@param entity tributary.Entity
----@param notices tributary.Notice[]
----@return tributary.Posted? posted, tributary.Failure? failure
-local function post(call, entity, notices)
-  local view, failure = entity:read(call, { to_replace = true })
-  if view and server_record.decode(view) then
-    view, failure = entity:change(call, function(found)
-      local record = server_record.decode(found)
-      if record then
-        leave_gap(call, record)
-        add(record, notices)
-        return server_record.encode(found, record)
-      end
-    end, view)
-  end
-  return view and { view = view, refusals = {} } or nil, failure
+---Without a record no notice can be left, and after a verdict newcomers take without waiting.
+---@param record tributary.ServerRecord?
+---@return boolean
+function server_record.protects_leases(record)
+  return record ~= nil and not record.silent_for
 end
 
--- A store belongs to one host, whose notices to one server share a write.
----@type table<tributary.Store, tributary.Outbox>
-local outboxes = setmetatable({}, { __mode = "k" })
-
----Tells a record's holder, if that waits for notices, of a write to it. The record that this gives was
----current after the notice was stored, since that was a guarded write.
----@param call tributary.Call
----@param entity tributary.Entity
----@param claim tributary.Claim? the lease that the record had
----@param notice { writes: integer, is_urgent?: boolean, silence?: table }
----@return tributary.ServerRecord? record nil if there is none
----@return tributary.Failure? failure
-function server_record.notify(call, entity, claim, notice)
-  local server = claim and claim.server and server_record.entity(entity.store, claim.server)
-  if not server then
-    return nil
-  end
-  outboxes[entity.store] = outboxes[entity.store] or Outbox.new(post)
-  local view, failure =
-    outboxes[entity.store]:send(call, server, tables.merge(notice, { name = entity:name() }))
-  return view and server_record.decode(view), failure
+---Whether its server has to look at every entity.
+---@param record tributary.ServerRecord?
+---@return boolean
+function server_record.may_lack_notices(record)
+  return not server_record.protects_leases(record) or record ~= nil and record.overflowed ~= nil
 end
 
----The same after a write that has been made, and stands whatever becomes of its notice. A holder's sweep
----finds one that got none.
----@param call tributary.Call
----@param entity tributary.Entity
----@param view tributary.View? as it was written
-function server_record.announce(call, entity, view)
-  local header = view and view.header
-  if header then
-    server_record.notify(call, entity, header.lease, { writes = header.writes })
-  end
+---@param record tributary.ServerRecord?
+---@return boolean
+function server_record.needs_acknowledgement(record)
+  return server_record.may_lack_notices(record)
+    or record ~= nil and (next(record.notices) or next(record.urgent)) ~= nil
 end
 
 ---When a lease last showed life. With `notify`, its server stamps for all of its leases.
@@ -154,11 +143,12 @@ end
 ---@return number? stamp, tributary.Failure? failure
 function server_record.stamp_of(call, entity, claim)
   local server = claim.server and server_record.entity(entity.store, claim.server)
-  local view, failure = {}, nil ---@type any, tributary.Failure?
-  if server then
-    view, failure = server:read(call, { to_replace = true })
+  if not server then
+    return claim.stamp
   end
-  return view and math.max(claim.stamp, (server_record.decode(view) or claim).stamp) or nil, failure
+  local view, failure = server:read(call, { to_replace = true })
+  local record = view and server_record.decode(view)
+  return view and math.max(claim.stamp, record and record.stamp or 0) or nil, failure
 end
 
 return server_record

@@ -4,6 +4,7 @@ local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local Indexes = require("tributary.record.indexes")
+local Recent = require("tributary.support.recent")
 local room = require("tributary.record.room")
 local tables = require("tributary.support.tables")
 
@@ -15,8 +16,8 @@ local tables = require("tributary.support.tables")
 ---@field schema integer
 ---@field operation_ids integer? how many are remembered
 ---@field indexes tributary.Indexes?
----@field watches table<string, tributary.Watch> on leases that look abandoned, by stream key
----@field silences table<string, tributary.Silence> of holders that an `acquire` has waited for in vain, the same
+---@field watches tributary.Recent on leases that look abandoned, by stream key
+---@field silences tributary.Recent of holders that an `acquire` has waited for in vain, the same
 ---@field private compatible integer[]?
 ---@field private limit integer
 local StateType = {}
@@ -25,6 +26,7 @@ StateType.__index = StateType
 local PLAIN, ZSTD = core.frame.PLAIN, core.frame.ZSTD
 local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = core.frame.MAX_STATE_BYTES, 1536 * 1024
 local OPERATION_IDS_WITH_LEASES = 100
+local WAIT_MEMORY_SECONDS = 600 -- for which a call that timed out counts towards the next one's wait
 local NEAREST = { numbers = "nearest" }
 
 ---@param definition tributary.SnapshotType
@@ -54,8 +56,8 @@ function StateType.new(definition, store, logger)
       or nil,
     indexes = definition.indexes and Indexes.new(definition, logger),
     compatible = compatible[1] and compatible or nil,
-    watches = {},
-    silences = {},
+    watches = Recent.new(WAIT_MEMORY_SECONDS),
+    silences = Recent.new(WAIT_MEMORY_SECONDS),
     limit = room.is_limited(store) and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
   }, StateType)
 end
@@ -66,7 +68,13 @@ end
 ---@return tributary.StateType
 function StateType.any(store, framed)
   return setmetatable(
-    { definition = {}, store = store, framed = framed, schema = math.huge, watches = {} },
+    {
+      definition = {},
+      store = store,
+      framed = framed,
+      schema = math.huge,
+      watches = Recent.new(WAIT_MEMORY_SECONDS),
+    },
     StateType
   )
 end

@@ -12,7 +12,7 @@ local Queue = require("tributary.support.queue")
 ---@field private native tributary.core.Writer
 ---@field private pending tributary.Queue of the jobs that loops wait for, in the thread's order
 ---@field private oldest tributary.PendingJob? taken from `pending`, and not yet done
----@field private listeners integer tasks whose loop watches the descriptor
+---@field private waiters integer tasks whose loop watches the descriptor
 local Writer = {}
 Writer.__index = Writer
 
@@ -26,7 +26,7 @@ function Writer.start(database)
   local native = database:start_writer()
   return native
     and setmetatable(
-      { native = native, descriptor = native:descriptor(), pending = Queue.new(), listeners = 0 },
+      { native = native, descriptor = native:descriptor(), pending = Queue.new(), waiters = 0 },
       Writer
     )
 end
@@ -65,7 +65,7 @@ end
 ---A descriptor that is closed while a loop watches it could be taken for the next one opened.
 ---@private
 function Writer:close_if_unheard()
-  if self.listeners == 0 and not self:is_running() then
+  if self.waiters == 0 and not self:is_running() then
     self.native:close()
   end
 end
@@ -77,11 +77,11 @@ end
 function Writer:listen(job, driver, call)
   local done = Event.new()
   self.pending:push({ job = job, done = done })
-  self.listeners = self.listeners + 1
+  self.waiters = self.waiters + 1
   while not job:is_done() and not call:is_over() do
     driver:wait_for_bell(self, done, call)
   end
-  self.listeners = self.listeners - 1
+  self.waiters = self.waiters - 1
   self:close_if_unheard()
 end
 

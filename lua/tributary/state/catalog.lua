@@ -33,7 +33,7 @@ function Catalog.new(registry, store, logger)
     registry = registry,
     store = store,
     logger = logger,
-    listeners = Listeners.new(store),
+    listeners = Listeners.new(store, logger),
     opened = {},
   }, Catalog)
 end
