@@ -6,7 +6,7 @@ local tributary = require("tributary")
 local PLAYER = {
   name = "GAME.WORLD.RUNNER.V1",
   history = false,
-  leases = { duration = 3, autosave = 0.25 },
+  leases = { duration = 6, autosave = 1 },
   default = function()
     return { frames = 0 }
   end,

@@ -64,7 +64,7 @@ end
 
 local function play(connection_string, name, seconds)
   if _VERSION == "Lua 5.4" then
-    collectgarbage("incremental") -- as docs/game-servers.md advises
+    collectgarbage("incremental", 200, 10) -- as docs/game-servers.md advises
   end
   local server, other = open(connection_string, name), open(connection_string, name)
   local deliveries, handovers = {}, {}

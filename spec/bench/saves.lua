@@ -7,6 +7,8 @@ local ROUNDS, SAVES, BUDGET = 9, 500, { budget = 0.002 }
 local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false }
 local state = { text = ("x"):rep(4096) }
 
+collectgarbage("incremental", 200, 10) -- as docs/game-servers.md advises
+
 local function one_at_a_time(players)
   for id = 1, SAVES do
     assert(players:save({ entity_id = "p" .. id, state = state }))

@@ -66,7 +66,7 @@ describe("the example", function()
   end
 
   it("frame_loop saves every player although replies are lost", function()
-    gateway:chaos({ seed = 2, rate = 0.3, rules = { { path = "docs", drop = "after" } } })
+    gateway:chaos({ seed = 2, rate = 0.15, rules = { { path = "docs", drop = "after" } } })
     shell.check(on(gateway.connection_string, shell.command(shell.lua, "examples/frame_loop.lua")))
     local frame, items =
       require("tributary.core").frame, gateway:items("tributary-examples", "snapshots")

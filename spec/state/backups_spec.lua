@@ -47,8 +47,9 @@ for store in pairs(hosts.STORES) do
     end)
 
     it("let a restore be undone, with the play that its holder had not saved", function()
-      local players = game.server(nil, { backups = true })
-      local lease = game.join(players, "p", { blocking = true })
+      local players =
+        game.server(fixtures.merge(games.QUIET, { notify = true }), { backups = true })
+      local lease = game.join(players, "p")
       assert(lease:once("receipt", set(0)))
       lease.state.gold = 9
       assert.equal(0, assert(players:restore("p", os.time() + 10)).state.gold)

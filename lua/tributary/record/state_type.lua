@@ -67,16 +67,13 @@ end
 ---@param framed boolean
 ---@return tributary.StateType
 function StateType.any(store, framed)
-  return setmetatable(
-    {
-      definition = {},
-      store = store,
-      framed = framed,
-      schema = math.huge,
-      watches = Recent.new(WAIT_MEMORY_SECONDS),
-    },
-    StateType
-  )
+  return setmetatable({
+    definition = {},
+    store = store,
+    framed = framed,
+    schema = math.huge,
+    watches = Recent.new(WAIT_MEMORY_SECONDS),
+  }, StateType)
 end
 
 ---@param entity_id string

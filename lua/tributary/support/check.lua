@@ -22,6 +22,14 @@ function check.misuse(format, ...)
   error(core.printable(format:format(...)), level)
 end
 
+---The same for what a user's function did. It blames that function, since in nginx its caller may be on another stack.
+---@param fn function
+---@param text string
+function check.misuse_by(fn, text)
+  local where = debug.getinfo(fn, "S")
+  error(("%s:%d: %s"):format(where.short_src, where.linedefined, text), 0)
+end
+
 ---The name of one of our types, or else of Lua's.
 ---@param value any
 ---@return string

@@ -107,7 +107,8 @@ local function call_function(plan, tx, close)
   current.transacting = outer
   close()
   if returned and type(value) == "table" and not tables.find(states, value) then
-    check.misuse(
+    check.misuse_by(
+      plan.fn,
       "a transaction's function returned a table, which is not stored: change the states in place"
     )
   end
