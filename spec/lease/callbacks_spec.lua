@@ -21,7 +21,12 @@ describe("before_save #drivers", function()
   it("runs once before each save of the game's, and what it changes is in that save", function()
     local players, host = game.server()
     local reasons, others = {}, {}
-    local a = game.join(players, "a", { before_save = noting(reasons) })
+    local note = noting(reasons)
+    local a = game.join(players, "a", {
+      before_save = function(lease, reason)
+        return reason ~= "autosave" and note(lease, reason) -- upkeep may follow a `send` with one
+      end,
+    })
     local b = game.join(players, "b", { before_save = noting(others) })
     for count, save in ipairs({
       a.save,
@@ -219,7 +224,8 @@ describe("on_lost #drivers", function()
   for _, is_changed in ipairs({ true, false }) do
     local what = is_changed and "has an unsaved failure" or "has no failure"
     it(what .. " when a state is taken " .. (is_changed and "changed" or "as saved"), function()
-      local lease = game.join(game.server({ duration = 0.2 }), "p", { blocking = true })
+      local lease =
+        hosts.unattended(game.join, game.server({ duration = 0.2 }), "p", { blocking = true })
       lease.state.gold = 1
       assert(lease:save())
       lease.state.gold = is_changed and 2 or 1
@@ -240,8 +246,8 @@ describe("on_lost #drivers", function()
 
   it("has an unsaved failure for each half of a trade that is aborted", function()
     local players, host = game.server({ duration = 0.2 })
-    local a = game.join(players, "a", { blocking = true })
-    local b = game.join(players, "b", { blocking = true })
+    local a = hosts.unattended(game.join, players, "a", { blocking = true })
+    local b = hosts.unattended(game.join, players, "b", { blocking = true })
     assert(game.server():acquire("b"))
     a.state.gold, b.state.gold = -5, 5
     expect.failure("conflict", "", host:save_together({ a, b }))

@@ -38,7 +38,7 @@ for store in pairs(hosts.STORES) do
 
     -- As a holder whose process has stopped: nothing attends it.
     local function acquire_and_freeze(players)
-      return acquire(players, { blocking = true })
+      return hosts.unattended(acquire, players, { blocking = true })
     end
 
     local function stored_gold()

@@ -191,7 +191,7 @@ for store in pairs(hosts.STORES) do
     it("ends every lease unsaved when one of them is lost", function()
       local lost = {}
       local function acquire(id)
-        return assert(players:acquire(id, {
+        return assert(hosts.unattended(players.acquire, players, id, {
           blocking = true,
           on_lost = function(_, reason)
             lost[id] = reason

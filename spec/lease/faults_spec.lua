@@ -125,7 +125,7 @@ describe("a lease through faults #drivers", function()
         assert(other:delete(id))
       end,
     }) do
-      local lease = assert(players:acquire(ending, { blocking = true }))
+      local lease = assert(hosts.unattended(players.acquire, players, ending, { blocking = true }))
       gateway:script({ method = "PUT", apply = true, status = 200, delay = 0.4, body = "lost" })
       expect.failure("outcome_unknown", "", lease:save({ timeout = 0.2 }))
       tributary.sleep(0.3)

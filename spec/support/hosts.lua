@@ -1,6 +1,8 @@
 -- Several hosts on one store, for each kind of store that typed state works on.
+local Call = require("tributary.driver.call")
 local fixtures = require("spec.support.fixtures")
 local shell = require("spec.support.shell")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 local hosts = {}
@@ -118,6 +120,16 @@ function hosts.attended(fn)
     local loop = tributary.loop()
     loop:spawn(fn):wait()
   end
+end
+
+-- Calls `acquire(...)`, which must block, as a plain script would: nothing then attends the lease, so its
+-- holder looks frozen on every driver.
+function hosts.unattended(acquire, ...)
+  local background_driver = Call.background_driver
+  Call.background_driver = function() end
+  return tables.finally(function()
+    Call.background_driver = background_driver
+  end, pcall(acquire, ...))
 end
 
 return hosts
