@@ -189,7 +189,12 @@ describe("inside nginx #once", function()
         fixtures.eventually(function()
           return stored_header().writes == before.writes + 2
         end)
-        assert.same(before.lease, stored_header().lease)
+        local after = stored_header().lease
+        if left == "request" then -- a doubt stays in its place, which asks nobody to let go
+          assert.is_string(after.doubt)
+          after.doubt = nil
+        end
+        assert.same(before.lease, after)
       end)
     end
 
