@@ -2,6 +2,7 @@
 -- goes by the includes, and by the symbols that each object file of that build takes from another.
 local LUA_LAYERS = {
   "cli",
+  "adapters",
   "init",
   "hosting",
   "state",

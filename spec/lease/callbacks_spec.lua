@@ -138,11 +138,7 @@ describe("before_save #drivers", function()
       error("a bad hook")
     end,
     yields = function()
-      if package.loaded.ngx then -- where a raw yield that fails leaves the whole request stuck
-        tributary.sleep(0.001)
-      else
-        coroutine.yield()
-      end
+      coroutine.yield()
     end,
   }) do
     it("is logged if it " .. fault .. ", and the state is saved as it is", function()

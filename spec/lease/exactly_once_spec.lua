@@ -64,12 +64,17 @@ for store in pairs(hosts.STORES) do
       expect.propagates(own, function()
         once(error, own)
       end)
-      if package.loaded.ngx then -- where a raw yield that fails leaves the whole request stuck
+      assert.is_false((pcall(once, coroutine.yield)))
+      assert.is_true(tributary.sleep(0.001))
+      assert.is_false(once(function()
+        return (pcall(coroutine.yield))
+      end))
+      assert.is_true(tributary.sleep(0.001))
+      if package.loaded.ngx then
+        assert.is_false((pcall(once, package.loaded.ngx.sleep, 0.001)))
         expect.raised("invalid_operation", "yield", function()
           once(tributary.sleep, 0.001)
         end)
-      else
-        assert.is_false((pcall(once, coroutine.yield)))
       end
       expect.raised("invalid_operation", "inside", function()
         once(lease.save, lease)

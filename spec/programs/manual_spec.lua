@@ -17,6 +17,13 @@ setmetatable(_G, { __index = function(_, name) error(name .. " is not defined") 
 local PAGES = {
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
+  engines = [[local PLAYER = { name = "A.B.C.V1", history = false, default = new_player }
+    local stand_in, replies = require("spec.support.skynet_stand_in"), {}
+    package.loaded.skynet, stand_in.start = stand_in, stand_in.fork
+    function stand_in.retpack(reply) replies[#replies + 1] = reply end
+    function stand_in.exit() replies[#replies + 1] = "exit" end
+    function stand_in.dispatch(_, handle) handle(1, 1, "pay", id, 5) handle(2, 1, "quit") end
+    %s skynet.run() assert(replies[1] == 6 and replies[2] == "exit")]],
   ["exactly-once"] = [[local function type_of(name, state) return { name = name, history = false, leases = true, default = function() return state end } end
     local host = tributary.open("sqlite::memory:", { types = { type_of("A.B.P.V1", { gold = 0 }), type_of("A.B.G.V1", { gold = 60, leader = "l" }) } })
     local players, guilds, request_id = host:states("A.B.P.V1"), host:states("A.B.G.V1"), "r"
@@ -58,7 +65,10 @@ local PAGES = {
     %s assert(result.succeeded == 2)]],
   ["without-blocking"] = [[local players, running = open({ name = "A.B.C.V1", history = false }), true
     local function update_world() running = false end
-    %s on_quit({ entity_id = id, state = {} }) assert(loop:run() and players:load(id))]],
+    %s on_quit({ entity_id = id, state = {} }) assert(loop:run() and players:load(id))
+    local printed
+    local function print(gold) printed = gold end
+    assert(players:update(id, new_player)) %s assert(printed == 1)]],
 }
 
 describe("the code in docs/", function()

@@ -1,5 +1,5 @@
 -- lua spec/support/launch.lua DRIVER [BUSTED ARGUMENT]...
--- Runs busted so that every call in the specs is on that driver: blocking, loop or nginx.
+-- Runs busted so that every call in the specs is on that driver: blocking, loop, cqueues or nginx.
 local driver = table.remove(arg, 1)
 
 local function busted()
@@ -14,6 +14,17 @@ elseif driver == "loop" then
   local task = loop:spawn(busted)
   assert(loop:run())
   task:result()
+elseif driver == "cqueues" then
+  local controller, has_ended = require("cqueues").new(), false
+  require("tributary.adapters.cqueues").attach(controller)
+  package.loaded["spec.loop"] = controller
+  controller:wrap(function()
+    busted()
+    has_ended = true
+  end)
+  while not has_ended do -- a lease that a spec has left held would keep `loop` running
+    assert(controller:step())
+  end
 else
   local Gateway = require("spec.support.gateway")
   local Nginx = require("spec.support.nginx")

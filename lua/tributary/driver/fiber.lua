@@ -3,10 +3,12 @@ local core = require("tributary.core")
 local current = require("tributary.driver.current")
 local Event = require("tributary.driver.event")
 local tables = require("tributary.support.tables")
+local yields = require("tributary.driver.yields")
 
 ---@class tributary.Fiber
 ---@field scheduler tributary.Scheduler
----@field thread thread
+---@field thread thread? nil for a guest
+---@field is_caller boolean? it is no task, but a coroutine of another scheduler that makes calls
 ---@field cancelled boolean
 ---@field background boolean? it runs in upkeep's lane, and nobody waits for it to end
 ---@field is_urgent boolean? and ahead of the others there
@@ -55,19 +57,27 @@ function Fiber.new_spare(scheduler)
   end)
 end
 
+---@param outcome table
+function Fiber:finish(outcome)
+  self.outcome = outcome
+  self.scheduler:forget(self)
+  if self.ended then
+    self.ended:set()
+  end
+  if self.on_end then
+    self.on_end()
+  end
+end
+
 ---@param fiber tributary.Fiber
 ---@param outer tributary.Fiber?
 local function settle(fiber, outer, resumed, ...)
   current.fiber, current.depth = outer, current.depth - 1
   if coroutine.status(fiber.thread) == "dead" then
-    fiber.outcome = tables.pack(resumed, ...)
-    fiber.scheduler:forget(fiber)
-    if fiber.ended then
-      fiber.ended:set()
-    end
-    if fiber.on_end then
-      fiber.on_end()
-    end
+    fiber:finish(tables.pack(resumed, ...))
+  elseif (...) ~= nil then
+    yields.refuse(fiber.thread)
+    return fiber:resume()
   elseif not fiber.wait and fiber.scheduler.fibers[fiber] then
     fiber.scheduler:park(fiber, core.now()) -- a plain yield: it goes on in the next step
   end
@@ -75,13 +85,24 @@ end
 
 ---@param ... any the function's arguments, the first time
 function Fiber:resume(...)
-  local outer, arguments = current.fiber, self.arguments
+  local outer, arguments = rawget(current, "fiber"), self.arguments
   if arguments then
     self.arguments = nil
     return self:resume(tables.unpack(arguments, 1, arguments.n))
   end
   current.fiber, current.depth, self.wait = self, current.depth + 1, nil
   settle(self, outer, coroutine.resume(self.thread, ...))
+end
+
+---Returns once the fiber, which has been parked, is resumed.
+function Fiber:suspend() -- luacheck: no self
+  coroutine.yield()
+end
+
+---@param message string
+---@return string
+function Fiber:traceback(message)
+  return debug.traceback(self.thread, message)
 end
 
 ---@return boolean
@@ -110,7 +131,8 @@ end
 function Fiber:give_way()
   self.refusals = (self.refusals or 0) + 1
   if self.refusals % REFUSALS_IN_A_ROW == 0 and self:can_yield() then
-    coroutine.yield()
+    self.scheduler:park(self, core.now())
+    self:suspend()
   end
 end
 

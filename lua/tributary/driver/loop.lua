@@ -1,4 +1,5 @@
 -- Runs tasks side by side without blocking, a step at a time.
+local Adapted = require("tributary.driver.adapted")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local current = require("tributary.driver.current")
@@ -14,11 +15,10 @@ local tasks = require("tributary.driver.task")
 local Loop = { __name = "tributary.loop" }
 Loop.__index = Loop
 
-local DEFAULT_MAX_IN_FLIGHT = 64
 local CLOSING_STEPS = 200
 local STEP_OPTIONS = { budget = "seconds" }
 
----Runs `fn(...)` at once, up to its first I/O.
+---Runs `fn(...)` at once, up to its first I/O. Inside an attached scheduler, that one starts it.
 ---@param fn function
 ---@param ... any
 ---@return tributary.Task
@@ -27,6 +27,7 @@ function Loop:spawn(fn, ...)
   if self._scheduler.closed then
     failures.raise("invalid_operation", "the loop is closed")
   end
+  Adapted.adopt(self._scheduler)
   return tasks.start(self, fn, ...)
 end
 
@@ -36,9 +37,10 @@ end
 function Loop:step(timeout, options)
   check.optional(timeout, "seconds", "timeout")
   local scheduler, budget = self._scheduler, check.options(options, STEP_OPTIONS).budget
-  if current.fiber then
+  if current.fiber and not current.fiber.is_caller then
     failures.raise("invalid_operation", "a loop cannot be driven from inside a task")
   end
+  Adapted.adopt(scheduler)
   if timeout ~= math.huge or next(scheduler.fibers) or scheduler.timers[1] then
     scheduler:step(timeout or 0, budget or math.huge)
   end
@@ -103,9 +105,7 @@ function Loop:close()
   end
   scheduler:disconnect()
   for fiber in pairs(scheduler.fibers) do
-    self._logger:error(
-      debug.traceback(fiber.thread, "a task had not ended when its loop was closed")
-    )
+    self._logger:error(fiber:traceback("a task had not ended when its loop was closed"))
   end
   scheduler:abandon()
   for uncollected in pairs(self._uncollected) do
@@ -120,7 +120,7 @@ Loop.__close = Loop.close
 return function(options)
   options = check.options(options, { max_in_flight = "positive", logger = "table" })
   return setmetatable({
-    _scheduler = Scheduler.new(options.max_in_flight or DEFAULT_MAX_IN_FLIGHT),
+    _scheduler = Scheduler.new(options.max_in_flight),
     _logger = logger.shield(options.logger or logger.default),
     _uncollected = setmetatable({}, { __mode = "k" }),
   }, Loop)

@@ -9,6 +9,7 @@ local Timers = require("tributary.driver.timers")
 
 local now = core.now
 local NO_LIMIT = math.huge
+local DEFAULT_MAX_IN_FLIGHT = 64
 
 -- Lua 5.4 nests about 100 coroutines, and then fails. A deeper fiber starts in the next piece.
 local DEEPEST_START = 24
@@ -34,8 +35,8 @@ Wait.__index = Wait
 ---@field lanes tributary.Lanes
 ---@field spare tributary.Fiber[] for the background's next jobs
 ---@field private step_budget tributary.StepBudget
----@field private flying table<integer, tributary.Wait>
----@field private reading table<integer, tributary.Waiter> by descriptor
+---@field protected flying table<integer, tributary.Wait>
+---@field protected reading table<integer, tributary.Waiter> by descriptor
 ---@field private waiters table<tributary.Bell, integer> how many fibers wait for each
 ---@field private last_ticket integer
 ---@field private polled_at number
@@ -43,7 +44,7 @@ Wait.__index = Wait
 local Scheduler = {}
 Scheduler.__index = Scheduler
 
----@param max_in_flight integer
+---@param max_in_flight integer?
 ---@return tributary.Scheduler
 function Scheduler.new(max_in_flight)
   return setmetatable({
@@ -51,7 +52,7 @@ function Scheduler.new(max_in_flight)
     fibers = {},
     unfinished = 0,
     connections = setmetatable({}, { __mode = "k" }),
-    lanes = Lanes.new(max_in_flight),
+    lanes = Lanes.new(max_in_flight or DEFAULT_MAX_IN_FLIGHT),
     timers = Timers.new(),
     spare = {},
     step_budget = StepBudget.new({
@@ -84,7 +85,7 @@ function Scheduler:admit(fn, background)
   return self:enrol(Fiber.new(self, fn), background)
 end
 
----@private
+---@protected
 ---@param fiber tributary.Fiber
 ---@param background? boolean
 ---@return tributary.Fiber
@@ -171,7 +172,7 @@ local function suspend(wait, event, cancel)
   if cancel then
     cancel:_add(wait)
   end
-  coroutine.yield()
+  wait.fiber:suspend()
   if event then
     event:remove(wait)
   end
@@ -213,6 +214,13 @@ function Scheduler:wait_for_bell(bell, event, call)
   end
   waiters[bell] = (waiters[bell] or 0) + 1
   self:wait(event, call.deadline, call)
+  self:leave_bell(bell)
+end
+
+---@protected
+---@param bell tributary.Bell
+function Scheduler:leave_bell(bell)
+  local waiters, descriptor = self.waiters, bell.descriptor
   waiters[bell] = waiters[bell] - 1
   if waiters[bell] == 0 then
     waiters[bell], self.reading[descriptor] = nil, nil
@@ -244,12 +252,19 @@ function Scheduler:send(attempt, connection, call)
   wait.lane = call.is_hedge and self.lanes.hedges or wait.lane
   wait.lane.unsent:push(wait)
   suspend(wait, nil, call.cancel)
+  return self:end_send(wait)
+end
+
+---@protected
+---@param wait tributary.Wait
+---@return boolean stayed_in_queue
+function Scheduler:end_send(wait)
   local ticket = wait.ticket
   if ticket then
     self.flying[ticket], wait.lane.in_flight = nil, wait.lane.in_flight - 1
     wait.attempt, wait.connection, wait.ticket = false, false, false
   else
-    fiber.last_wait = nil -- that one may still be in the queue
+    wait.fiber.last_wait = nil -- that one may still be in the queue
   end
   return not ticket
 end

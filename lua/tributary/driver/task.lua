@@ -1,4 +1,5 @@
 -- A fiber as users see it.
+local Adapted = require("tributary.driver.adapted")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local current = require("tributary.driver.current")
@@ -51,11 +52,11 @@ local function finish(task)
   if not fiber.outcome[1] then
     task._uncollected = log_when_dropped({
       logger = loop._logger,
-      text = debug.traceback(fiber.thread, tostring(fiber.outcome[2])),
+      text = fiber:traceback(tostring(fiber.outcome[2])),
     })
     loop._uncollected[task._uncollected] = true
     local close = rawget(coroutine, "close") -- runs Lua 5.4's pending to-be-closed variables
-    if close then
+    if close and fiber.thread then
       close(fiber.thread)
     end
   end
@@ -133,6 +134,7 @@ function Task:wait(options)
   if fiber == current.fiber then
     failures.raise("invalid_operation", "a task cannot wait for itself")
   end
+  Adapted.adopt(fiber.scheduler)
   while not fiber.outcome do
     if call:is_over() then
       return failures.pass(call:ending("while it waited for a task"))

@@ -1,10 +1,10 @@
 -- The game's side of a lease: its state in memory, and its callbacks, any of which may raise.
 local bind = require("tributary.support.bind")
 local Call = require("tributary.driver.call")
-local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 local undoer = require("tributary.support.undo")
+local yields = require("tributary.driver.yields")
 
 ---@class tributary.Game
 ---@field lease tributary.Lease
@@ -87,7 +87,7 @@ end
 ---@return table outcome what pcall returns, packed
 local function run_alone(games, fn, ...)
   set_busy(games, coroutine.running() or true)
-  local outcome = tables.pack(pcall(core.without_yield, fn, ...))
+  local outcome = tables.pack(pcall(yields.forbid, fn, ...))
   set_busy(games, nil)
   return outcome
 end

@@ -3,6 +3,7 @@ local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local index_values = require("tributary.store.index_values")
 local tables = require("tributary.support.tables")
+local yields = require("tributary.driver.yields")
 
 ---@alias tributary.Indexed table<string, tributary.IndexValue> by index; never empty
 
@@ -34,7 +35,7 @@ end
 ---@param state any
 ---@return tributary.IndexValue? value, string? problem
 local function value_of(fn, state)
-  local value = core.without_yield(fn, state)
+  local value = yields.forbid(fn, state)
   if value == nil or value == core.json.null then
     return nil
   end

@@ -43,13 +43,20 @@ function logger.shield(inner)
   return shield
 end
 
-logger.default = logger.new(function(level, message)
+---An adapter may replace it.
+---@param level string
+---@param message string
+function logger.write_default(level, message)
   local ngx, warn = package.loaded.ngx, rawget(_G, "warn")
   if ngx then
     ngx.log(ngx[level == "error" and "ERR" or level:upper()], "tributary: ", message)
   elseif warn and RANKS[level] >= RANKS.warn then
     warn("tributary: ", message)
   end
+end
+
+logger.default = logger.new(function(level, message)
+  logger.write_default(level, message)
 end)
 
 return logger

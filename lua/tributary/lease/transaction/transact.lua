@@ -2,7 +2,6 @@
 local brief_holds = require("tributary.lease.brief_holds")
 local check = require("tributary.support.check")
 local commit = require("tributary.lease.transaction.commit")
-local core = require("tributary.core")
 local current = require("tributary.driver.current")
 local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
@@ -13,6 +12,7 @@ local list_participants = require("tributary.lease.transaction.participants")
 local new_tx = require("tributary.lease.transaction.tx")
 local saving = require("tributary.lease.saving")
 local tables = require("tributary.support.tables")
+local yields = require("tributary.driver.yields")
 
 ---@class tributary.Plan: tributary.Participants
 ---@field call tributary.Call
@@ -67,8 +67,7 @@ local function open_state(holder)
   local lease, failure = holder.game.lease, nil
   if holder.is_brief then
     local state_type, stored = holder.owner.state_type, drafts.base(holder).state
-    lease.state, failure =
-      core.without_yield(state_type.open, state_type, holder.entity.key, stored)
+    lease.state, failure = yields.forbid(state_type.open, state_type, holder.entity.key, stored)
   else
     holder.game:before_save("save")
   end
