@@ -5,6 +5,7 @@ build_packages="build-essential cmake pkg-config lua5.4 liblua5.4-dev libcurl4-o
 # OpenResty's LuaJIT, which nginx's module needs. Debian 13 gave it the plain name.
 luajit_packages="luajit2|luajit libluajit2-5.1-dev|libluajit-5.1-dev"
 nginx_packages="nginx-light libnginx-mod-http-lua lua-resty-core"
+gateway_packages="lua-cqueues lua-dkjson lua-luaossl lua-socket"
 PATH=$PATH:/usr/sbin
 
 say() { printf '%s\n' "$*" >&2; }

@@ -21,15 +21,6 @@ use_build() {
   unset LUA_PATH_5_4 LUA_CPATH_5_4
 }
 
-# need_node_modules FOLDER: its npm packages, at the versions of its lock file.
-need_node_modules() {
-  local folder=$root/$1
-  command -v npm >/dev/null || need_packages nodejs npm
-  [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] && return
-  say "Installing the npm packages of $1"
-  quietly npm ci --prefix "$folder" --ignore-scripts --no-audit --no-fund
-}
-
 # Makes $scratch, and sees that it and the servers in $servers go when the script ends.
 make_scratch() {
   scratch=$(mktemp -d "${TMPDIR:-/tmp}/tributary.XXXXXX")
@@ -45,17 +36,27 @@ make_certificate() {
     -keyout "$scratch/$1.key" -out "$scratch/$1.pem"
 }
 
-# Starts the local Cosmos server, sets $cosmos_http and $cosmos_https, and has libcurl trust it.
-start_local_cosmos() {
-  need_node_modules examples/support/cosmos
+# Makes the certificate of the local servers, and has libcurl trust it.
+trust_local_servers() {
   need_packages openssl
   make_certificate trusted
   export SSL_CERT_FILE=$scratch/trusted.pem
   unset CURL_CA_BUNDLE
+}
+
+# Starts the specs' gateway as a local Cosmos server, and sets $cosmos_http and $cosmos_https. It needs
+# use_build's LUA_PATH.
+start_local_cosmos() {
+  local ports
+  need_packages $gateway_packages
+  trust_local_servers
   mkfifo "$scratch/cosmos-ports"
-  node "$root/examples/support/cosmos/server.js" "$scratch"/trusted.{pem,key} >"$scratch/cosmos-ports" &
+  TRIBUTARY_SPEC_KEY=$emulator_key env -u LUA_CPATH \
+    lua5.4 "$root/spec/support/gateway/main.lua" "$scratch/trusted" >"$scratch/cosmos-ports" &
   servers+=($!)
-  read -r cosmos_http cosmos_https <"$scratch/cosmos-ports"
+  read -r ports <"$scratch/cosmos-ports"
+  [[ $ports =~ \"http\":([0-9]+) ]] && cosmos_http=http://127.0.0.1:${BASH_REMATCH[1]}
+  [[ $ports =~ \"https\":([0-9]+) ]] && cosmos_https=https://localhost:${BASH_REMATCH[1]}
 }
 
 # The emulator's published key. Local servers take it; it opens no real account.

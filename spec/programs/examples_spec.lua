@@ -120,6 +120,30 @@ describe("the example", function()
     end
   )
 
+  it("runner's local server obeys a patch's condition, and rolls a batch back #builds", function()
+    local script = shell.file([[
+      local tributary = require("tributary")
+      local client = tributary.cosmos_client(os.getenv("TRIBUTARY_CONNECTION_STRING"))
+      assert(client:create_database_if_not_exists("shop"))
+      local stock = assert(client:create_container_if_not_exists("shop", "stock", "/tenant"))
+      assert(stock:create_item({ id = "a", tenant = "t", onHand = 1 }, "t"))
+      assert(stock:create_item({ id = "a", tenant = "another", onHand = 9 }, "another"))
+      local take = { tributary.patch.increment("/onHand", -1) }
+      for _ = 1, 2 do
+        local item, _, failure = stock:patch_item("a", "t", take, {
+          filter_predicate = "FROM c WHERE c.onHand > 0",
+          must_exist = true,
+        })
+        print(item and item.onHand or failure.code)
+      end
+      local batch = { tributary.batch.delete("a"), tributary.batch.delete("absent") }
+      print(stock:execute_batch("t", batch) == nil, stock:read_item("a", "t").onHand)]])
+    assert.matches(
+      "0\nprecondition_failed\ntrue\t0\n$",
+      shell.check("examples/run --local-cosmos " .. script)
+    )
+  end)
+
   it("openresty serves players #builds", function()
     local port, log = Nginx.free_port(), shell.file("")
     local process = shell.check(
