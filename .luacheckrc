@@ -11,4 +11,6 @@ files["lua/tributary/types"] = { unused_args = false }
 files["spec/**/*_spec.lua"] = { std = "+busted" }
 files["spec/support/gateway"] = { std = "lua54" }
 files["examples/openresty"] = { std = "ngx_lua" }
+files["examples/luanti"] = { std = "luajit", read_globals = { "core" } }
+files["examples/love"] = { std = "luajit", globals = { "love" } }
 files["rockspec"] = { std = "rockspec" }

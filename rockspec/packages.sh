@@ -16,13 +16,19 @@ need_packages() {
     say "This is not Debian or Ubuntu. Install your system's equivalents of:" "$@"
     return
   fi
-  local package missing=() as_root=()
+  local package missing=()
   for package; do
     [[ $(dpkg-query -W -f '${Status}' ${package//|/ } 2>/dev/null) == *'ok installed'* ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   say "Installing: ${missing[*]}"
+  install_packages "$@"
+}
+
+# Takes what a package's Depends field may have.
+install_packages() {
+  local as_root=()
   ((EUID == 0)) || as_root=(sudo)
   quietly "${as_root[@]}" apt-get update
   quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \

@@ -61,3 +61,17 @@ start_local_cosmos() {
 
 # The emulator's published key. Local servers take it; it opens no real account.
 emulator_key=C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZnqyMsEcaGQy67XIw/Jw==
+
+# Sets $luanti to Debian's Luanti server. Installing its package would start a server that listens on
+# every interface, so it is only unpacked, and what it depends on is installed.
+need_luanti() {
+  local folder=$build_root/luanti
+  luanti=$folder/usr/lib/minetest/minetestserver
+  [[ -x $luanti ]] && return
+  say "Unpacking minetest-server in .build/luanti"
+  need_packages minetest-data
+  mkdir -p "$folder"
+  (cd "$folder" && quietly apt-get download minetest-server)
+  install_packages "$(dpkg-deb --field "$folder"/*.deb Depends)"
+  dpkg-deb --extract "$folder"/*.deb "$folder"
+}

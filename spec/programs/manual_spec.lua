@@ -18,6 +18,10 @@ local PAGES = {
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
   engines = [[local PLAYER = { name = "A.B.C.V1", history = false, default = new_player }
+    local host, love = tributary.open("sqlite::memory:"), {}
+    %s love.update() love.quit()
+    local core = { request_insecure_environment = function() return { require = require, table = table, package = { loaders = { print } } } end }
+    do %s assert(tributary.open) end
     local stand_in, replies = require("spec.support.skynet_stand_in"), {}
     package.loaded.skynet, stand_in.start = stand_in, stand_in.fork
     function stand_in.retpack(reply) replies[#replies + 1] = reply end
