@@ -143,21 +143,39 @@ describe("the example", function()
     http.request(url .. "/gold", "")
     local body, _, headers = http.request(url)
     assert.equal('{"gold":2}\n', body)
-    local function status_if_changed()
-      return (
-        select(2, http.request({ url = url, headers = { ["if-none-match"] = headers.etag } }))
-      )
+    local function load_if_changed()
+      local _, status, reply =
+        http.request({ url = url, headers = { ["if-none-match"] = headers.etag } })
+      return status, reply.etag
     end
     gateway:requests()
-    assert.equal(304, status_if_changed())
+    assert.same({ 304, headers.etag }, { load_if_changed() })
     assert.equal(headers.etag, gateway:requests("GET")[1].headers["if-none-match"])
     http.request(url .. "/gold", "")
-    assert.equal(200, status_if_changed())
-    local stale = { ["if-match"] = headers.etag }
-    assert.equal(
-      412,
-      (select(2, http.request({ url = url .. "/gold", method = "POST", headers = stale })))
-    )
+    assert.equal(200, (load_if_changed()))
+
+    -- The status of a POST, and the gold that it added. "$" is the current etag.
+    local function post(name, value)
+      local before, _, current = http.request(url)
+      local conditions = { [name] = (value:gsub("%$", current.etag)) }
+      local _, status =
+        http.request({ url = url .. "/gold", method = "POST", headers = conditions })
+      return { status, http.request(url):match("%d+") - before:match("%d+") }
+    end
+    for _, etags in ipairs({ "$", "*", '"x", $' }) do
+      assert.same({ 200, 1 }, post("if-match", etags))
+      assert.same({ 412, 0 }, post("if-none-match", etags))
+    end
+    for _, etags in ipairs({ headers.etag, '"x", "y"' }) do
+      assert.same({ 412, 0 }, post("if-match", etags))
+      assert.same({ 200, 1 }, post("if-none-match", etags))
+    end
+    assert.same({ 412, 0 }, post("if-unmodified-since", "Sat, 29 Oct 1994 19:43:31 GMT"))
+    assert.same({ 200, 1 }, post("if-unmodified-since", "Fri, 01 Jan 2100 00:00:00 GMT"))
+    local create =
+      { url = url:gsub("1$", "2/gold"), method = "POST", headers = { ["if-none-match"] = "*" } }
+    assert.equal(200, (select(2, http.request(create))))
+    assert.equal(412, (select(2, http.request(create))))
 
     for number = 2, 45 do
       http.request(url:gsub("1$", number) .. "/gold", "")
