@@ -2,6 +2,7 @@ local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local hosts = require("spec.support.hosts")
 local Regions = require("spec.support.two_regions")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 describe("with `hedge` #drivers", function()
@@ -39,6 +40,18 @@ describe("with `hedge` #drivers", function()
     expect.failure("forbidden", "", items:read_item("a", "t", { timeout = 60 }))
     assert.is_true(tributary.now() - started < 30)
     assert.same({}, east:requests())
+  end)
+
+  it("a container's ranges are read at home", function()
+    local items = open()
+    west:script({ path = "pkranges", delay = 0.2, times = 1e9 })
+    assert(items:query("SELECT * FROM c ORDER BY c.id", { cross_partition = true }):all())
+    local function asked_for_ranges(gateway)
+      return tables.filter(gateway:requests("GET"), function(request)
+        return request.path:find("pkranges")
+      end)[1] ~= nil
+    end
+    assert.same({ true, false }, { asked_for_ranges(west), asked_for_ranges(east) })
   end)
 
   it("a write is never repeated, nor a read if the account forbids it", function()
@@ -176,10 +189,21 @@ describe("with `hedge` #drivers", function()
       connection_string = west.connection_string,
       client = { hedge = { after = 0.01 } },
     }))
-    west:script({ method = "POST", delay = 0.1 })
     local store = host.services:get("snapshot_storage_provider")
-    assert(store:delete_all(assert(tributary.stream_key("G.W.P", "G.W.P.V1", "a", "h"))))
-    assert.same({}, east:requests("POST"))
+    local stream = assert(tributary.stream_key("G.W.P", "G.W.P.V1", "a", "h"))
+    local of_type =
+      { brook_name = "G.W.P", snapshot_storage_name = "G.W.P.V1", reducers_hash = "h" }
+    assert(store:write(stream:at(1), { data = "" }))
+    east:requests()
+    west:script({ delay = 0.1, times = 1e9 })
+    for _, filter in ipairs({ {}, tables.merge(of_type, { entity_id = "a" }) }) do
+      for _, listing in ipairs({ "keys", "entries", "streams" }) do
+        assert.equal(1, #assert(store[listing](store, filter):all()))
+      end
+    end
+    assert.equal(0, store:count(of_type))
+    assert.equal(1, store:delete_all(stream))
+    assert.same({}, east:requests())
     assert(host:stop())
   end)
 

@@ -162,7 +162,7 @@ function Operations:search(call, sql, parameters, terms)
   local stream = parameters["@stream"] and core.parse_stream_key(parameters["@stream"])
   local sender = {
     send = function(_, own_call, request)
-      request.stream = stream
+      request.stream, request.never_hedge = stream, true
       return self:send(own_call, request)
     end,
   }
