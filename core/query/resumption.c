@@ -1,5 +1,7 @@
 /* Between a query's streams and its continuation. Whatever a continuation says, the streams stay
- * inside the query's own keys and limits. */
+ * inside the query's own keys, and give no more rows than its limit. A sorted or direct query
+ * counts its earlier rows again. An unsorted one takes their count on trust, so a forged
+ * continuation can lead it to rows that lie past its limit, or before its offset. */
 #include "query/query_state.h"
 #include "query/statement.h"
 

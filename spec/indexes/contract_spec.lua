@@ -237,6 +237,34 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
         end
       end)
 
+      it("with a limit neither misses nor repeats a tie, when a range splits", function()
+        repartition({ count = 1 })
+        for number = 15, 40 do
+          put(players, { ["p" .. number] = { score = number % 2 } })
+        end
+        for _, query in ipairs({ { order_by = "score", limit = 100 }, { limit = 100 } }) do
+          local found = ids_in(pages.drain(finder(query), 10, function()
+            repartition({ split = 1 })
+          end))
+          table.sort(found)
+          assert.equal(ids(players), table.concat(found, " "))
+        end
+      end)
+
+      it("with a limit keeps its place while players above it join or leave", function()
+        local top = { order_by = "score", descending = true, limit = 100 }
+        local whole = assert(players:find(top):all())
+        local joined = pages.drain(finder(top), 4, function(rows)
+          put(players, { ["new" .. #rows] = { score = 100 } })
+        end)
+        assert.same(whole, joined)
+        whole = assert(players:find(top):all())
+        local left = pages.drain(finder(top), 4, function(rows)
+          assert(players:delete(rows[#rows].entity_id))
+        end)
+        assert.same(whole, left)
+      end)
+
       it("takes its options in the query too", function()
         local first, continuation = players:find({ order_by = "score", page_size = 2 }):page()
         local rest = players:find({ order_by = "score", continuation = continuation }):all()
@@ -274,15 +302,17 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
           { where = { guild = "red" } },
           { where = { score = { at_least = 3 } }, order_by = "score" },
           { where = { score = { at_most = 1 } }, order_by = "score", descending = true },
-          { order_by = "score", limit = 3 },
+          { where = { guild = "red" }, order_by = "score", limit = 3 },
         }) do
-          local allowed = " " .. ids(players, query) .. " "
+          local allowed = " " .. ids(players, { where = query.where }) .. " "
           for _, position in ipairs({
             "",
             "2",
             "4",
             "-1",
-            ("9"):rep(400),
+            "0:\0",
+            "-9:\0",
+            ("9"):rep(400) .. ":\0",
             "\255",
             pages.position_in(blue),
             pages.position_in(low),
@@ -292,6 +322,7 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
             end)
             local rows, _, failure = players:find(query, { continuation = forged }):all()
             assert.equal("argument", failure and failure.code or "argument")
+            assert.is_true(#(rows or {}) <= (query.limit or 14))
             for _, row in ipairs(rows or {}) do
               assert.matches(" " .. row.entity_id .. " ", allowed, 1, true)
             end

@@ -277,7 +277,7 @@ end
 function Repository:find(call, type_key, wanted, terms)
   return search.pages(call, function(last, limit)
     return self:run(call, "search", type_key, wanted, last, limit)
-  end, terms)
+  end, wanted.limit or math.huge, terms)
 end
 
 function Repository:count(call, type_key, wanted)

@@ -9,6 +9,7 @@ local failures = require("tributary.support.failure")
 local search = {}
 
 local DEFAULT_PAGE_SIZE = 100
+local MOST_ROWS = 2 ^ 53
 
 ---@param call tributary.Call
 ---@return tributary.Failure?
@@ -46,18 +47,30 @@ local function add_rows(page, text)
   return failure and failures.new("corrupt", "an index is damaged: " .. failures.text(failure))
 end
 
----A position is the key of a page's last row.
+---A position is the count of the rows that have been given, a colon, and the last row's key.
 ---@param call tributary.Call
 ---@param step tributary.SearchStep
+---@param limit number
 ---@param terms tributary.Terms
----@return tributary.Pager, tributary.Bookmark
-function search.pages(call, step, terms)
-  local size, position, has_ended = terms.page_size or DEFAULT_PAGE_SIZE, terms.position, false
+---@return tributary.Pager?, tributary.Bookmark?
+function search.pages(call, step, limit, terms)
+  local delivered, last_key = 0, nil
+  if terms.position then
+    local digits
+    digits, last_key = terms.position:match("^(%d+):(.+)$")
+    delivered = tonumber(digits or "") or math.huge
+    if delivered >= math.min(limit, MOST_ROWS) then
+      return nil
+    end
+  end
+  local has_ended = limit == 0
+
   local function fetch()
     if has_ended then
       return nil
     end
-    local page, last = {}, position
+    local page, last = {}, last_key
+    local size = math.min(terms.page_size or DEFAULT_PAGE_SIZE, limit - delivered)
     call:renew()
     repeat
       local done, _, failure = step(last, size - #page)
@@ -71,12 +84,15 @@ function search.pages(call, step, terms)
         return failures.pass(failure)
       end
     until not last or #page >= size
-    position, has_ended = last, not last
+    delivered, last_key = delivered + #page, last
+    has_ended = not last or delivered >= limit
     return page
   end
-  return fetch, function()
-    return position
-  end
+
+  return fetch,
+    function()
+      return not has_ended and last_key and ("%d:"):format(delivered) .. last_key or nil
+    end
 end
 
 return search

@@ -3,10 +3,8 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local continuation = require("tributary.store.continuation")
 local core = require("tributary.core")
-local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 local index_values = require("tributary.store.index_values")
-local paginate = require("tributary.support.paginate")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Bounds
@@ -27,7 +25,6 @@ local tables = require("tributary.support.tables")
 
 local search = {}
 
-local DEFAULT_PAGE_SIZE, LARGEST_FETCH = 100, 1000
 local TYPE = { brook_name = "string", snapshot_storage_name = "string", reducers_hash = "string" }
 local BOUNDS = { above = "any", at_least = "any", below = "any", at_most = "any" }
 local COUNT_QUERY = { where = "table" }
@@ -123,34 +120,6 @@ local function checked(filter, query)
   return type_key, made, failure
 end
 
----A search with a limit resumes by rank: it runs again, and passes over the rows that were given. A
----provider's own position could be forged to lie past the limit.
----@param find fun(own: tributary.Terms): tributary.Pager?
----@param limit integer
----@param page_size integer
----@param position string?
----@return tributary.Pager?, tributary.Bookmark?
-local function by_rank(find, limit, page_size, position)
-  local given = tonumber((position or "0"):match("^%d+$") or "")
-  if not given or given > limit then
-    return nil
-  end
-  local fetch_size = math.min(given + page_size + 1, math.max(limit, 1), LARGEST_FETCH)
-  local rows, rank = Cursor.new(assert(find({ page_size = fetch_size }))), 0
-  local function next_row()
-    while rank < limit do
-      local row, message, failure = rows:next()
-      rank = rank + 1
-      if not row or rank > given then
-        return row, message, failure
-      end
-    end
-  end
-  return paginate(next_row, page_size, function(_, count)
-    return ("%d"):format(given + count)
-  end)
-end
-
 ---@param repository tributary.Repository
 ---@param filter tributary.StreamFilter
 ---@param query tributary.IndexQuery?
@@ -162,15 +131,9 @@ function search.find(repository, filter, query, options)
   if failure then
     return continuation.failed_cursor(failure)
   end
-  local function find(own)
-    return repository:find(call, type_key, wanted, tables.merge(given, own))
-  end
   local identity = { "find", repository.format, tostring(type_key), wanted }
   return continuation.cursor(identity, given.continuation, function(position)
-    if wanted.limit then
-      return by_rank(find, wanted.limit, given.page_size or DEFAULT_PAGE_SIZE, position)
-    end
-    return find({ position = position })
+    return repository:find(call, type_key, wanted, tables.merge(given, { position = position }))
   end)
 end
 

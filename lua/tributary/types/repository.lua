@@ -45,7 +45,7 @@
 ---@field terms tributary.SearchTerm[] an entity matches if it has a value that meets each
 ---@field is_ordered boolean by the first term
 ---@field descending boolean
----@field limit? integer no more rows will be asked for
+---@field limit? integer the most rows, over all pages
 
 ---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
 ---@class tributary.Repository
