@@ -100,6 +100,37 @@ describe("bulk #drivers", function()
     end
   )
 
+  it("keeps the order for one item, however its key is spelled", function()
+    for _, keys in ipairs({ { "t", { "t" } }, { 1, 1.0 } }) do
+      local function version(number)
+        return { keys[number], batch.upsert({ id = "a", tenant = keys[1], version = number }) }
+      end
+      gateway:script({ method = "POST", delay = 0.1 })
+      assert.same({ 2 }, summary(items:bulk({ version(1), version(2) })))
+      assert.equal(2, items:read_item("a", keys[1]).version)
+    end
+  end)
+
+  it("writes what an iterator gave, although that reuses its tables", function()
+    local key, item, note = {}, { inner = {} }, {}
+    gateway:configure({ latency = 0.02 })
+    local result = items:bulk(counting(30, function(number)
+      local owner = math.ceil(number / 3)
+      key[1], item.tenant, item.id = "t" .. owner, "t" .. owner, "i" .. owner
+      item.inner.number, note.number = number, number
+      local is_last = number % 3 == 0
+      return {
+        key,
+        is_last and batch.patch(item.id, { patch.set("/note", note) }) or batch.upsert(item),
+      }
+    end))
+    assert.same({ 30 }, summary(result))
+    for owner = 1, 10 do
+      local stored = assert(items:read_item("i" .. owner, "t" .. owner))
+      assert.same({ owner * 3 - 1, owner * 3 }, { stored.inner.number, stored.note.number })
+    end
+  end)
+
   it("gives each operation the timeout, and never resends a patch", function()
     gateway:configure({ latency = 0.05 })
     assert.same(

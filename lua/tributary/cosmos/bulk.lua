@@ -77,29 +77,73 @@ function Bulk:read_source()
   return entry
 end
 
+---The same for every spelling of a key: Cosmos takes "t" for { "t" }, and every number for a double.
+---@param parts any[]
+---@param id string
+---@return string
+local function name_of_item(parts, id)
+  local words = { ("%q"):format(id) }
+  for _, part in ipairs(parts) do
+    if type(part) == "number" then
+      table.insert(words, part == 0 and "0" or ("%.17g"):format(part))
+    else
+      table.insert(words, type(part) == "string" and ("%q"):format(part) or tostring(part))
+    end
+  end
+  return table.concat(words, " ")
+end
+
+---@param operation tributary.BatchOperation
+---@return tributary.BatchOperation? copy, string? message, tributary.Failure? failure
+local function copy_of(operation)
+  local text, message, failure = core.json.encode(operation)
+  if not text then
+    return nil, message, failure
+  end
+  return core.json.decode(text)
+end
+
+---An iterator may change its tables for the next entry. So a job that has to wait gets copies; any
+---other is encoded before the source is read again.
+---@param entry table
+---@return tributary.BulkJob? job, tributary.Failure? failure
+function Bulk:new_job(entry)
+  -- Earlier operations have been made, so it is too late to raise.
+  local is_valid, problem = pcall(check_entry, entry)
+  if not is_valid then
+    return nil, failures.new("argument", (tostring(problem):gsub("^.-:%d+: ", "")))
+  end
+  local key, operation = entry[1], entry[2]
+  local parts = type(key) == "table" and tables.merge(key) or { key }
+  local item = name_of_item(parts, operation.id)
+  local job = {
+    position = self.taken,
+    partition_key = parts,
+    operation = operation,
+    item = item,
+    after = self.latest[item],
+    done = Event.new(),
+  }
+  if job.after then
+    local copy, _, failure = copy_of(operation)
+    if not copy then
+      return nil, failure
+    end
+    job.operation = copy
+  end
+  self.latest[item] = job.done
+  return job
+end
+
 ---@return tributary.BulkJob? job nil at the end
 function Bulk:take()
   for entry in self.read_source, self do
     self.taken = self.taken + 1
-    -- Earlier operations have been made, so it is too late to raise.
-    local is_valid, problem = pcall(check_entry, entry)
-    if is_valid then
-      local item = tostring(core.json.encode(entry[1])) .. entry[2].id
-      local job = {
-        position = self.taken,
-        partition_key = entry[1],
-        operation = entry[2],
-        item = item,
-        after = self.latest[item],
-        done = Event.new(),
-      }
-      self.latest[item] = job.done
+    local job, failure = self:new_job(entry)
+    if not failure then
       return job
     end
-    self:note_failure(
-      self.taken,
-      failures.new("argument", (tostring(problem):gsub("^.-:%d+: ", "")))
-    )
+    self:note_failure(self.taken, failure)
   end
 end
 
@@ -127,7 +171,9 @@ end
 function Bulk:work(take)
   for job in take do
     local returned, failure = pcall(self.send, self, job)
-    self.latest[job.item] = self.latest[job.item] ~= job.done and self.latest[job.item] or nil
+    if self.latest[job.item] == job.done then
+      self.latest[job.item] = nil
+    end
     job.done:set()
     if not returned then
       self.is_over = true

@@ -48,7 +48,11 @@ end
 -- The name of a key's logical partition. Hash version 1 looks at only the start of a key.
 function Container:partition(key)
   local is_short = self.properties.partitionKey.version ~= 2 and type(key[1]) == "string"
-  return json.encode(is_short and { key[1]:sub(1, 100) } or key)
+  local parts = {}
+  for level, part in ipairs(key) do
+    parts[level] = math.type(part) == "float" and math.tointeger(part) or part -- 1.0 is 1
+  end
+  return json.encode(is_short and { key[1]:sub(1, 100) } or parts)
 end
 
 function Container:epk(partition)
