@@ -193,6 +193,61 @@ describe("bulk #drivers", function()
     end
   )
 
+  it("ends at a failure that is not an item's own", function()
+    local function ends(code, container, make, options)
+      options = fixtures.merge({ concurrency = 4 }, options)
+      local failure = expect.failure(code, "", container:bulk(counting(1e5, make), options))
+      assert.equal(0, failure.result.succeeded)
+      return #failure.result.failures
+    end
+    assert.is_true(ends("not_found", client:container("db", "absent"), upsert) <= 4)
+    for status, code in pairs({ [401] = "unauthorized", [403] = "forbidden" }) do
+      gateway:chaos({ seed = 1, rate = 1, rules = { { status = status } } })
+      assert.is_true(ends(code, items, upsert) <= 4)
+    end
+
+    gateway:chaos({ seed = 1, rate = 1, rules = { { status = 500 } } })
+    assert.is_true(ends("outcome_unknown", items, upsert, { timeout = 0.3 }) <= 4)
+    gateway:chaos()
+  end)
+
+  it("ends once it has lost every reply to its patches for a timeout", function()
+    assert(items:create_item({ id = "a", tenant = "t" }, "t"))
+    gateway:script({ method = "PATCH", drop = "after", times = 1e9 })
+    local source = counting(1e5, function()
+      return { "t", batch.patch("a", { patch.set("/n", 1) }) }
+    end)
+    local _, _, failure = items:bulk(source, { timeout = 0.3, concurrency = 1 })
+    assert.is_true(#failure.result.failures < 1e5)
+  end)
+
+  it("does not send what waited behind the failure that ended it", function()
+    gateway:script({ method = "POST", status = 403, delay = 0.1 })
+    local failure = expect.failure("forbidden", "", items:bulk({ upsert(1), upsert(1) }))
+    assert.same({ 0, "1 forbidden", "2 cancelled" }, summary(failure.result))
+    assert.same({}, gateway:items("db", "items"))
+  end)
+
+  it("keeps its result when a cursor that it reads raises a failure", function()
+    assert(items:bulk({ upsert(1), upsert(2), upsert(3) }))
+    local next_id =
+      items:query("SELECT VALUE c.id FROM c", { partition_key = "t", page_size = 2 }):each()
+    local source = counting(3, function(number)
+      if number == 3 then
+        gateway:script({ method = "POST", status = 403 })
+      end
+      return { "t", batch.delete(next_id()) }
+    end)
+    assert.same({ 2 }, summary(expect.failure("forbidden", "", items:bulk(source)).result))
+  end)
+
+  it("refuses an iterator that gives the key and the operation as two values", function()
+    local source = counting(3, function()
+      return "t", batch.read("a")
+    end)
+    assert.same({ 0 }, summary(expect.failure("argument", "one table", items:bulk(source)).result))
+  end)
+
   it("refuses a list with a bad entry before it sends any", function()
     expect.misuse("partition key", function()
       items:bulk({ upsert(1), { nil, batch.read("a") } })

@@ -55,7 +55,9 @@ local PAGES = {
     %s %s %s assert(wallets:load(id) and sessions:read_item(id, tenant).messageCount == 2)
     local wallets, amount = sessions, 5
     %s assert(wallets:read_item(id, tenant).balance == 5)
-    %s assert(result.succeeded == 2)]],
+    %s assert(result.succeeded == 2)
+    assert(sessions:upsert_item({ id = "old", tenant = tenant, expired = true }, tenant))
+    %s assert(removed.succeeded == 1)]],
   ["without-blocking"] = [[local players, running = open({ name = "A.B.C.V1", history = false }), true
     local function update_world() running = false end
     %s on_quit({ entity_id = id, state = {} }) assert(loop:run() and players:load(id))]],

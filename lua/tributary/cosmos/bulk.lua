@@ -30,11 +30,14 @@ local tables = require("tributary.support.tables")
 ---@field taken integer
 ---@field latest table<string, tributary.Event> the `done` of each item's last job, while that runs
 ---@field is_over boolean?
----@field failure tributary.Failure? of the source, or a cancel
+---@field failure tributary.Failure? that ends it
+---@field has_given_up boolean? so jobs that were waiting are not sent
+---@field failing_since number? when the first request began of those in a row that failed transiently
 local Bulk = {}
 Bulk.__index = Bulk
 
 local DEFAULT_CONCURRENCY = 64
+local OPERATION = "tributary.batch.operation"
 local OPTIONS = Call.options({ resend = "boolean", concurrency = "positive" })
 local KINDS = {
   Create = "create_item",
@@ -44,12 +47,19 @@ local KINDS = {
   Delete = "delete_item",
   Read = "read_item",
 }
+local GENERAL_CODES = {
+  configuration = true,
+  invalid_operation = true,
+  timeout = true,
+  unauthorized = true,
+  unavailable = true,
+}
 
 ---@param entry any
 local function check_entry(entry)
   check.argument(entry, "table", "an entry of a bulk")
   check.partition_key(entry[1])
-  check.argument(entry[2], "tributary.batch.operation", "an entry's second element")
+  check.argument(entry[2], OPERATION, "an entry's second element")
 end
 
 ---@param position integer
@@ -69,12 +79,21 @@ function Bulk:read_source()
   end
   local returned, entry, message, failure = pcall(self.next_entry)
   self.is_over = self.is_over or not returned or entry == nil
-  if not returned then
+  if returned and entry ~= nil and check.kind_of(message) ~= OPERATION then
+    return entry
+  elseif not returned and not failures.is(entry) then
     error(entry, 0)
-  elseif entry == nil and message ~= nil then
-    self.failure = failures.adopt("invalid_operation", message, failure)
+  elseif not returned then
+    self.failure = self.failure or entry
+  elseif entry ~= nil then
+    self.failure = self.failure
+      or failures.new(
+        "argument",
+        "the iterator gave two values: give one table, { partition_key, operation }"
+      )
+  elseif message ~= nil then
+    self.failure = self.failure or failures.adopt("invalid_operation", message, failure)
   end
-  return entry
 end
 
 ---The same for every spelling of a key: Cosmos takes "t" for { "t" }, and every number for a double.
@@ -147,12 +166,43 @@ function Bulk:take()
   end
 end
 
+---Whether other items would meet it too. A request that can be resent ends in an outage only once
+---its retries have run out.
+---@param failure tributary.Failure
+---@param can_resend boolean
+---@return boolean
+local function is_general(failure, can_resend)
+  local code, reason = failure.code, failure.reason
+  if code == "outcome_unknown" then
+    return can_resend and (reason == "unavailable" or reason == "timeout")
+  end
+  return GENERAL_CODES[code]
+    or (code == "not_found" and reason == "container")
+    or (code == "forbidden" and reason ~= "partition_full")
+end
+
+---One lost reply to a patch, or one throttled request, does not end the bulk. A whole timeout of
+---nothing else does.
+---@param failure tributary.Failure?
+---@param started number when its request began
+---@return boolean
+function Bulk:has_failed_too_long(failure, started)
+  if not (failure and failures.is_transient(failure)) then
+    self.failing_since = nil
+    return false
+  end
+  self.failing_since = self.failing_since or started
+  return core.now() - self.failing_since >= self.timeout
+end
+
 ---@param job tributary.BulkJob
 ---@return tributary.Failure?
 function Bulk:send(job)
   local unready = job.after and self.call:wait(job.after, "behind an operation on the same item")
   if unready then
     return unready
+  elseif self.has_given_up then
+    return failures.new("cancelled", "it was not sent, since the bulk had failed")
   end
   local sender, request = self.container._sender, tables.merge(job.operation)
   request.kind, request.container = KINDS[request.type], self.container._native
@@ -161,6 +211,12 @@ function Bulk:send(job)
   call.resend = self.call.resend
   local send = request.type == "Patch" and patching.send or sender.send
   local result, _, failure = send(sender, call, request)
+  local can_resend = request.type ~= "Patch" and not request.never_resend
+  if
+    self:has_failed_too_long(failure, call.started) or (failure and is_general(failure, can_resend))
+  then
+    self.failure, self.has_given_up = self.failure or failure, true
+  end
   if result == nil and not failure then
     return failures.new("not_found", "there is no such item", { reason = "item" })
   end
