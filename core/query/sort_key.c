@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "support/sortable.h"
 #include "json/number.h"
 #include "json/reader.h"
 
@@ -11,26 +12,17 @@ enum { END, UNDEFINED };
 static void add_value(trb_buffer *out, trb_json_reader *reader);
 
 static void add_number(trb_buffer *out, trb_text digits) {
-    double number = trb_json_nearest_double(digits);
-    uint64_t bits = 0, sign = UINT64_C(1) << 63;
-    if (number != 0) memcpy(&bits, &number, sizeof bits); /* -0 is 0 */
-    bits = bits & sign ? ~bits : bits | sign;
-    char bytes[sizeof bits];
-    for (size_t i = 0; i < sizeof bytes; i++) bytes[i] = (char)(bits >> (56 - 8 * i));
-    trb_buffer_add(out, (trb_text){bytes, sizeof bytes});
+    unsigned char bytes[TRB_SORTABLE_NUMBER_BYTES];
+    trb_sortable_number(trb_json_nearest_double(digits), bytes);
+    trb_buffer_add(out, (trb_text){(const char *)bytes, sizeof bytes});
 }
 
-/* UTF-16 puts U+E000 to U+FFFF, whose UTF-8 starts with EE or EF, after all higher code points.
- * Every other byte is raised by one, so that none is END. */
 static void add_string(trb_buffer *out, trb_text raw, trb_json_reader *reader) {
     size_t size = 0;
     char *room = trb_buffer_reserve(out, raw.size);
     if (!room) return;
     reader->problem = trb_json_unescape(raw, room, &size);
-    for (size_t i = 0; i < size; i++) {
-        unsigned char byte = (unsigned char)room[i];
-        room[i] = (char)(byte == 0xEE || byte == 0xEF ? byte + 0x10 : byte + 1);
-    }
+    trb_sortable_string((unsigned char *)room, size);
     out->size += size;
     trb_buffer_add_char(out, END);
 }

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#define SIGN_BIT (UINT64_C(1) << 63)
+#include "support/sortable.h"
 
 /* No kind and no entity's number starts with it. */
 enum { HIGHEST_BYTE = 0xFF };
@@ -16,24 +16,23 @@ static void add_big_endian(trb_index_key *key, uint64_t bits) {
         add_byte(key, (unsigned char)(bits >> byte * CHAR_BIT));
 }
 
-static uint64_t sortable_bits(double number) {
-    uint64_t bits = 0; /* for -0 too */
-    if (number != 0) memcpy(&bits, &number, sizeof bits);
-    return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
-}
-
 static trb_index_key key_of_byte(unsigned byte) {
     return (trb_index_key){1, {(unsigned char)byte}};
 }
 
-/* No value's key starts with another's. UTF-8 has no byte 0xFF, so adding 1 frees 0 for the end. */
+/* No value's key starts with another's. */
 static trb_index_key key_of_value(const trb_index_value *value) {
     trb_index_key key = key_of_byte(value->kind);
     switch (value->kind) {
     case TRB_INDEX_BOOLEAN: add_byte(&key, value->number != 0); break;
-    case TRB_INDEX_NUMBER: add_big_endian(&key, sortable_bits(value->number)); break;
+    case TRB_INDEX_NUMBER:
+        trb_sortable_number(value->number, key.bytes + key.size);
+        key.size += TRB_SORTABLE_NUMBER_BYTES;
+        break;
     case TRB_INDEX_STRING:
-        for (size_t i = 0; i < value->size; i++) add_byte(&key, (unsigned char)value->text[i] + 1U);
+        memcpy(key.bytes + key.size, value->text, value->size);
+        trb_sortable_string(key.bytes + key.size, value->size);
+        key.size += value->size;
         add_byte(&key, 0);
         break;
     }

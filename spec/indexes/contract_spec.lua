@@ -90,6 +90,9 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       for _, text in ipairs({ "", "0", "Z", "a", "a\0", "a\1", "ab", "é", ("é"):rep(128) }) do
         ladder[#ladder + 1] = text
       end
+      local emoji, wide_a = "\240\159\152\128", "\239\188\161" -- U+1F600 is before U+FF21 in UTF-16
+      table.insert(ladder, emoji)
+      table.insert(ladder, wide_a)
       for position = #ladder, 1, -1 do
         put(players, { ["p" .. position] = { score = ladder[position] } })
       end
@@ -101,6 +104,8 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       for position, value in ipairs(ladder) do
         assert.equal("p" .. position, ids(players, { where = { score = value } }))
       end
+      assert.equal("p22", ids(players, { where = { score = { above = emoji } } }))
+      assert.equal("", ids(players, { where = { score = { above = wide_a } } }))
       assert.equal("p6", ids(players, { where = { score = -0.0 } }))
       assert.equal("p3 p4 p5", ids(players, { where = { score = { below = 0 } } }))
       assert.equal("p10 p11", ids(players, { where = { score = { above = 1 } } }))
