@@ -63,12 +63,23 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       )
       assert.equal("1\n", find(0, "--where", 'guild="42"', "--count"))
       assert.equal("0\n", find(0, "--where", "guild=42", "--count"))
-      assert.matches("^Nothing matches", find(0, "--reducers-hash", "9F2C"))
+      assert.matches("^Nothing matches", find(0, "--where", "guild=green"))
+      assert.matches("no stream has .* '9F2C'", find(1, "--reducers-hash", "9F2C"))
+      assert.matches(
+        "no stream has the storage name 'A.B.V9'",
+        desk.exits(1, "find", address, "--storage-name", "A.B.V9", "--count")
+      )
       assert.matches("more than 256 bytes", find(1, "--where", "guild=" .. ("x"):rep(257)))
     end)
 
     if kind == "SQLite" then
       it("are not searched for a wrong command line", function()
+        for _, condition in ipairs({ "score==5", "score=>1", "score<>1", "score=<1", "score>" }) do
+          assert.matches("one of = >", find(2, "--where", condition), 1, true)
+        end
+        for _, condition in ipairs({ "score>.5", "score>1,000", "score=+1", "guild=007" }) do
+          assert.matches("as JSON does", find(2, "--where", condition), 1, true)
+        end
         for text, words in pairs({
           ["a condition is"] = { "--where", 'a"]=1' },
           ["one of = >"] = { "--where", "score" },
@@ -111,6 +122,18 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
       assert.same({ ada = CAST.ada, cy = CAST.cy }, all(players))
       assert.equal(1, players:reindex())
       assert.same({ score = 2 }, all(players).bo)
+    end)
+
+    it("are dropped, with a warning, by `restore` of a backup from before them", function()
+      local _, host = desk.open(address, { { name = NAME, history = false, leases = true } })
+      put(host:states(NAME), { ed = { score = 1 } })
+      local time = assert(host:states(NAME):backup("ed"))
+      put(players, { ed = { score = 2 } })
+      assert.matches(
+        "It is in no index until",
+        desk.exits(0, "restore", address, key("ed"), tostring(time), "--yes")
+      )
+      assert.same(CAST, all(players))
     end)
 
     describe("beside the release aaec529 #builds", function()

@@ -52,6 +52,7 @@ function backups.restore(arguments, stores)
   ---@cast outcome tributary.Replaced
   desk.show(say, "Restored " .. what, outcome.old, outcome.new)
   warn_if_damaged(outcome.old)
+  desk.warn_of_indexes(say, outcome)
   desk.offer_undo(say, outcome)
 end
 

@@ -19,16 +19,26 @@ function conditions.parse_name(text)
     "the name of an index is letters, digits and underscores"
 end
 
----A value is a JSON number, boolean or string; or else it is the text itself.
+---Such as .5, +1, 007 and 1,000.
+---@param text string
+---@return boolean
+local function looks_like_a_number(text)
+  return text:find("%d") ~= nil and tonumber((text:gsub(",", ""))) ~= nil
+end
+
+---A value is a JSON number, boolean or string; or else it is the text itself, unless that is more
+---likely a mistake, which would match nothing.
 ---@param text string
 ---@return tributary.cli.Condition? condition, string? problem
 function conditions.parse(text)
   local name, operator, typed = text:match("^([^<>=]*)([<>]?=?)(.*)$")
-  if not index_values.is_name(name) or operator == "" then
+  if not index_values.is_name(name) or operator == "" or typed:find("^[<>=]") or typed == "" then
     return nil, "a condition is the name of an index, one of = > >= < <=, and a value"
   end
   local value = tributary.json.decode(typed, { numbers = "nearest" })
-  if not SCALARS[type(value)] then
+  if not SCALARS[type(value)] and looks_like_a_number(typed) then
+    return nil, "write a number as JSON does, such as 0.5 or 1000, or a string in double quotes"
+  elseif not SCALARS[type(value)] then
     value = typed
   elseif BOUNDS[operator] and type(value) == "boolean" then
     return nil, "true and false have no order"

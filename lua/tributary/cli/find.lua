@@ -24,6 +24,24 @@ local function show_table(rows)
   terminal.table(lines)
 end
 
+---A misspelt type must not pass for one in which nothing matches.
+---@param stores tributary.cli.Stores
+---@param store tributary.Store
+---@param filter tributary.StreamFilter
+local function require_type(stores, store, filter)
+  local options = tables.merge(stores:options(), { page_size = 1, on_corrupt = function() end })
+  if not must(store:keys(filter, options):page())[1] then
+    error(
+      ("not_found: no stream has the storage name '%s', the brook '%s' and the reducers hash '%s'"):format(
+        filter.snapshot_storage_name,
+        filter.brook_name,
+        filter.reducers_hash
+      ),
+      0
+    )
+  end
+end
+
 ---@param arguments table
 ---@param stores tributary.cli.Stores
 return function(arguments, stores)
@@ -33,18 +51,26 @@ return function(arguments, stores)
     tables.merge({ brook_name = (name:gsub("%.V%d+$", "")), reducers_hash = "" }, arguments.filter)
   local query = { where = conditions.combine(arguments.where) }
   if arguments.count then
-    return terminal.say(("%d"):format(must(store:count(filter, query, stores:options()))))
+    local count = must(store:count(filter, query, stores:options()))
+    if count == 0 then
+      require_type(stores, store, filter)
+    end
+    return terminal.say(("%d"):format(count))
   end
   query.order_by, query.descending, query.limit =
     arguments.order_by, arguments.descending, arguments.limit
-  local rows = {}
+  local rows, has_found = {}, false
   for row in store:find(filter, query, stores:options()):each() do
     terminal.stop_if_interrupted()
+    has_found = true
     if arguments.json then
       terminal.say(must(encode(row)))
     else
       rows[#rows + 1] = row
     end
+  end
+  if not has_found then
+    require_type(stores, store, filter)
   end
   if rows[1] then
     show_table(rows)
