@@ -1,4 +1,7 @@
 /* tributary.sqlite.core. Every method takes the seconds that it may wait for a lock first. */
+#include <limits.h>
+#include <stdlib.h>
+
 #include "binding/keys.h"
 #include "binding/sqlite_search.h"
 #include "binding/sqlite_writer.h"
@@ -120,6 +123,17 @@ static int owes_checkpoint(lua_State *L) {
     return 1;
 }
 
+/* Without a timeout: () -> the file's absolute path, without links; or as it was given, if there is
+ * no such file */
+static int full_path(lua_State *L) {
+    const database *box = luaL_checkudata(L, 1, DATABASE);
+    const trb_sqlite *handle = own_handle(box);
+    char resolved[PATH_MAX];
+    if (handle) lua_pushstring(L, trb_sqlite_full_path(handle));
+    else lua_pushstring(L, realpath(box->path, resolved) ? resolved : box->path);
+    return 1;
+}
+
 /* Without a timeout: () -> a writer, which takes over the last checkpoint; or nil */
 static int start_writer(lua_State *L) {
     const database *box = luaL_checkudata(L, 1, DATABASE);
@@ -204,6 +218,7 @@ int luaopen_tributary_sqlite_core(lua_State *L) {
     static const luaL_Reg methods[] = {{"__gc", collect_database},
                                        {"close", close_database},
                                        {"open", open_database},
+                                       {"full_path", full_path},
                                        {"find", find},
                                        {"write", write_snapshot},
                                        {"delete", delete_versions},

@@ -41,6 +41,41 @@ describe("a SQLite file", function()
   end)
 end)
 
+describe("a SQLite store's continuation", function()
+  local function open(path)
+    local host = assert(tributary.open("sqlite:" .. path, { types = { PLAYER } }))
+    local players, store = host:states(PLAYER.name), host.services:get("snapshot_storage_provider")
+    indexes.put(players, { a = { score = 1 }, b = { score = 2 } })
+    return host,
+      function(call, continuation)
+        local source = call == "find" and players or store
+        return source[call](source, {}, { page_size = 1, continuation = continuation }):page()
+      end
+  end
+
+  it("is refused by another, and taken by the same file under any name", function()
+    local folder = shell.folder()
+    shell.check(shell.command("ln", "-s", folder, folder .. "/link"))
+    for _, case in ipairs({
+      { folder .. "/a.db", folder .. "/b.db" },
+      { ":memory:", ":memory:" },
+      { folder .. "/a.db", folder .. "/link/./a.db", is_same = true },
+    }) do
+      local first, page_of_first = open(case[1])
+      local second, page_of_second = open(case[2])
+      for _, call in ipairs({ "find", "keys", "entries", "streams" }) do
+        local _, continuation = assert(page_of_first(call))
+        if case.is_same then
+          assert.equal(1, #assert(page_of_second(call, continuation)))
+        else
+          expect.failure("argument", "continuation", page_of_second(call, continuation))
+        end
+      end
+      assert(first:stop() and second:stop())
+    end
+  end)
+end)
+
 describe("a search of more keys than one step takes", function()
   local COUNT, host, players = 20500, nil, nil
 

@@ -1,5 +1,6 @@
 -- Snapshots in a SQLite file. Reads run at once. In a loop or nginx, changes go to a writer's thread.
 local Backoff = require("tributary.driver.backoff")
+local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local entries = require("tributary.sqlite.entries")
 local failures = require("tributary.support.failure")
@@ -13,6 +14,7 @@ local ngx = package.loaded.ngx
 
 ---@class tributary.SqliteRepository: tributary.Repository
 ---@field in_memory boolean
+---@field private name string its path; or, in memory, a name of its own
 ---@field private is_shared boolean?
 ---@field private is_plain_file boolean? a second connection would find the same store
 ---@field private database tributary.core.Database?
@@ -27,11 +29,17 @@ local CHANGES = { write = true, delete = true, create = true }
 ---@param path string
 ---@return tributary.SqliteRepository
 function Repository.new(path)
+  local database = sqlite.database(path)
   return setmetatable({
-    database = sqlite.database(path),
+    database = database,
+    name = path == ":memory:" and ("%s at %.17g"):format(tostring(database), core.now()) or path,
     in_memory = path == ":memory:",
     is_plain_file = path ~= ":memory:" and not path:find("^file:"),
   }, Repository)
+end
+
+function Repository:location()
+  return self.is_plain_file and self.database and self.database:full_path() or self.name
 end
 
 ---@return tributary.Failure
@@ -183,7 +191,7 @@ end
 ---@return tributary.SqliteRepository
 function Repository:share()
   self.is_shared = true
-  return setmetatable({ database = self.database, in_memory = true }, Repository)
+  return setmetatable({ database = self.database, name = self.name, in_memory = true }, Repository)
 end
 
 ---@return true? closed, string? message, tributary.Failure? failure of the last checkpoint

@@ -23,6 +23,13 @@ local function checksum(query, position)
   return ("%08x"):format(sum)
 end
 
+---The part of a query that names its store. A path need not be UTF-8, which JSON must be.
+---@param repository tributary.Repository
+---@return string
+function continuation.store_of(repository)
+  return repository.format .. " " .. core.to_base64(repository:location())
+end
+
 ---@param query table
 ---@param position string
 ---@return string

@@ -58,7 +58,8 @@ local function define(name, kinds, lister)
     local function list(own)
       return repository:entries(call, parts, tables.merge(given, own))
     end
-    local query = { name, repository.format, parts, ("%.17g"):format(given.since or -1) }
+    local query =
+      { name, continuation.store_of(repository), parts, ("%.17g"):format(given.since or -1) }
     return continuation.cursor(query, given.continuation, function(position)
       return lister(list, position, given)
     end)

@@ -131,7 +131,7 @@ function search.find(repository, filter, query, options)
   if failure then
     return continuation.failed_cursor(failure)
   end
-  local identity = { "find", repository.format, tostring(type_key), wanted }
+  local identity = { "find", continuation.store_of(repository), tostring(type_key), wanted }
   return continuation.cursor(identity, given.continuation, function(position)
     return repository:find(call, type_key, wanted, tables.merge(given, { position = position }))
   end)

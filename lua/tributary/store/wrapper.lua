@@ -18,6 +18,9 @@ local CURSORS = { "entries", "find" }
 ---@return tributary.Repository
 return function(inner, around)
   local wrapper = { format = inner.format, inner = inner } ---@type table<string, any>
+  function wrapper.location()
+    return inner:location()
+  end
   for name, effect in pairs(FUNCTIONS) do
     wrapper[name] = function(_, call, a, b, c)
       return around(effect, function()

@@ -53,6 +53,11 @@
 ---@field prepare_to_close? fun(self: any, call: tributary.Call) as its host stops, while that can still yield
 local Repository = {}
 
+---Tells this store from others of its format, alike in every process, so that it can refuse their
+---continuations.
+---@return string
+function Repository:location() end
+
 ---Makes sure that the container or file exists; with `create`, by making it.
 ---@param call tributary.Call
 ---@param create boolean

@@ -4,6 +4,7 @@
 ---Its other methods are described in core/binding/sqlite.c.
 ---@class tributary.core.Database
 ---@field close fun(self): true?, string?, tributary.Failure?
+---@field full_path fun(self): string
 ---@field owes_checkpoint fun(self): boolean
 ---@field start_writer fun(self): tributary.core.Writer?
 ---@field [string] fun(self, timeout: number, ...): any, any, tributary.Failure?

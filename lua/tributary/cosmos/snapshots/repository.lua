@@ -245,6 +245,11 @@ function Repository:entries(call, filter, terms)
   return entry_pages(next_rows, terms), bookmark
 end
 
+function Repository:location()
+  local container = self.operations.container
+  return container.database_id .. "/" .. container.id
+end
+
 function Repository:find(call, type_key, wanted, terms)
   local sql, parameters = search.rows_query(type_key, wanted)
   local next_documents, bookmark = self.operations:search(call, sql, parameters, terms)
