@@ -60,7 +60,8 @@ bool trb_query_receive(trb_query *query, size_t number, const trb_response *resp
 /* Takes the status of a request that failed. False if the query ends with that failure. */
 bool trb_query_recover(trb_query *query, size_t number, int status, int substatus);
 
-/* Adds the continuation to `out`; or nothing, if no row follows. */
+/* Adds the continuation to `out`; or nothing, if no row follows or the query has not begun. A
+ * query whose text shows that it cannot resume is refused even then. */
 trb_status trb_query_continuation(const trb_query *query, trb_buffer *out, trb_error *error);
 
 #endif

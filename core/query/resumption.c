@@ -101,7 +101,8 @@ static trb_status refuse(trb_error *error, const char *why) {
 trb_status trb_query_continuation(const trb_query *query, trb_buffer *out, trb_error *error) {
     if (has_groups_or_distinct(query))
         return refuse(error, "DISTINCT and GROUP BY depend on all earlier rows");
-    if (query->failure.code != TRB_OK || query->answer.is_complete) return TRB_OK;
+    if (query->phase == STARTING || query->failure.code != TRB_OK || query->answer.is_complete)
+        return TRB_OK;
     if (query->phase != READING || !trb_query_can_resume(query) || query->merge.lacks_row_numbers)
         return refuse(error, "its rows have no position");
 

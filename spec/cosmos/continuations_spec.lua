@@ -137,7 +137,9 @@ describe("a query's continuation #drivers", function()
       "SELECT VALUE c.level FROM c GROUP BY c.level",
     }) do
       local cursor = items:query(sql, across())
+      gateway:requests()
       local failure = expect.failure("invalid_operation", "cannot be resumed", cursor:page())
+      assert.same({}, gateway:requests())
       assert.equal("not_resumable", failure.reason)
       assert.same({ 0, 1, 2 }, sorted(cursor:all()))
     end

@@ -108,7 +108,9 @@ for _, provider in ipairs(providers) do
     end)
 
     it("of streams needs a page_size", function()
+      gateway:requests()
       local failure = expect.failure("invalid_operation", "page_size", store:streams():page())
+      assert.same({}, gateway:requests())
       assert.equal("not_resumable", failure.reason)
     end)
   end)

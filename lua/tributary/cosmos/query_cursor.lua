@@ -111,9 +111,7 @@ return function(sender, call, container, sql, options)
     engine, _, failure = core.query(container, body, options)
   end
   if not engine then
-    return Cursor.new(function()
-      return failures.pass(failure)
-    end)
+    return Cursor.failed(failure)
   end
 
   local run = setmetatable({

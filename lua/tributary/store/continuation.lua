@@ -50,9 +50,7 @@ end
 ---@param failure tributary.Failure?
 ---@return tributary.Cursor
 function continuation.failed_cursor(failure)
-  return Cursor.new(function()
-    return failures.pass(failure)
-  end)
+  return Cursor.failed(failure)
 end
 
 ---A cursor whose continuations hold for `query` alone.

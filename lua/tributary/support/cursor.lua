@@ -4,7 +4,7 @@ local failures = require("tributary.support.failure")
 ---@alias tributary.Pager fun(): any[]?, string?, tributary.Failure? gives nil alone after the last page
 
 ---Gives the text that resumes after the last page fetched, with no I/O. It gives nil alone if no page
----follows, and a failure if the source cannot resume.
+---follows or none has been fetched, and a failure if the source cannot resume.
 ---@alias tributary.Bookmark fun(): string?, tributary.Failure?
 
 ---@class tributary.Cursor
@@ -13,6 +13,7 @@ local failures = require("tributary.support.failure")
 ---@field _page any[]
 ---@field _position integer
 ---@field _fetching boolean
+---@field _has_begun boolean?
 ---@field _failure tributary.Failure?
 local Cursor = { __name = "tributary.cursor" }
 Cursor.__index = Cursor
@@ -40,11 +41,22 @@ local function new(fetch, bookmark)
   }, Cursor)
 end
 
+---A cursor that gives only this failure.
+---@param failure tributary.Failure?
+---@return tributary.Cursor
+local function failed(failure)
+  return new(function()
+    return failures.pass(failure)
+  end, function()
+    return nil, failure
+  end)
+end
+
 function Cursor:_turn_page()
   if self._fetching then
     failures.raise("invalid_operation", "another task is reading this cursor")
   end
-  self._fetching = true
+  self._fetching, self._has_begun = true, true
   local returned, page, _, failure = pcall(self._fetch)
   self._fetching = false
   if not returned then
@@ -81,6 +93,12 @@ end
 ---@return string? continuation nil at the end; or the failure's message
 ---@return tributary.Failure? failure
 function Cursor:page()
+  if self._fetch and not self._has_begun then -- a first page can cost a whole GROUP BY
+    local _, refusal = self._bookmark()
+    if refusal then
+      return failures.pass(refusal)
+    end
+  end
   if not self:_fill() then
     return failures.result({}, self._failure)
   end
@@ -122,4 +140,4 @@ function Cursor:each()
   end
 end
 
-return { new = new }
+return { new = new, failed = failed }
