@@ -2,6 +2,8 @@
 #include "query/query_state.h"
 #include "json/lookup.h"
 
+enum { WRONG_PARTITION_KEY = 1001 }; /* a substatus of 400 */
+
 static trb_stream *take_asked(trb_query *query, size_t number) {
     size_t index = query->asked[number];
     query->asked[number] = ANSWERED;
@@ -111,6 +113,12 @@ static bool recover_stream(trb_query *query, const trb_stream *stream, int statu
     }
     if (status == 400 && substatus == TRB_NEEDS_QUERY_PLAN && query->plan_refusal.code != TRB_OK)
         query->failure = query->plan_refusal;
+    if (status == 400 && substatus == WRONG_PARTITION_KEY && query->key.size > 0) {
+        trb_error_set(&query->failure, TRB_ARGUMENT,
+                      "the container's partition key has another number of parts: give it, or its "
+                      "prefix, as a list");
+        return true;
+    }
     bool sent_callers_token = !stream->has_answered && stream->next_token.size > 0;
     if (status == 400 && sent_callers_token) (void)TRB_WRONG_CONTINUATION(&query->failure);
     return query->failure.code != TRB_OK;

@@ -85,6 +85,18 @@ describe("partition keys #drivers", function()
     expect.failure("forbidden", "", items:query(sql, within({ "redmond" })):all())
   end)
 
+  it("of the wrong length are a query's `argument`, whatever its client knows", function()
+    local client = connect()
+    assert(client:create_database_if_not_exists("db"))
+    local known = assert(client:create_container_if_not_exists("db", "items", { "/a", "/b" }))
+    for _, key in ipairs({ "a", { "a", "b", "c" } }) do
+      for _, items in ipairs({ known, connect():container("db", "items") }) do
+        local cursor = items:query("SELECT * FROM c", { partition_key = key })
+        expect.failure("argument", "as a list", cursor:all())
+      end
+    end
+  end)
+
   it("raise for a table that is no key", function()
     local items = fixtures.container(gateway)
     for _, key in ipairs({ {}, { 1, 2, 3, 4 }, { "a", tenant = "b" }, { { "a" } } }) do
