@@ -159,6 +159,9 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
         ["unknown index name 'rank'"] = { order_by = "rank" },
         ["unknown option 'over'"] = { where = { score = { over = 1 } } },
         ["unknown option 'sort'"] = { sort = "score" },
+        ["limit, order_by, page_size, session_token, timeout, upkeep, where"] = {
+          orderby = "score",
+        },
         ["has none of above"] = { where = { score = {} } },
         ["a string or a number, not boolean"] = { where = { banned = { above = false } } },
         ["not function"] = { where = { score = print } },

@@ -75,7 +75,19 @@ for store in pairs(hosts.STORES) do
         assert.equal(definition.backups and 1 or 0, #states:backups("p"))
         assert.equal(1, states:delete("p", { if_match = current }))
         expect.absent(states:load("p"))
-        assert.equal(0, states:delete("p", { if_match = current }))
+        for _, etag in ipairs({ current, "*" }) do
+          expect.failure("precondition_failed", "", states:delete("p", { if_match = etag }))
+        end
+        assert.equal(0, states:delete("p"))
+        assert(states:update("p", add_one))
+        assert.equal(1, states:delete("p", { if_match = "*" }))
+      end)
+
+      it("refuses text that can be no etag", function()
+        for _, etag in ipairs({ "", " ", "a\r\nb" }) do
+          expect.failure("argument", "if_match", states:update("p", never, { if_match = etag }))
+          expect.failure("argument", "if_match", states:delete("p", { if_match = etag }))
+        end
       end)
 
       if definition.operation_ids then
@@ -100,5 +112,13 @@ describe("if_match on a replica that lags", function()
     assert.equal(1, updater:load("p").state.count)
     etag = assert(updater:update("p", add_one, { if_match = etag })).etag
     assert.equal(1, deleter:delete("p", { if_match = etag }))
+  end)
+
+  it("takes * for a state that another server has just made", function()
+    local writer, updater, deleter = servers.open({}), servers.open({}), servers.open({})
+    servers.gateway:configure({ stale_reads = true })
+    assert(writer:update("p", add_one) and writer:update("q", add_one))
+    assert.equal(2, assert(updater:update("p", add_one, { if_match = "*" })).state.count)
+    assert.equal(1, deleter:delete("q", { if_match = "*" }))
   end)
 end)

@@ -54,14 +54,30 @@ end
 ---@param if_match string?
 ---@return tributary.View? view, tributary.Failure? failure
 local function settle(call, entity, view, if_match)
-  if if_match and view.etag ~= if_match then
+  if if_match and if_match ~= "*" and view.etag ~= if_match then
     return nil, saves.stale_etag()
   end
   local settled, failure = recovery.settle_all(call, entity, view)
-  if if_match and settled and (settled.state or {}).bytes ~= (view.state or {}).bytes then
-    return nil, saves.stale_etag()
+  if not (settled and if_match) then
+    return settled, failure
+  elseif if_match == "*" and settled.state then
+    return settled
+  elseif if_match ~= "*" and (settled.state or {}).bytes == (view.state or {}).bytes then
+    return settled
   end
-  return settled, failure
+  return nil, saves.stale_etag()
+end
+
+---@param call tributary.Call
+---@param entity tributary.Entity
+---@param if_match string?
+---@return tributary.View? view, tributary.Failure? failure
+local function read(call, entity, if_match)
+  if if_match then
+    return saves.read_expecting(call, entity, if_match)
+  end
+  local view, failure = entity:read(call)
+  return view or nil, failure
 end
 
 ---@param call tributary.Call
@@ -73,9 +89,9 @@ function removals.delete(call, entity, terms)
   local removed, etag = 0, terms.if_idle
   local if_match = terms.if_match ~= "*" and terms.if_match or nil
   return etag_retry.run(call, math.huge, function(attempt)
-    local view, failure = saves.read_expecting(call, entity, if_match or "*")
-    if view and if_match and not view.etag then
-      return removed
+    local view, failure = read(call, entity, terms.if_match)
+    if view and terms.if_match and not view.etag then
+      return nil, saves.stale_etag()
     elseif view and etag and is_in_use(call, entity, view, etag) then
       return false
     elseif terms.dry_run then
@@ -94,7 +110,7 @@ function removals.delete(call, entity, terms)
       view = await_turn(call, entity, view)
     end
     if view then
-      view, failure = settle(call, entity, view, if_match)
+      view, failure = settle(call, entity, view, terms.if_match)
     end
     if not view then
       return nil, failure
@@ -107,6 +123,9 @@ function removals.delete(call, entity, terms)
         view.header.lease,
         { writes = view.header.writes + 1, is_urgent = true }
       )
+    end
+    if terms.if_match and count == 0 then
+      return nil, saves.stale_etag()
     end
     removed = view.state and count ~= 0 and 1 or removed
     if refusal and refusal.code == "outcome_unknown" and refusal.reason == "not_found" then

@@ -125,7 +125,8 @@ end
 ---@return tributary.View? view, tributary.Failure? failure
 function saves.read_expecting(call, entity, etag)
   local view, failure = entity:read(call)
-  if view and view.etag ~= etag and etag ~= "*" and etag ~= Entity.SUPERSEDED then
+  local is_expected = view and (view.etag == etag or (etag == "*" and view.etag ~= nil))
+  if view and not is_expected and etag ~= Entity.SUPERSEDED then
     entity:write(call, { etag = Entity.SUPERSEDED }, { header = {} })
     view, failure = entity:read(call)
   end

@@ -3,6 +3,7 @@ local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
 local change = require("tributary.change")
 local check = require("tributary.support.check")
+local search = require("tributary.store.search")
 
 local indexed = {}
 
@@ -43,7 +44,7 @@ function indexed.search(method, state_type, given, options)
   local filter, query, rest = filter_of(state_type), {}, {}
   check.optional(given, "table", "query")
   check.optional(options, "table", "options")
-  for name, value in pairs(given or {}) do
+  for name, value in pairs(check.options(given, search.FIELDS[method])) do
     (QUERY_FIELDS[name] and query or rest)[name] = value
   end
   for name, value in pairs(options or {}) do

@@ -4,6 +4,7 @@ local Call = require("tributary.driver.call")
 local change = require("tributary.change")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
+local etags = require("tributary.store.etags")
 local failures = require("tributary.support.failure")
 local HeldLeases = require("tributary.lease.held_leases")
 local indexed = require("tributary.state.indexed")
@@ -178,7 +179,8 @@ function States:update(entity_id, fn, options)
     check.misuse("operation_id needs the type option operation_ids")
   end
   local entity, failure = entity_of(self, call, entity_id)
-  if not entity then
+  failure = failure or etags.check(given)
+  if not entity or failure then
     return failures.pass(failure)
   end
   return etag_retry.result(update({
@@ -206,8 +208,9 @@ function States:delete(entity_id, options)
     self._type:require_feature("supports_conditions")
   end
   local entity, failure = entity_of(self, call, entity_id)
+  failure = failure or etags.check(given)
   local removed
-  if entity then
+  if entity and not failure then
     removed, failure =
       change.delete(call, entity, { framed = self._type.framed, if_match = given.if_match })
   end

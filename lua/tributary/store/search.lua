@@ -33,6 +33,12 @@ local COUNT_OPTIONS = Call.options({ session_token = "string" })
 local FIND_OPTIONS =
   tables.merge(COUNT_OPTIONS, { continuation = "string", page_size = "positive" })
 
+-- For a caller that takes the query and the options in one table.
+search.FIELDS = {
+  find = tables.merge(FIND_QUERY, FIND_OPTIONS),
+  count = tables.merge(COUNT_QUERY, COUNT_OPTIONS),
+}
+
 ---@param name string
 ---@param condition any
 ---@return table<string, any> comparisons

@@ -3,6 +3,7 @@
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
+local etags = require("tributary.store.etags")
 local failures = require("tributary.support.failure")
 local listings = require("tributary.store.listings")
 local new_envelope = require("tributary.store.envelope")
@@ -30,14 +31,6 @@ local PRUNE_OPTIONS = tables.merge(
   { keep_last = "number", older_than = "seconds", dry_run = "boolean" }
 )
 
----@param etag string?
----@return boolean
-local function is_unusable(etag)
-  return etag ~= nil and (core.is_blank(etag) or core.printable(etag) ~= etag)
-end
-
-local UNUSABLE = " is blank, or has a control character such as a line break"
-
 ---@param key tributary.SnapshotKey
 ---@param options? { session_token?: string, if_none_match?: string }|tributary.CallOptions
 ---@return tributary.Envelope|false|nil envelope false if `if_none_match` is still its etag
@@ -45,8 +38,9 @@ local UNUSABLE = " is blank, or has a control character such as a line break"
 function Store:read(key, options)
   check.argument(key, KEY, "key")
   local call, given = Call.begin(options, KEY_OPTIONS)
-  if is_unusable(given.if_none_match) then
-    return failures.fail("argument", "if_none_match" .. UNUSABLE)
+  local unusable = etags.check(given)
+  if unusable then
+    return failures.pass(unusable)
   end
   return sizes.note(self._repository:read(call, key, given))
 end
@@ -58,8 +52,9 @@ end
 function Store:latest(stream, options)
   check.argument(stream, STREAM, "stream")
   local call, given = Call.begin(options, LATEST_OPTIONS)
-  if is_unusable(given.if_none_match) then
-    return failures.fail("argument", "if_none_match" .. UNUSABLE)
+  local unusable = etags.check(given)
+  if unusable then
+    return failures.pass(unusable)
   end
   local terms = { session_token = given.session_token, if_none_match = given.if_none_match }
   for _, name in ipairs({ "at_most", "newer_than" }) do
@@ -94,8 +89,10 @@ function Store:write(key, envelope, options)
   local checked, message, failure = new_envelope(envelope)
   if not checked then
     return nil, message, failure
-  elseif is_unusable(given.if_match) then
-    return failures.fail("argument", "if_match" .. UNUSABLE)
+  end
+  local unusable = etags.check(given)
+  if unusable then
+    return failures.pass(unusable)
   end
   return self._repository:write(
     call,
@@ -111,8 +108,9 @@ end
 function Store:delete(key, options)
   check.argument(key, KEY, "key")
   local call, given = Call.begin(options, DELETE_OPTIONS)
-  if is_unusable(given.if_match) then
-    return failures.fail("argument", "if_match" .. UNUSABLE)
+  local unusable = etags.check(given)
+  if unusable then
+    return failures.pass(unusable)
   end
   return self._repository:delete(call, key, { if_match = given.if_match })
 end
