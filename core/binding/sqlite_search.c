@@ -23,17 +23,17 @@ static trb_index_value read_value(lua_State *L) {
     return value;
 }
 
-/* The term on top of the stack. */
-static void read_term(lua_State *L, trb_search_term *term) {
+/* The condition on top of the stack. */
+static void read_condition(lua_State *L, trb_search_condition *condition) {
     int table = lua_gettop(L);
-    term->name = trb_lua_text_field(L, table, "name");
-    term->range = trb_index_range_of_all();
-    luaL_argcheck(L, term->name.data, SEARCH, "a term has no name");
+    condition->name = trb_lua_text_field(L, table, "name");
+    condition->range = trb_index_range_of_all();
+    luaL_argcheck(L, condition->name.data, SEARCH, "a condition has no name");
     for (size_t comparison = 0; comparison < TRB_COUNT(comparisons); comparison++) {
         lua_getfield(L, table, comparisons[comparison]);
         if (!lua_isnil(L, -1)) {
             trb_index_value value = read_value(L);
-            trb_index_range_compare(&term->range, (trb_comparison)comparison, &value);
+            trb_index_range_compare(&condition->range, (trb_comparison)comparison, &value);
         }
         lua_pop(L, 1);
     }
@@ -44,20 +44,20 @@ void trb_lua_read_search(lua_State *L, trb_search *search) {
     trb_text last = trb_lua_optional_text(L, LAST);
     search->type = &type->key.stream;
     search->descending = trb_lua_flag_field(L, SEARCH, "descending");
-    lua_getfield(L, SEARCH, "terms");
+    lua_getfield(L, SEARCH, "conditions");
     search->count = lua_rawlen(L, -1);
-    luaL_argcheck(L, search->count <= TRB_MAX_INDEXES, SEARCH, "too many terms");
-    for (size_t term = 0; term < search->count; term++) {
-        lua_rawgeti(L, -1, (int)term + 1);
-        read_term(L, &search->terms[term]);
+    luaL_argcheck(L, search->count <= TRB_MAX_INDEXES, SEARCH, "too many conditions");
+    for (size_t condition = 0; condition < search->count; condition++) {
+        lua_rawgeti(L, -1, (int)condition + 1);
+        read_condition(L, &search->conditions[condition]);
         lua_pop(L, 1);
     }
     lua_pop(L, 1);
     if (search->count == 0)
-        search->terms[search->count++] =
-            (trb_search_term){TRB_INDEX_OF_ALL, trb_index_range_of_all()};
+        search->conditions[search->count++] =
+            (trb_search_condition){TRB_INDEX_OF_ALL, trb_index_range_of_all()};
     if (last.data)
-        trb_index_range_after(&search->terms[0].range, trb_index_key_from(last),
+        trb_index_range_after(&search->conditions[0].range, trb_index_key_from(last),
                               search->descending);
 }
 

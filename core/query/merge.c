@@ -143,8 +143,9 @@ trb_status trb_merge_take(trb_merge *merge, trb_stream *stream, trb_error *error
     return TRB_OK;
 }
 
-/* A stream that has no row in the current run is both unread and read. It goes with the one
- * `before` it, so that the two can share a segment. */
+/* How many of the stream's rows with the last sort key have been read. If it has no such row,
+ * "none" and "all" are equally true. Then this gives "none" only if the stream `before` it did, so
+ * that the two can share a segment, which keeps the continuation short. */
 static trb_progress progress_of(const trb_merge *merge, const trb_stream *stream,
                                 trb_progress before) {
     bool is_past = trb_stream_is_done(stream) ||

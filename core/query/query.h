@@ -1,10 +1,10 @@
-/* One query, as a state machine that does no I/O. A driver runs it:
+/* One query, as a state machine that does no I/O. A driver calls trb_query_advance until that fails
+ * or gives TRB_QUERY_FINISH, and does what each step says:
  *
- *     while (trb_query_advance(query, &step, error) == TRB_OK && step.action != TRB_QUERY_FINISH)
- *         TRB_QUERY_ASK:     side by side, for each number below step.count: run an exchange of
- *                            trb_query_request, and then call trb_query_receive or
- * trb_query_recover TRB_QUERY_WAIT:    sleep for step.seconds TRB_QUERY_DELIVER: hand over
- * step.rows; trb_query_continuation resumes after them
+ * - TRB_QUERY_ASK: for each number below step.count, side by side, run an exchange of
+ *   trb_query_request. Then call trb_query_receive, or trb_query_recover if it failed.
+ * - TRB_QUERY_WAIT: sleep for step.seconds.
+ * - TRB_QUERY_DELIVER: hand over step.rows. trb_query_continuation resumes after them.
  *
  * Its promise: the rows are the whole answer, or a failure ends them. */
 #ifndef TRB_QUERY_H

@@ -74,7 +74,9 @@ static trb_status on_page(trb_query *query, trb_stream *stream, trb_text token, 
     TRB_TRY(check_container(query, &is_usable, error));
     if (!is_usable) return TRB_OK;
 
-    /* Only a query that needs one page asks for another while it has rows. */
+    /* A stream usually asks for a page only once it has no rows left. But a direct query with an
+     * aggregate or groups reads to the end first, to be sure that one page is its whole answer. If
+     * a second page has rows, each is only a part, and it takes a plan to combine them. */
     if (!trb_page_head(&stream->page)) {
         trb_page spent = stream->page;
         stream->page = query->incoming;

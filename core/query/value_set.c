@@ -1,6 +1,5 @@
 #include "query/value_set.h"
 
-#include <openssl/sha.h>
 #include <stdlib.h>
 
 #include "query/sort_key.h"
@@ -11,14 +10,6 @@ struct trb_value_slot {
     trb_digest digest;
     uint32_t ordinal; /* the value's number plus one; 0 in a free slot */
 };
-
-trb_status trb_digest_of(trb_text bytes, trb_digest *digest, trb_error *error) {
-    unsigned char whole[SHA256_DIGEST_LENGTH];
-    if (!SHA256((const unsigned char *)bytes.data, bytes.size, whole))
-        return TRB_OUT_OF_MEMORY(error);
-    memcpy(digest->bytes, whole, sizeof digest->bytes);
-    return TRB_OK;
-}
 
 /* The slot that has the digest, or the free one where it belongs. */
 static trb_value_slot *find(trb_value_slot *slots, size_t capacity, const trb_digest *digest) {

@@ -4,13 +4,7 @@
 #define TRB_VALUE_SET_H
 
 #include "support/buffer.h"
-
-/* The start of a SHA-256, so that nobody can make two values collide. */
-typedef struct {
-    char bytes[16];
-} trb_digest;
-
-trb_status trb_digest_of(trb_text bytes, trb_digest *digest, trb_error *error);
+#include "support/digest.h"
 
 typedef struct trb_value_slot trb_value_slot;
 

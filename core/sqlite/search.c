@@ -9,19 +9,20 @@
 /* How many keys a step may walk: where each leads to lookups, and where it is only counted. */
 enum { KEYS_TO_LOOK_UP = 1000, KEYS_TO_COUNT = 20000 };
 
-enum { PARAMETERS_OF_A_TERM = 3, MAX_PIECE_BYTES = 128 };
+enum { PARAMETERS_OF_A_CONDITION = 3, MAX_PIECE_BYTES = 128 };
 
 typedef struct {
     trb_search search;
     int64_t indexes[TRB_MAX_INDEXES];
     bool is_empty;
-    size_t walked;       /* the term whose keys are walked; the others' are looked up */
-    trb_index_key fence; /* where the first term's range was cut short, if it was */
+    size_t walked;       /* the condition whose keys are walked; the others' are looked up */
+    trb_index_key fence; /* where the first condition's range was cut short, if it was */
 } plan;
 
-static void bind_term(sqlite3_stmt *statement, int first, const plan *planned, size_t term) {
-    const trb_index_range *range = &planned->search.terms[term].range;
-    sqlite3_bind_int64(statement, first, planned->indexes[term]);
+static void bind_condition(sqlite3_stmt *statement, int first, const plan *planned,
+                           size_t condition) {
+    const trb_index_range *range = &planned->search.conditions[condition].range;
+    sqlite3_bind_int64(statement, first, planned->indexes[condition]);
     trb_sqlite_bind_key(statement, first + 1, &range->from);
     trb_sqlite_bind_key(statement, first + 2, &range->before);
 }
@@ -31,24 +32,24 @@ static trb_status find_indexes(trb_sqlite *store, plan *planned, trb_error *erro
     bool has_indexes;
     TRB_TRY(trb_sqlite_has_indexes(store, &has_indexes, error));
     planned->is_empty = !has_indexes;
-    for (size_t term = 0; term < search->count && !planned->is_empty; term++) {
-        TRB_TRY(trb_sqlite_find_index(store, search->type, search->terms[term].name,
-                                      &planned->indexes[term], error));
-        planned->is_empty = planned->indexes[term] == 0;
+    for (size_t condition = 0; condition < search->count && !planned->is_empty; condition++) {
+        TRB_TRY(trb_sqlite_find_index(store, search->type, search->conditions[condition].name,
+                                      &planned->indexes[condition], error));
+        planned->is_empty = planned->indexes[condition] == 0;
     }
     return TRB_OK;
 }
 
-/* The key at which a walk has met `keys` of a term's; or an empty one, if it has fewer. */
-static trb_status find_fence(trb_sqlite *store, const plan *planned, size_t term, int64_t keys,
+/* The key at which a walk has met `keys` of a condition's; or an empty one, if it has fewer. */
+static trb_status find_fence(trb_sqlite *store, const plan *planned, size_t condition, int64_t keys,
                              trb_index_key *fence, trb_error *error) {
     const char *sql = planned->search.descending ? KEYS_IN_RANGE
                           " ORDER BY key DESC LIMIT 1 OFFSET ?"
                                                  : KEYS_IN_RANGE " ORDER BY key LIMIT 1 OFFSET ?";
     sqlite3_stmt *query;
     TRB_TRY(trb_sqlite_prepare(store, sql, &query, error));
-    bind_term(query, 1, planned, term);
-    sqlite3_bind_int64(query, PARAMETERS_OF_A_TERM + 1, keys - 1);
+    bind_condition(query, 1, planned, condition);
+    sqlite3_bind_int64(query, PARAMETERS_OF_A_CONDITION + 1, keys - 1);
     int result = sqlite3_step(query);
     *fence = trb_index_key_from(result == SQLITE_ROW ? trb_sqlite_column(query, 0) : TRB_NO_TEXT);
     trb_status status = trb_sqlite_judge(store, result, error);
@@ -56,35 +57,36 @@ static trb_status find_fence(trb_sqlite *store, const plan *planned, size_t term
     return status;
 }
 
-/* SQLite has no statistics that could tell a small guild from a large one. So this looks for a term
- * with few keys, which gives the whole answer in one step. If there is none, the step takes only
- * the first keys of the term that gives the order. */
+/* SQLite has no statistics that could tell a small guild from a large one. So this looks for a
+ * condition with few keys, which gives the whole answer in one step. If there is none, the step
+ * takes only the first keys of the condition that gives the order. */
 static trb_status bound_the_walk(trb_sqlite *store, plan *planned, int64_t keys, trb_error *error) {
-    for (size_t term = planned->search.count; term-- > 0;) {
-        TRB_TRY(find_fence(store, planned, term, keys, &planned->fence, error));
-        planned->walked = term;
+    for (size_t condition = planned->search.count; condition-- > 0;) {
+        TRB_TRY(find_fence(store, planned, condition, keys, &planned->fence, error));
+        planned->walked = condition;
         if (planned->fence.size == 0) return TRB_OK;
     }
-    trb_index_range_up_to(&planned->search.terms[0].range, planned->fence,
+    trb_index_range_up_to(&planned->search.conditions[0].range, planned->fence,
                           planned->search.descending);
     return TRB_OK;
 }
 
-/* Term n is the table "kn". CROSS JOIN keeps SQLite to the order in which they are written. */
+/* Condition n is the table "kn". CROSS JOIN keeps SQLite to the order in which they are written. */
 static void add_tables(trb_buffer *sql, const plan *planned, bool with_rows) {
     char piece[MAX_PIECE_BYTES];
     size_t count = planned->search.count, walked = planned->walked;
     (void)snprintf(piece, sizeof piece, " FROM index_keys k%zu", walked);
     trb_buffer_add_string(sql, piece);
-    for (size_t term = 0; term < count; term++) {
-        (void)snprintf(piece, sizeof piece, " CROSS JOIN index_keys k%zu USING (entity)", term);
-        if (term != walked) trb_buffer_add_string(sql, piece);
+    for (size_t condition = 0; condition < count; condition++) {
+        (void)snprintf(piece, sizeof piece, " CROSS JOIN index_keys k%zu USING (entity)",
+                       condition);
+        if (condition != walked) trb_buffer_add_string(sql, piece);
     }
     if (with_rows) trb_buffer_add_string(sql, " CROSS JOIN indexed USING (entity)");
-    for (size_t term = 0; term < count; term++) {
+    for (size_t condition = 0; condition < count; condition++) {
         (void)snprintf(piece, sizeof piece,
                        " %s k%zu.index_id = ? AND k%zu.key >= ? AND k%zu.key < ?",
-                       term == 0 ? "WHERE" : "AND", term, term, term);
+                       condition == 0 ? "WHERE" : "AND", condition, condition, condition);
         trb_buffer_add_string(sql, piece);
     }
 }
@@ -102,8 +104,8 @@ static trb_status prepare(trb_sqlite *store, const plan *planned, bool with_rows
     if (status == TRB_OK)
         status = trb_sqlite_prepare_once(store, trb_buffer_text(&sql), query, error);
     trb_buffer_free(&sql);
-    for (size_t term = 0; term < planned->search.count && status == TRB_OK; term++)
-        bind_term(*query, 1 + (int)term * PARAMETERS_OF_A_TERM, planned, term);
+    for (size_t condition = 0; condition < planned->search.count && status == TRB_OK; condition++)
+        bind_condition(*query, 1 + (int)condition * PARAMETERS_OF_A_CONDITION, planned, condition);
     return status;
 }
 
@@ -169,7 +171,7 @@ trb_status trb_sqlite_search(trb_sqlite *store, const trb_search *search, int64_
     TRB_TRY(find_indexes(store, &planned, error));
     trb_buffer_add_char(rows, '[');
     if (!planned.is_empty) {
-        /* With one term every key gives a row, so the limit bounds the walk. */
+        /* With one condition every key gives a row, so the limit bounds the walk. */
         if (search->count > 1) TRB_TRY(bound_the_walk(store, &planned, KEYS_TO_LOOK_UP, error));
         TRB_TRY(add_rows(store, &planned, limit < KEYS_TO_LOOK_UP ? limit : KEYS_TO_LOOK_UP, rows,
                          step, error));

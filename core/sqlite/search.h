@@ -9,13 +9,13 @@
 typedef struct {
     trb_text name;
     trb_index_range range;
-} trb_search_term;
+} trb_search_condition;
 
-/* An entity matches if it has a key in the range of every term. */
+/* An entity matches if it has a key in the range of every condition. */
 typedef struct {
     const trb_stream_key *type; /* its entity id does not matter */
-    trb_search_term terms[TRB_MAX_INDEXES];
-    size_t count; /* at least 1; the first term gives the order */
+    trb_search_condition conditions[TRB_MAX_INDEXES];
+    size_t count; /* at least 1; the first condition gives the order */
     bool descending;
 } trb_search;
 

@@ -146,7 +146,7 @@ describe("a search of more keys than one step takes", function()
     return assert(task:result()) and steps
   end
 
-  it("gives way to a loop, unless one of its terms has few keys", function()
+  it("gives way to a loop, unless one of its conditions has few keys", function()
     assert.is_true(steps_of({ guild = "many", odd = true }) > 0)
     assert.equal(0, steps_of({ guild = { below = "g" }, odd = false }))
   end)

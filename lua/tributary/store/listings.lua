@@ -87,9 +87,14 @@ local function new_streams(remembers_all)
   return function(entry)
     local stream = entry.key.stream
     local text = tostring(stream)
-    local is_new = text ~= last and not seen[text]
-    seen[text], last = remembers_all or nil, text
-    return is_new and stream or nil
+    if text == last or seen[text] then
+      return nil
+    end
+    last = text
+    if remembers_all then
+      seen[text] = true
+    end
+    return stream
   end
 end
 

@@ -40,11 +40,11 @@ search.FIELDS = {
 }
 
 ---@param name string
----@param condition any
+---@param wanted any
 ---@return table<string, any> comparisons
-local function comparisons_of(name, condition)
-  local is_range = type(condition) == "table"
-  local comparisons = is_range and check.options(condition, BOUNDS) or { equal = condition }
+local function comparisons_of(name, wanted)
+  local is_range = type(wanted) == "table"
+  local comparisons = is_range and check.options(wanted, BOUNDS) or { equal = wanted }
   if next(comparisons) == nil then
     check.misuse("the condition on %s has none of above, at_least, below and at_most", name)
   end
@@ -60,21 +60,21 @@ end
 
 ---A value may be one that a user typed, so one that no index can hold is a failure, and no misuse.
 ---@param name string
----@param condition any nil for any value
----@return tributary.SearchTerm term, tributary.Failure? failure
-local function term_of(name, condition)
+---@param wanted any nil for any value
+---@return tributary.SearchCondition condition, tributary.Failure? failure
+local function condition_of(name, wanted)
   index_values.check_name(name)
-  local term, failure = { name = name }, nil ---@type table<string, any>, tributary.Failure?
-  for comparison, value in pairs(condition ~= nil and comparisons_of(name, condition) or {}) do
+  local condition, failure = { name = name }, nil ---@type table<string, any>, tributary.Failure?
+  for comparison, value in pairs(wanted ~= nil and comparisons_of(name, wanted) or {}) do
     local normal, problem = index_values.normal(value)
-    term[comparison] = normal
+    condition[comparison] = normal
     failure = problem and failures.new("argument", name .. " is compared with " .. problem)
       or failure
   end
-  return term, failure
+  return condition, failure
 end
 
----Without an order, a term that is one value leads: its entities keep their places as they are saved.
+---Without an order, a condition that is one value leads: its entities keep their places as they are saved.
 ---@param query tributary.IndexQuery
 ---@return string[] names of its indexes, the one that gives the order first
 local function names_of(query)
@@ -111,13 +111,13 @@ local function checked(filter, query)
   end
   local type_key, _, failure =
     core.stream_key(filter.brook_name, filter.snapshot_storage_name, "", filter.reducers_hash)
-  local terms = {}
+  local conditions = {}
   for position, name in ipairs(names_of(query)) do
-    local term, unusable = term_of(name, (query.where or {})[name])
-    terms[position], failure = term, failure or unusable
+    local condition, unusable = condition_of(name, (query.where or {})[name])
+    conditions[position], failure = condition, failure or unusable
   end
   local made = {
-    terms = terms,
+    conditions = conditions,
     is_ordered = query.order_by ~= nil,
     descending = query.descending or false,
     limit = query.limit and math.floor(query.limit),

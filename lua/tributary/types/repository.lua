@@ -37,13 +37,13 @@
 ---@field data_content_type string
 
 ---One index, and what its value is compared with. Only a value of the same type can match.
----@class tributary.SearchTerm: tributary.Bounds
+---@class tributary.SearchCondition: tributary.Bounds
 ---@field name string
 ---@field equal? tributary.IndexValue
 
 ---@class tributary.Search
----@field terms tributary.SearchTerm[] an entity matches if it has a value that meets each
----@field is_ordered boolean by the first term
+---@field conditions tributary.SearchCondition[] an entity matches if it has a value that meets each
+---@field is_ordered boolean by the first condition
 ---@field descending boolean
 ---@field limit? integer the most rows, over all pages
 

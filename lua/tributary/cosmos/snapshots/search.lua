@@ -10,37 +10,42 @@ local OPERATORS = { equal = "=", above = ">", at_least = ">=", below = "<", at_m
 local COMPARISONS = { "equal", "above", "at_least", "below", "at_most" }
 local EXACT_BELOW = 2 ^ 53
 
----@param term tributary.SearchTerm
+---@param condition tributary.SearchCondition
 ---@return string
-local function path_of(term)
-  return ('c.indexed["%s"]'):format(term.name)
+local function path_of(condition)
+  return ('c.indexed["%s"]'):format(condition.name)
 end
 
 ---@param type_key tributary.StreamKey
----@param terms tributary.SearchTerm[]
----@return string clauses, table<string, any> parameters
-local function source_of(type_key, terms)
-  local conditions =
-    { "c.brookName = @brook", "c.projectionType = @name", "c.reducersHash = @hash" }
+---@param conditions tributary.SearchCondition[]
+---@return string source, table<string, any> parameters
+local function source_of(type_key, conditions)
+  local clauses = { "c.brookName = @brook", "c.projectionType = @name", "c.reducersHash = @hash" }
   local parameters = {
     ["@brook"] = type_key.brook_name,
     ["@name"] = type_key.snapshot_storage_name,
     ["@hash"] = type_key.reducers_hash,
   }
-  for position, term in ipairs(terms) do
+  for position, condition in ipairs(conditions) do
     local comparisons = tables.filter(COMPARISONS, function(comparison)
-      return term[comparison] ~= nil
+      return condition[comparison] ~= nil
     end)
     for _, comparison in ipairs(comparisons) do
       local parameter = ("@%s%d"):format(comparison, position)
-      table.insert(conditions, ("%s %s %s"):format(path_of(term), OPERATORS[comparison], parameter))
-      parameters[parameter] = term[comparison]
+      table.insert(
+        clauses,
+        ("%s %s %s"):format(path_of(condition), OPERATORS[comparison], parameter)
+      )
+      parameters[parameter] = condition[comparison]
     end
-    conditions[#conditions + 1] = not comparisons[1] and ("IS_DEFINED(%s)"):format(path_of(term))
-      or nil
+    if not comparisons[1] then
+      table.insert(clauses, ("IS_DEFINED(%s)"):format(path_of(condition)))
+    end
   end
-  conditions[#conditions + 1] = not terms[1] and "IS_DEFINED(c.indexed)" or nil
-  return " FROM c WHERE " .. table.concat(conditions, " AND "), parameters
+  if not conditions[1] then
+    table.insert(clauses, "IS_DEFINED(c.indexed)")
+  end
+  return " FROM c WHERE " .. table.concat(clauses, " AND "), parameters
 end
 
 ---It sorts by one path, which needs no composite index.
@@ -48,9 +53,9 @@ end
 ---@param wanted tributary.Search
 ---@return string sql, table<string, any> parameters
 function search.rows_query(type_key, wanted)
-  local source, parameters = source_of(type_key, wanted.terms)
+  local source, parameters = source_of(type_key, wanted.conditions)
   local top = wanted.limit and ("TOP %d "):format(wanted.limit) or ""
-  local order = wanted.is_ordered and " ORDER BY " .. path_of(wanted.terms[1]) or ""
+  local order = wanted.is_ordered and " ORDER BY " .. path_of(wanted.conditions[1]) or ""
   return ("SELECT %sc.projectionId, c.indexed%s%s%s"):format(
     top,
     source,
@@ -64,7 +69,7 @@ end
 ---@param wanted tributary.Search
 ---@return string sql, table<string, any> parameters
 function search.count_query(type_key, wanted)
-  local source, parameters = source_of(type_key, wanted.terms)
+  local source, parameters = source_of(type_key, wanted.conditions)
   return "SELECT VALUE COUNT(1)" .. source, parameters
 end
 
