@@ -6,7 +6,7 @@ local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
-local PLAYERS, EARLIER = tonumber(arg[1]) or 1000000, arg[2] or "95a5626"
+local PLAYERS, EARLIER = tonumber(arg[1]) or 1000000, arg[2] or "aaec529"
 local GUILDS, REGIONS, AT_ONCE, SAVE_ROUNDS = math.floor(PLAYERS / 50), 10, 2000, 9
 local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, indexes = {} }
 for _, name in ipairs({ "score", "guild", "region" }) do
