@@ -2,6 +2,7 @@
 #include "binding/keys.h"
 #include "binding/sqlite_search.h"
 #include "binding/sqlite_writer.h"
+#include "sqlite/feed.h"
 #include "tributary.h"
 
 #define DATABASE "tributary.sqlite"
@@ -200,6 +201,64 @@ static int count_step(lua_State *L) {
     return 1;
 }
 
+/* () -> true */
+static int add_feed(lua_State *L) {
+    trb_error error;
+    trb_sqlite *handle;
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_sqlite_note_writer(handle);
+    TRB_LUA_TRY(trb_sqlite_execute(handle, "BEGIN IMMEDIATE", &error));
+    TRB_LUA_TRY(trb_sqlite_end_transaction(handle, trb_sqlite_add_feed(handle, &error), &error));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+/* () -> { id, sequence, snapshots }, whose id is 0 if the file has no feed */
+static int describe_feed(lua_State *L) {
+    trb_error error;
+    trb_sqlite *handle;
+    trb_sqlite_feed feed;
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    TRB_LUA_TRY(trb_sqlite_describe_feed(handle, &feed, &error));
+    lua_createtable(L, 0, 3);
+    trb_lua_set_integer(L, "id", feed.id);
+    trb_lua_set_integer(L, "sequence", feed.sequence);
+    trb_lua_set_integer(L, "snapshots", feed.snapshots);
+    return 1;
+}
+
+/* (limit, sequence, stream or nil, version or nil) -> a list of { stream, version, etag,
+ * modified_at, sequence }, with `is_full` if more may follow. A version that is damaged, or that
+ * this Lua cannot hold, is left out. */
+static int list_changes(lua_State *L) {
+    size_t limit = (size_t)luaL_checkinteger(L, 3);
+    trb_sqlite_place after = {luaL_checkinteger(L, 4), trb_lua_optional_text(L, 5),
+                              lua_isnoneornil(L, 6) ? INT64_MAX : luaL_checkinteger(L, 6)};
+    trb_error error;
+    trb_sqlite *handle;
+    trb_sqlite_changes step;
+    TRB_LUA_TRY(reach(L, false, &handle, &error));
+    trb_buffer *storage = trb_lua_push_scratch(L);
+    TRB_LUA_TRY(trb_sqlite_list_changes(handle, after, limit, storage, &step, &error));
+    trb_text texts = trb_buffer_text(storage);
+    lua_createtable(L, (int)step.count, 1);
+    lua_pushboolean(L, step.count == limit || step.count == TRB_SQLITE_RUN_SIZE);
+    lua_setfield(L, -2, "is_full");
+    for (size_t i = 0; i < step.count; i++) {
+        const trb_sqlite_change *change = &step.changes[i];
+        lua_createtable(L, 0, 5);
+        if (change->version >= 0 && trb_lua_push_version(L, change->version, &error) == TRB_OK)
+            lua_setfield(L, -2, "version");
+        trb_lua_set_integer(L, "sequence", change->sequence);
+        trb_lua_set_integer(L, "modified_at", change->modified_at);
+        trb_lua_set_text(L, "stream", take_text(&texts, change->stream_size));
+        trb_lua_set_text(L, "etag", take_text(&texts, change->etag_size));
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    trb_buffer_free(storage);
+    return 1;
+}
+
 int luaopen_tributary_sqlite_core(lua_State *L) {
     static const luaL_Reg methods[] = {{"__gc", collect_database},
                                        {"close", close_database},
@@ -210,6 +269,9 @@ int luaopen_tributary_sqlite_core(lua_State *L) {
                                        {"list", list},
                                        {"search", search_step},
                                        {"count", count_step},
+                                       {"add_feed", add_feed},
+                                       {"describe_feed", describe_feed},
+                                       {"list_changes", list_changes},
                                        {"owes_checkpoint", owes_checkpoint},
                                        {"start_writer", start_writer},
                                        {NULL, NULL}};

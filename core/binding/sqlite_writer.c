@@ -68,7 +68,7 @@ static int submit(lua_State *L, const trb_job_order *order) {
     return 1;
 }
 
-/* These four take the seconds to wait for a lock first, and give a job. The first two then take
+/* These five take the seconds to wait for a lock first, and give a job. The first three then take
  * what the database's methods of the same names do. */
 
 static int submit_write(lua_State *L) {
@@ -81,6 +81,10 @@ static int submit_write(lua_State *L) {
 static int submit_delete(lua_State *L) {
     trb_job_order order = trb_lua_read_delete_order(L);
     return submit(L, &order);
+}
+
+static int submit_add_feed(lua_State *L) {
+    return submit(L, &(trb_job_order){.kind = TRB_JOB_ADD_FEED});
 }
 
 static int submit_create(lua_State *L) {
@@ -171,6 +175,7 @@ void trb_lua_define_writer(lua_State *L) {
                                               {"stop", stop},
                                               {"write", submit_write},
                                               {"delete", submit_delete},
+                                              {"add_feed", submit_add_feed},
                                               {"create", submit_create},
                                               {"checkpoint", submit_checkpoint},
                                               {"is_running", is_running},

@@ -18,7 +18,7 @@
 #define LOG_BYTES_TO_KEEP 8388608
 #define LAST_CHECKPOINT_SECONDS 0.25
 
-enum { MAX_STATEMENTS = 24 };
+enum { MAX_STATEMENTS = 32 };
 
 /* The payload comes last, so that the other columns are read without walking through it. */
 static const char schema[] =
@@ -122,6 +122,18 @@ trb_status trb_sqlite_prepare_once(trb_sqlite *store, trb_text sql, sqlite3_stmt
 
 trb_status trb_sqlite_execute(trb_sqlite *store, const char *sql, trb_error *error) {
     return trb_sqlite_judge(store, sqlite3_exec(store->connection, sql, NULL, NULL, NULL), error);
+}
+
+trb_status trb_sqlite_has_table(trb_sqlite *store, trb_text name, bool *has_table,
+                                trb_error *error) {
+    sqlite3_stmt *query;
+    TRB_TRY(trb_sqlite_prepare(store, "SELECT 1 FROM sqlite_master WHERE name = ?", &query, error));
+    trb_sqlite_bind_text(query, 1, name);
+    int result = sqlite3_step(query);
+    *has_table = result == SQLITE_ROW;
+    trb_status status = trb_sqlite_judge(store, result, error);
+    sqlite3_reset(query);
+    return status;
 }
 
 bool trb_sqlite_in_transaction(const trb_sqlite *store) {

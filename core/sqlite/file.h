@@ -4,6 +4,7 @@
 
 #include <sqlite3.h>
 
+#include "support/buffer.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -55,6 +56,23 @@ static inline trb_text trb_sqlite_column(sqlite3_stmt *statement, int column) {
     const char *bytes = sqlite3_column_blob(statement, column);
     return (trb_text){bytes, bytes ? (size_t)sqlite3_column_bytes(statement, column) : 0};
 }
+
+/* Returns how many bytes it added. */
+static inline size_t trb_sqlite_add_column(trb_buffer *texts, sqlite3_stmt *statement, int column) {
+    trb_text text = trb_sqlite_column(statement, column);
+    trb_buffer_add(texts, text);
+    return text.size;
+}
+
+/* Negative if what is stored is no version. */
+static inline int64_t trb_sqlite_version_column(sqlite3_stmt *statement, int column) {
+    bool is_integer = sqlite3_column_type(statement, column) == SQLITE_INTEGER;
+    return is_integer ? sqlite3_column_int64(statement, column) : -1;
+}
+
+/* Ask each time, since another process may add a table, and a rollback take it away. */
+trb_status trb_sqlite_has_table(trb_sqlite *store, trb_text name, bool *has_table,
+                                trb_error *error);
 
 trb_status trb_sqlite_execute(trb_sqlite *store, const char *sql, trb_error *error);
 

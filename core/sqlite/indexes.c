@@ -37,15 +37,8 @@ static trb_status run(trb_sqlite *store, sqlite3_stmt *statement, int64_t *numbe
     return status;
 }
 
-/* It is asked each time, since another process may add them, and a rollback take them away. */
 trb_status trb_sqlite_has_indexes(trb_sqlite *store, bool *has_indexes, trb_error *error) {
-    sqlite3_stmt *query;
-    int64_t found;
-    TRB_TRY(trb_sqlite_prepare(store, "SELECT 1 FROM sqlite_master WHERE name = 'indexed' LIMIT 1",
-                               &query, error));
-    TRB_TRY(run(store, query, &found, error));
-    *has_indexes = found != 0;
-    return TRB_OK;
+    return trb_sqlite_has_table(store, TRB_TEXT("indexed"), has_indexes, error);
 }
 
 static trb_status run_on_index(trb_sqlite *store, const char *sql, const trb_stream_key *stream,

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "sqlite/feed.h"
+
 trb_job *trb_job_new(const trb_job_order *order) {
     trb_job_order own = *order;
     trb_text *texts[] = {&own.stream, &own.envelope.data, &own.envelope.content_type,
@@ -29,6 +31,10 @@ void trb_job_release(trb_job *job) {
 
 bool trb_job_apply(trb_job *job, trb_sqlite *store) {
     const trb_job_order *order = &job->order;
+    if (order->kind == TRB_JOB_ADD_FEED) {
+        job->status = trb_sqlite_add_feed(store, &job->error);
+        return job->status == TRB_OK;
+    }
     job->status = order->kind == TRB_JOB_WRITE
                       ? trb_sqlite_write(store, order->stream, order->versions[0], &order->envelope,
                                          order->condition, order->etag, &job->error)

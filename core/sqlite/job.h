@@ -7,7 +7,13 @@
 
 #include "sqlite/snapshots.h"
 
-typedef enum { TRB_JOB_WRITE, TRB_JOB_DELETE, TRB_JOB_CREATE, TRB_JOB_CHECKPOINT } trb_job_kind;
+typedef enum {
+    TRB_JOB_WRITE,
+    TRB_JOB_DELETE,
+    TRB_JOB_ADD_FEED,
+    TRB_JOB_CREATE,
+    TRB_JOB_CHECKPOINT
+} trb_job_kind;
 
 typedef enum { TRB_JOB_QUEUED, TRB_JOB_TAKEN, TRB_JOB_DONE } trb_job_phase;
 
@@ -46,7 +52,7 @@ trb_job *trb_job_new(const trb_job_order *order);
 /* The last owner to let go frees it. `job` may be NULL. */
 void trb_job_release(trb_job *job);
 
-/* Runs a write or a delete inside the caller's transaction, and notes how that went. False if it
+/* Runs a change inside the caller's transaction, and notes how that went. False if it
  * failed and may have left a part of itself behind. */
 bool trb_job_apply(trb_job *job, trb_sqlite *store);
 

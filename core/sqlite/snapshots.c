@@ -156,12 +156,6 @@ trb_status trb_sqlite_delete(trb_sqlite *store, trb_text stream, const int64_t *
     return status;
 }
 
-static size_t add_column(trb_buffer *texts, sqlite3_stmt *query, int column) {
-    trb_text text = trb_sqlite_column(query, column);
-    trb_buffer_add(texts, text);
-    return text.size;
-}
-
 trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t after_version,
                            trb_buffer *texts, trb_sqlite_run *run, trb_error *error) {
     /* Past the highest version there can still be damaged ones, which are text. */
@@ -172,16 +166,15 @@ trb_status trb_sqlite_list(trb_sqlite *store, trb_text after_stream, int64_t aft
     run->count = run->stream_size = 0;
     TRB_TRY(prepare_for(store, sql, after_stream, after_version, &query, error));
     while (run->count < TRB_SQLITE_RUN_SIZE && (result = sqlite3_step(query)) == SQLITE_ROW) {
-        if (run->count == 0) run->stream_size = add_column(texts, query, 0);
+        if (run->count == 0) run->stream_size = trb_sqlite_add_column(texts, query, 0);
         trb_text stream = {trb_buffer_text(texts).data, run->stream_size};
         if (texts->failed || !trb_text_equal(trb_sqlite_column(query, 0), stream)) break;
         trb_sqlite_entry *entry = &run->entries[run->count++];
-        entry->version =
-            sqlite3_column_type(query, 1) == SQLITE_INTEGER ? sqlite3_column_int64(query, 1) : -1;
+        entry->version = trb_sqlite_version_column(query, 1);
         entry->modified_at = sqlite3_column_int64(query, 2);
         entry->size_bytes = sqlite3_column_int64(query, 3);
-        entry->etag_size = add_column(texts, query, 4);
-        entry->content_type_size = add_column(texts, query, 5);
+        entry->etag_size = trb_sqlite_add_column(texts, query, 4);
+        entry->content_type_size = trb_sqlite_add_column(texts, query, 5);
     }
     trb_status status = trb_sqlite_judge(store, result, error);
     sqlite3_reset(query);

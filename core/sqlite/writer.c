@@ -58,7 +58,7 @@ static void end_as(trb_job *job, const trb_error *error) {
 }
 
 static bool is_change(const trb_job *job) {
-    return job->order.kind == TRB_JOB_WRITE || job->order.kind == TRB_JOB_DELETE;
+    return job->order.kind != TRB_JOB_CREATE && job->order.kind != TRB_JOB_CHECKPOINT;
 }
 
 /* The first job that was not withdrawn. The caller holds the lock. */

@@ -26,16 +26,17 @@ local function prefix_of(filter)
   return prefix
 end
 
----@param stream tributary.StreamKey
----@param filter tributary.StreamFilter
----@return boolean
-local function matches(stream, filter)
-  for part, wanted in pairs(filter) do
-    if stream[part] ~= wanted then
-      return false
-    end
-  end
-  return true
+---@param text string what a row has as its stream
+---@param stream tributary.StreamKey? that text, if it parses
+---@return tributary.Failure
+function entries.damage(text, stream)
+  return failures.new(
+    "corrupt",
+    ("a stored snapshot has the stream '%s', %s"):format(
+      text:sub(1, 160),
+      stream and "and a version that is none" or "which is not a stream key"
+    )
+  )
 end
 
 ---@param run table rows of one stream
@@ -46,15 +47,9 @@ local function entries_of(run, stream, terms)
   local found = {}
   for _, row in ipairs(run) do
     if not stream or not row.version then
-      local _, message, failure = failures.fail(
-        "corrupt",
-        ("a stored snapshot has the stream '%s', %s"):format(
-          run.stream:sub(1, 160),
-          stream and "and a version that is none" or "which is not a stream key"
-        )
-      )
+      local failure = entries.damage(run.stream, stream)
       if not terms.on_corrupt then
-        return nil, message, failure
+        return failures.pass(failure)
       end
       terms.on_corrupt(failure)
     elseif row.modified_at >= (terms.since or row.modified_at) then
@@ -84,7 +79,7 @@ function entries.by_run(read_run, filter, terms, after, after_version)
       return nil
     end
     local stream, found = core.parse_stream_key(run.stream), {} ---@type tributary.StreamKey?, table?
-    if not stream or matches(stream, filter) then
+    if not stream or key_parts.match(stream, filter) then
       found, message, failure = entries_of(run, stream, terms)
     end
     after, after_version = run.stream, run.is_full and run.last or nil

@@ -22,7 +22,7 @@ Repository.__index = Repository
 
 local BACKOFF = Backoff.new(0.001, 0.025)
 local VERSIONS_IN_A_STEP = 100
-local CHANGES = { write = true, delete = true, create = true }
+local CHANGES = { write = true, delete = true, add_feed = true, create = true }
 
 ---@param path string
 ---@return tributary.SqliteRepository
@@ -99,7 +99,6 @@ function Repository:attempt(lock_timeout, method, ...)
 end
 
 ---Runs a method while the caller waits, and yields only for another writer's lock.
----@private
 ---@param call tributary.Call
 ---@param method string
 ---@param ... any
@@ -131,9 +130,8 @@ function Repository:run(call, method, ...)
 end
 
 ---Runs one of the `CHANGES`, on the writer's thread if the call should yield.
----@private
 ---@param call tributary.Call
----@param method "write"|"delete"|"create"
+---@param method "write"|"delete"|"add_feed"|"create"
 ---@param ... any
 ---@return any, any, tributary.Failure?
 function Repository:change(call, method, ...)
@@ -284,6 +282,31 @@ function Repository:count(call, type_key, wanted)
   return search.count(call, function(last)
     return self:run(call, "count", type_key, wanted, last)
   end)
+end
+
+---Loaded at first use, since most programs follow nothing.
+local function feed()
+  return require("tributary.sqlite.feed")
+end
+
+function Repository.feed_spans()
+  return { { min = "", max = "FF" } }
+end
+
+function Repository:start_feed(call, from)
+  return failures.result(feed().start(self, call, from))
+end
+
+function Repository.clip_feed(_, position)
+  return position
+end
+
+function Repository:read_feed(call, position, filter, terms)
+  return failures.result(feed().read(self, call, position, filter, terms))
+end
+
+function Repository:feed_lag(call, position)
+  return failures.result(feed().lag(self, call, position))
 end
 
 function Repository.session_token()

@@ -103,7 +103,7 @@ end
 
 ---Runs a job, and yields until it is done or the call is over.
 ---@param call tributary.Call
----@param method "write"|"delete"|"create"|"checkpoint"
+---@param method "write"|"delete"|"add_feed"|"create"|"checkpoint"
 ---@param ... any
 ---@return any result, tributary.Failure? failure
 function Writer:run(call, method, ...)
@@ -134,7 +134,7 @@ end
 
 ---Runs a job, and blocks until it is done.
 ---@param lock_timeout number
----@param method "write"|"delete"|"create"
+---@param method "write"|"delete"|"add_feed"|"create"
 ---@param ... any
 ---@return any result, string? message, tributary.Failure? failure
 function Writer:run_blocking(lock_timeout, method, ...)

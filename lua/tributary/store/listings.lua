@@ -5,6 +5,7 @@ local continuation = require("tributary.store.continuation")
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
+local key_parts = require("tributary.support.key_parts")
 local paginate = require("tributary.support.paginate")
 local tables = require("tributary.support.tables")
 
@@ -19,12 +20,6 @@ local tables = require("tributary.support.tables")
 local listings = {}
 
 local DEFAULT_PAGE_SIZE = 100
-local FILTER = {
-  brook_name = "string",
-  snapshot_storage_name = "string",
-  entity_id = "string",
-  reducers_hash = "string",
-}
 local OPTIONS = Call.options({
   session_token = "string",
   on_corrupt = "function",
@@ -44,14 +39,9 @@ local ENTRIES_OPTIONS = tables.merge(OPTIONS, { since = "seconds" })
 ---@return fun(repository: tributary.Repository, filter: tributary.StreamFilter?, options: table?): tributary.Cursor
 local function define(name, kinds, lister)
   return function(repository, filter, options)
-    local parts = tables.merge(check.options(filter, FILTER))
+    local parts = tables.merge(check.options(filter, key_parts.FILTER))
     local call, given = Call.begin(options, kinds)
-    local _, _, failure = core.stream_key(
-      parts.brook_name or "",
-      parts.snapshot_storage_name or "",
-      parts.entity_id or "",
-      parts.reducers_hash or ""
-    )
+    local failure = key_parts.check(parts)
     if failure then
       return continuation.failed_cursor(failure)
     end

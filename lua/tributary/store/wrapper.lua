@@ -6,6 +6,10 @@ local FUNCTIONS = {
   latest = "reads",
   list = "reads",
   count = "reads",
+  feed_spans = "reads",
+  start_feed = "reads",
+  read_feed = "reads",
+  feed_lag = "reads",
   write = "writes",
   delete = "writes",
   delete_listed = "writes",
@@ -32,6 +36,9 @@ return function(inner, around)
         return around("reads", next_page)
       end, bookmark
     end
+  end
+  function wrapper.clip_feed(_, position, span)
+    return inner:clip_feed(position, span)
   end
   function wrapper.session_token()
     return inner:session_token()

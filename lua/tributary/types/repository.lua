@@ -16,9 +16,9 @@
 ---@field at_most? integer for `latest`
 ---@field newer_than? integer for `latest`, which need not find a version at or below it
 ---@field since? integer for `entries`: only those modified then or later
----@field on_corrupt? fun(failure: tributary.Failure) for `list` and `entries`, which then pass over what has no key
----@field page_size? integer for `entries` and `find`
----@field position? string for those two: what their bookmark gave, or what a stranger has made of that
+---@field on_corrupt? fun(failure: tributary.Failure) for `list`, `entries` and `read_feed`, which then pass over what has no key
+---@field page_size? integer for `entries`, `find` and `read_feed`
+---@field position? string for the first two: what their bookmark gave, or what a stranger has made of that
 ---@field in_order? boolean for `entries`: by stream, and then it needs no bookmark
 ---@field after_stream? string with `in_order`: only the streams whose keys follow this
 ---@field if_absent? boolean for `write`, which is otherwise `conflict`
@@ -46,6 +46,21 @@
 ---@field is_ordered boolean by the first term
 ---@field descending boolean
 ---@field limit? integer no more rows will be asked for
+
+---A part of the store, between two hashes of partition keys in hex. The whole is from "" to "FF".
+---@class tributary.Span
+---@field min string
+---@field max string
+
+---@class tributary.FeedRow
+---@field key tributary.SnapshotKey
+---@field envelope tributary.Envelope as `read` gives it
+---@field sequence integer it rises with each write to the key's stream
+
+---@class tributary.FeedPage
+---@field rows tributary.FeedRow[] it may be empty although more is to come
+---@field position string after those
+---@field caught_up boolean all that was written before this read has arrived
 
 ---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
 ---@class tributary.Repository
@@ -117,6 +132,39 @@ function Repository:find(call, type_key, search, terms) end
 ---@param terms tributary.Terms
 ---@return integer? count, string? message, tributary.Failure? failure
 function Repository:count(call, type_key, search, terms) end
+
+---The ranges as they are now, in order. It makes a request only if they are unknown, or a read of a
+---feed has found them out of date.
+---@param call tributary.Call
+---@return tributary.Span[]? spans, string? message, tributary.Failure? failure
+function Repository:feed_spans(call) end
+
+---@param call tributary.Call
+---@param from "beginning"|"now"|number "now" is pinned before it returns; a Unix time includes its second
+---@return string? position for the whole store
+---@return string? message, tributary.Failure? failure
+function Repository:start_feed(call, from) end
+
+---The position of only that span's keys, with no I/O.
+---@param position string
+---@param span tributary.Span
+---@return string? position, string? message, tributary.Failure? failure
+function Repository:clip_feed(position, span) end
+
+---An idle read makes one request for each range of the position. The old position stays good. One that
+---this store cannot have given is `argument`.
+---@param call tributary.Call
+---@param position string
+---@param filter tributary.StreamFilter
+---@param terms tributary.Terms
+---@return tributary.FeedPage? page, string? message, tributary.Failure? failure
+function Repository:read_feed(call, position, filter, terms) end
+
+---About how many changes follow that position.
+---@param call tributary.Call
+---@param position string
+---@return integer? lag, string? message, tributary.Failure? failure
+function Repository:feed_lag(call, position) end
 
 ---@return string?
 function Repository:session_token() end
