@@ -5,6 +5,7 @@ local LUA_LAYERS = {
   "init",
   "hosting",
   "state",
+  "feed",
   "change",
   "lease",
   "record",

@@ -1,6 +1,8 @@
 /* tributary.core.frame. A part is a table { encoding, bytes }, or nil. */
 #include "model/frame.h"
 
+#include <openssl/sha.h>
+
 #include "binding/module.h"
 #include "binding/values.h"
 #include "model/compression.h"
@@ -66,6 +68,16 @@ static int expand(lua_State *L) {
     return trb_lua_fail(L, &error);
 }
 
+/* (bytes) -> their SHA-256 */
+static int digest(lua_State *L) {
+    trb_text bytes = trb_lua_check_text(L, 1);
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    if (!SHA256((const unsigned char *)bytes.data, bytes.size, hash))
+        return luaL_error(L, "not enough memory");
+    lua_pushlstring(L, (const char *)hash, sizeof hash);
+    return 1;
+}
+
 static int free_compressor(lua_State *L) {
     trb_compressor_free(luaL_checkudata(L, 1, COMPRESSOR));
     return 0;
@@ -73,9 +85,13 @@ static int free_compressor(lua_State *L) {
 
 void trb_lua_open_frame(lua_State *L) {
     static const luaL_Reg compressor_methods[] = {{"__gc", free_compressor}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"is_one", is_one},     {"read", read_frame},
-                                         {"write", write_frame}, {"compress", compress},
-                                         {"expand", expand},     {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"is_one", is_one},
+                                         {"read", read_frame},
+                                         {"write", write_frame},
+                                         {"compress", compress},
+                                         {"expand", expand},
+                                         {"digest", digest},
+                                         {NULL, NULL}};
     trb_lua_define_type(L, COMPRESSOR, compressor_methods);
     lua_newtable(L);
     trb_compressor *compressor = trb_lua_push_object(L, sizeof *compressor, COMPRESSOR);

@@ -1,4 +1,5 @@
 -- A built service graph, with hosted services to start and stop.
+local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
 local Catalog = require("tributary.state.catalog")
 local check = require("tributary.support.check")
@@ -130,7 +131,24 @@ function Host:start(options)
   end))
 end
 
----Releases the leases, stops the hosted services, and closes what the graph made: never an instance
+---They go first, since a handler may use the host's leases.
+---@param host tributary.Host
+---@param call tributary.Call
+---@return tributary.Failure? first
+local function stop_followers(host, call)
+  local followers, first = {}, nil
+  for follower in pairs(host.services._followers) do
+    followers[#followers + 1] = follower
+  end
+  all.each(#followers, call.blocking and 1 or nil, function(position)
+    local share = call:within(call:remaining() / 2) -- the leases must have time left
+    local _, _, failure = followers[position]:stop(share:inner_options())
+    first = first or failure
+  end, call)
+  return first
+end
+
+---Stops the followers, releases the leases, stops the hosted services, and closes what the graph made: never an instance
 ---that was supplied. It does all of that even after a failure, and then returns the first. If
 ---changes were lost, every later stop says so too.
 ---@param options? tributary.CallOptions
@@ -143,12 +161,13 @@ function Host:stop(options)
     return failures.pass(unready)
   end
   return failures.result(self._mutex:run("stop", call, function()
+    local unstopped = stop_followers(self, call)
     local unreleased = self._catalog and self._catalog:close(call)
     self._loss = self._loss or unreleased and unreleased.reason == "unsaved" and unreleased or nil
     local failure = stop_hosted(self, call)
     self._catalog = nil
     local _, _, unclosed = self.services:close()
-    return true, self._loss or unreleased or failure or unclosed
+    return true, self._loss or unreleased or unstopped or failure or unclosed
   end))
 end
 

@@ -10,6 +10,7 @@ local failures = require("tributary.support.failure")
 ---@field _owned table[] what it made and has to close, oldest first
 ---@field _claimed table<any, true> shared by all: each instance that has an owner
 ---@field _making table<any, tributary.Registration[]> shared by all: each thread's open factories
+---@field _followers table<tributary.Follower, true> the root's: those that stop with its host
 ---@field _closed boolean?
 local Resolver = { __name = "tributary.resolver" }
 Resolver.__index = Resolver
@@ -23,6 +24,7 @@ local function new(services)
     _services = services,
     _instances = {},
     _owned = {},
+    _followers = {},
     _claimed = setmetatable({}, WEAK_KEYS),
     _making = setmetatable({}, WEAK_KEYS),
   }, Resolver)

@@ -64,6 +64,7 @@ local function terms_of(given)
     autosave = given.autosave or DEFAULTS.autosave,
     interval = interval and math.min(interval, agenda.period({ duration = duration })) or nil,
     needs_touch = given.touch,
+    stamp_every = given.stamp_every, -- only a follower's own type has it
   }
 end
 

@@ -127,6 +127,21 @@ function Snapshots:load_many(entity_ids, options)
   end)
 end
 
+---Each entity's latest state as it changes, a page at a time.
+---@param options? tributary.ChangesOptions
+---@return tributary.Changes
+function Snapshots:changes(options)
+  return require("tributary.feed").type_changes(self._type, options)
+end
+
+---Hands those pages to `handler`, in the background.
+---@param handler fun(rows: table[]): any, string?
+---@param options? tributary.FollowOptions
+---@return tributary.Follower? follower, string? message, tributary.Failure? failure
+function Snapshots:follow(handler, options)
+  return require("tributary.feed").follow_type(self._type, handler, options)
+end
+
 ---@param state_type tributary.StateType
 ---@return tributary.Snapshots
 return function(state_type)

@@ -222,6 +222,21 @@ function States:delete(entity_id, options)
   return removed or 0
 end
 
+---Each entity's latest state as it changes, a page at a time.
+---@param options? tributary.ChangesOptions
+---@return tributary.Changes
+function States:changes(options)
+  return require("tributary.feed").type_changes(self._type, options)
+end
+
+---Hands those pages to `handler`, in the background.
+---@param handler fun(rows: table[]): any, string?
+---@param options? tributary.FollowOptions
+---@return tributary.Follower? follower, string? message, tributary.Failure? failure
+function States:follow(handler, options)
+  return require("tributary.feed").follow_type(self._type, handler, options)
+end
+
 ---The entities whose index values meet every condition, as rows. No state is read.
 ---@param query? tributary.IndexQuery it may also hold the options
 ---@param options? tributary.PageOptions

@@ -6,6 +6,7 @@ local change = require("tributary.change")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local follower_record = require("tributary.record.follower_record")
 local recovery = require("tributary.record.recovery")
 local server_record = require("tributary.record.server_record")
 local StateType = require("tributary.record.state_type")
@@ -246,13 +247,17 @@ function untyped.erase(store, stream, options)
   )
 end
 
----Removes one snapshot, unless it has been written since it was listed, or is held.
+---Removes one snapshot, unless it has been written since it was listed, or is held. A follower's record
+---stays too, since a live follower depends on some that it never writes again.
 ---@param store tributary.Store
 ---@param entry tributary.Entry
 ---@param dry_run boolean
 ---@param options tributary.CallOptions
 ---@return integer|false|nil removed, string? message, tributary.Failure? failure
 function untyped.delete_if_idle(store, entry, dry_run, options)
+  if follower_record.is_one(entry.key.stream) then
+    return false
+  end
   return failures.result(
     change.delete(
       Call.begin(options),

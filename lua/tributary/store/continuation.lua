@@ -32,12 +32,22 @@ end
 
 ---@param query table
 ---@param text string
+---@param max_bytes integer
 ---@return string? position
-local function position_of(query, text)
-  local bytes = #text <= MAX_BYTES
+function continuation.position_of(query, text, max_bytes)
+  local bytes = #text <= max_bytes
     and core.from_base64(text:gsub("[-_]", FROM_URL) .. ("="):rep(-#text % 4))
   local position = bytes and bytes:sub(CHECKSUM_BYTES + 1)
   return position and continuation.of(query, position) == text and position or nil
+end
+
+---@return tributary.Failure
+function continuation.refusal()
+  return failures.new(
+    "argument",
+    "the continuation is damaged, or is that of another query",
+    { reason = "continuation" }
+  )
 end
 
 ---@param failure tributary.Failure?
@@ -54,19 +64,13 @@ end
 ---@param open fun(position: string?): tributary.Pager?, tributary.Bookmark? gives nothing for a position that it cannot have made
 ---@return tributary.Cursor
 function continuation.cursor(query, text, open)
-  local position = text and position_of(query, text)
+  local position = text and continuation.position_of(query, text, MAX_BYTES)
   local fetch, bookmark
   if position or not text then
     fetch, bookmark = open(position)
   end
   if not fetch then
-    return continuation.failed_cursor(
-      failures.new(
-        "argument",
-        "the continuation is damaged, or is that of another query",
-        { reason = "continuation" }
-      )
-    )
+    return continuation.failed_cursor(continuation.refusal())
   end
   return Cursor.new(fetch, bookmark and function()
     local reached, failure = bookmark()

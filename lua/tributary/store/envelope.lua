@@ -12,6 +12,7 @@ local sizes = require("tributary.store.sizes")
 ---@field key? tributary.SnapshotKey these three are set on an envelope that was read
 ---@field etag? string
 ---@field modified_at? integer in Unix seconds
+---@field sequence? integer on a feed's row, and never stored
 
 local FIELDS = {
   data = "string",
@@ -21,6 +22,7 @@ local FIELDS = {
   key = "tributary.snapshot_key",
   etag = "string",
   modified_at = "number",
+  sequence = "number",
 }
 
 ---A checked copy of `fields`, with the defaults filled in.

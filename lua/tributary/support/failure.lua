@@ -23,6 +23,7 @@ local logger = require("tributary.support.logger")
 ---@field position? integer in a batch or a bulk
 ---@field result? tributary.BulkResult of a bulk that ended early
 ---@field entity_id? string
+---@field key? tributary.SnapshotKey of a row that a feed could not decode
 ---@field diagnostics? tributary.Diagnostic[]
 
 local failures = {}

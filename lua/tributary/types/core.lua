@@ -84,6 +84,7 @@
 ---@field MAX_STATE_BYTES integer
 ---@field compress fun(plain: string): string?, string?, tributary.Failure?
 ---@field expand fun(packed: string): string?, string?, tributary.Failure?
+---@field digest fun(bytes: string): string
 ---@field is_one fun(payload: string): boolean
 ---@field read fun(payload: string): { header: string, state: tributary.Stored?, pending: tributary.Stored? }?, string?, tributary.Failure?
 ---@field write fun(header: string, state: tributary.Stored?, pending: tributary.Stored?): string

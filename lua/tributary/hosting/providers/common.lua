@@ -7,6 +7,14 @@ local providers = {}
 local PROVIDER = "snapshot_storage_provider"
 local START_OPTIONS = Call.options({ create = "boolean" })
 
+local function changes(...)
+  return require("tributary.feed").store_changes(...)
+end
+
+local function follow(...)
+  return require("tributary.feed").follow_store(...)
+end
+
 ---Try-adds the provider, gives it reader and writer aliases of its own lifetime, and adds the
 ---hosted service that starts and stops the repository.
 ---@param services tributary.Services
@@ -14,7 +22,9 @@ local START_OPTIONS = Call.options({ create = "boolean" })
 function providers.register(services, repository_name)
   if not services:_find(PROVIDER) then
     services:_add_built_in(PROVIDER, nil, function(resolver)
-      return new_store(resolver:get(repository_name))
+      local store = new_store(resolver:get(repository_name))
+      store._services, store.changes, store.follow = resolver._root, changes, follow
+      return store
     end)
   end
   services:_add_aliases(PROVIDER, "snapshot_storage_reader", "snapshot_storage_writer")

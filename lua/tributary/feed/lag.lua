@@ -1,0 +1,35 @@
+-- How much follows a position.
+local tables = require("tributary.support.tables")
+
+local MOST_READS = 3
+
+local function ignore() end
+
+---A repository's estimate counts every write, also those of the follower itself. So the first pages are
+---read, and only their rows that would show are counted.
+---@param call tributary.Call
+---@param source tributary.Source
+---@param position tributary.Position
+---@return integer? lag 0 only if nothing is left but transactions that are not decided
+---@return tributary.Failure? failure
+return function(call, source, position)
+  local repository, at, count = source.repository, position.at, 0
+  for _, entry in pairs(position.undecided) do
+    count = count + (entry.is_shown and 0 or 1)
+  end
+  for _ = 1, MOST_READS do
+    local page, _, failure = repository:read_feed(call, at, source.filter, { on_corrupt = ignore })
+    if not page then
+      return nil, failure
+    end
+    at, count =
+      page.position, count + #tables.filter(page.rows, function(change)
+        return source:shows(change.key)
+      end)
+    if page.caught_up then
+      return count
+    end
+  end
+  local rest, _, failure = repository:feed_lag(call, at)
+  return rest and count + rest, failure
+end

@@ -1,0 +1,65 @@
+-- Where a feed stands, and the text for that. No I/O.
+local continuation = require("tributary.store.continuation")
+local core = require("tributary.core")
+
+---It is never changed.
+---@class tributary.Position
+---@field at string the repository's
+---@field undecided table<string, tributary.Undecided> by snapshot key
+
+local positions = {}
+
+local MAX_BYTES, MAX_SEQUENCE = 1024 * 1024, 2 ^ 52
+
+---@param at string
+---@return tributary.Position
+function positions.new(at)
+  return { at = at, undecided = {} }
+end
+
+---@param source tributary.Source
+---@param position tributary.Position
+---@return string
+function positions.encode(source, position)
+  local text = assert(core.json.encode(position.undecided)) .. "\n" .. position.at
+  return continuation.of(source.query, text)
+end
+
+---A stranger's entry must not make the feed read a key that it would not show.
+---@param source tributary.Source
+---@param name any
+---@param entry any
+---@return boolean
+local function is_sound(source, name, entry)
+  local key = type(name) == "string" and core.parse_snapshot_key(name)
+  return key
+      and source:shows(key)
+      and type(entry) == "table"
+      and type(entry.etag) == "string"
+      and core.is_whole(entry.sequence)
+      and math.abs(entry.sequence) < MAX_SEQUENCE
+      and core.is_whole(entry.since)
+      and type(entry.patience) == "number"
+    or false
+end
+
+---@param source tributary.Source
+---@param text string
+---@return tributary.Position? position, tributary.Failure? failure
+function positions.decode(source, text)
+  local json, at = (continuation.position_of(source.query, text, MAX_BYTES) or ""):match(
+    "^([^\n]*)\n(.*)$"
+  )
+  local undecided = json and core.json.decode(json)
+  if type(undecided) ~= "table" then
+    return nil, continuation.refusal()
+  end
+  for name, entry in pairs(undecided) do
+    if not is_sound(source, name, entry) then
+      return nil, continuation.refusal()
+    end
+  end
+  return { at = at, undecided = undecided }
+end
+
+return positions

@@ -1,0 +1,35 @@
+-- A map that keeps only the keys which were set lately, so that a feed's memory stays flat.
+
+---@class tributary.Recent
+---@field private newer table<string, any>
+---@field private older table<string, any>
+---@field private count integer in `newer`
+local Recent = {}
+Recent.__index = Recent
+
+local KEYS_IN_A_GENERATION = 10000
+
+---@return tributary.Recent
+function Recent.new()
+  return setmetatable({ newer = {}, older = {}, count = 0 }, Recent)
+end
+
+---@param key string
+---@return any
+function Recent:get(key)
+  return self.newer[key] or self.older[key]
+end
+
+---@param key string
+---@param value any
+function Recent:set(key, value)
+  if not self.newer[key] then
+    if self.count == KEYS_IN_A_GENERATION then
+      self.newer, self.older, self.count = {}, self.newer, 0
+    end
+    self.count = self.count + 1
+  end
+  self.newer[key] = value
+end
+
+return Recent

@@ -1,0 +1,132 @@
+-- What a feed is of: a store, or a type. A source says which keys show, and what their rows are.
+local Backups = require("tributary.record.backups")
+local change = require("tributary.change")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local follower_record = require("tributary.record.follower_record")
+local headers = require("tributary.record.header")
+local key_parts = require("tributary.support.key_parts")
+local server_record = require("tributary.record.server_record")
+local sizes = require("tributary.store.sizes")
+
+---@class tributary.Source
+---@field store tributary.Store
+---@field repository tributary.Repository
+---@field filter tributary.StreamFilter
+---@field kind "raw"|"store"|"states"|"snapshots"
+---@field query table all that decides its rows, as JSON can hold it
+---@field private state_type tributary.StateType?
+local Source = {}
+Source.__index = Source
+
+---@param store tributary.Store
+---@param filter tributary.StreamFilter
+---@param kind string
+---@param state_type tributary.StateType?
+---@return tributary.Source
+local function new(store, filter, kind, state_type)
+  local repository = store._repository
+  if not repository then
+    local text =
+      "changes and follow need a built-in provider, or a wrapper that inherits from one, and '%s' is neither"
+    failures.raise("invalid_operation", text:format(tostring(store.format)))
+  end
+  return setmetatable({
+    store = store,
+    repository = repository,
+    filter = filter,
+    kind = kind,
+    query = { "changes", repository.format, kind, filter },
+    state_type = state_type,
+  }, Source)
+end
+
+---@param store tributary.Store
+---@param filter tributary.StreamFilter
+---@param is_raw boolean?
+---@return tributary.Source
+function Source.of_store(store, filter, is_raw)
+  return new(store, filter, is_raw and "raw" or "store")
+end
+
+---@param state_type tributary.StateType
+---@return tributary.Source
+function Source.of_type(state_type)
+  local definition = state_type.definition
+  local filter = {
+    brook_name = definition.brook_name,
+    snapshot_storage_name = definition.name,
+    reducers_hash = definition.reducers_hash,
+  }
+  return new(state_type.store, filter, definition.history and "snapshots" or "states", state_type)
+end
+
+---@param key tributary.SnapshotKey
+---@return boolean
+function Source:shows(key)
+  local stream = key.stream
+  if not key_parts.match(stream, self.filter) then
+    return false
+  elseif self.state_type then
+    return self.kind == "snapshots" or key.version == 0
+  end
+  return not (server_record.is_one(stream) or follower_record.is_one(stream))
+    and (self.kind == "raw" or not Backups.owner_of(stream))
+end
+
+---A stored envelope as the store's `read` would give it.
+---@param envelope tributary.Envelope
+---@return tributary.Envelope? envelope, tributary.Failure? failure
+function Source:as_read(envelope)
+  local store = self.store
+  sizes.note(envelope)
+  if not store.decode_change then
+    return envelope
+  end
+  local decoded, message, failure = store:decode_change(envelope)
+  if not decoded then
+    return nil, failures.adopt("corrupt", message or "decode_change gave nothing", failure)
+  end
+  return decoded
+end
+
+---@param key tributary.SnapshotKey
+---@param view tributary.View a frame
+---@return tributary.Envelope
+local function envelope_of(key, view)
+  local header = headers.for_states(view.header, view.state)
+  local data = core.frame.write(assert(core.json.encode(header)), view.state)
+  return sizes.note({
+    key = key,
+    data = data,
+    data_content_type = view.content_type,
+    data_size_bytes = #data,
+    reducer_hash = key.stream.reducers_hash,
+    etag = view.etag,
+    modified_at = view.modified_at,
+  })
+end
+
+---@param key tributary.SnapshotKey
+---@param view tributary.View with a state, and no pending one
+---@param envelope tributary.Envelope? if that is what the view was made of
+---@return table? row, tributary.Failure? failure
+function Source:row(key, view, envelope)
+  if not self.state_type then
+    return envelope or envelope_of(key, view)
+  end
+  local state, failure = self.state_type:decode(key, view.state)
+  if failure then
+    return nil, failure
+  end
+  local row = {
+    entity_id = key.stream.entity_id,
+    state = state,
+    version = self.kind == "snapshots" and key.version or nil,
+    etag = view.etag,
+    modified_at = view.modified_at,
+  }
+  return self.kind == "states" and change.remember(row, view) or row
+end
+
+return Source

@@ -1,0 +1,315 @@
+-- Does a follower's work: it performs what pace.lua and sharing.lua answer. Reading and sharing have rounds
+-- of their own, so that a wait for a dead holder holds up no rows, and a slow handler no takeover.
+local all = require("tributary.driver.all")
+local Backoff = require("tributary.driver.backoff")
+local bind = require("tributary.support.bind")
+local Call = require("tributary.driver.call")
+local core = require("tributary.core")
+local Event = require("tributary.driver.event")
+local failures = require("tributary.support.failure")
+local Group = require("tributary.feed.group")
+local new_cancellation = require("tributary.driver.cancellation")
+local pace = require("tributary.feed.pace")
+local Reader = require("tributary.feed.reader")
+local Rounds = require("tributary.feed.rounds")
+local sharing = require("tributary.feed.sharing")
+local tables = require("tributary.support.tables")
+
+local now = core.now
+
+---A span that this process follows. Without a name there is one, for the whole store.
+---@class tributary.Track: tributary.Pace
+---@field reader tributary.Reader
+---@field share tributary.Share?
+
+---@class tributary.Worker: tributary.PaceTerms
+---@field source tributary.Source
+---@field group tributary.Group?
+---@field tracks tributary.Track[]
+---@field reading tributary.Rounds
+---@field sharing tributary.Rounds
+---@field progress tributary.Event pulsed after each read, and when it halts
+---@field is_halted boolean?
+---@field handling_in thread|true|nil while the handler runs
+---@field trouble { failure: tributary.Failure, at: number, is_lasting: boolean }? the latest
+---@field private handler function
+---@field private given tributary.FollowOptions
+---@field private logger tributary.Logger
+---@field private cancel tributary.Cancellation
+---@field private stillness tributary.Stillness
+---@field private share_at number
+local Worker = {}
+Worker.__index = Worker
+
+local FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.25, 30
+
+---@param source tributary.Source
+---@param handler function
+---@param given tributary.FollowOptions with its defaults
+---@param logger tributary.Logger
+---@param group tributary.Group?
+---@return tributary.Worker
+function Worker.new(source, handler, given, logger, group)
+  local self = setmetatable({
+    source = source,
+    handler = handler,
+    given = given,
+    logger = logger,
+    group = group,
+    interval = given.interval,
+    backoff = Backoff.new(math.min(given.interval, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS),
+    tracks = {},
+    progress = Event.new(),
+    cancel = new_cancellation(),
+    stillness = {},
+    share_at = 0,
+  }, Worker)
+  given.on_corrupt = given.on_corrupt or self:log_corrupt()
+  local function rounds(work, due_at)
+    return Rounds.new(Call.background_driver(), {
+      begin = bind(Worker.begin, self),
+      work = function(call)
+        work(self, call)
+      end,
+      due_at = bind(due_at, self),
+      on_exit = bind(Worker.halt, self), -- each lease's own upkeep then lets go
+    })
+  end
+  self.reading = rounds(Worker.read_due, Worker.read_at)
+  self.sharing = rounds(Worker.share, Worker.next_share_at)
+  return self
+end
+
+---@private
+---@param level "warn"|"error"
+---@param text string
+function Worker:log(level, text)
+  local name = self.given.name and ("the follower '%s'"):format(self.given.name) or "a follower"
+  local subject = self.source.filter.snapshot_storage_name or "the store"
+  self.logger[level](self.logger, ("%s of %s: %s"):format(name, subject, text))
+end
+
+---Blocking on one row would keep back every other, and a row that is mended arrives again.
+---@private
+---@return fun(failure: tributary.Failure)
+function Worker:log_corrupt()
+  return function(failure)
+    self:log("error", "it passed over a row: " .. failure.message)
+  end
+end
+
+---@package
+---@return tributary.Call
+function Worker:begin()
+  local given = self.given
+  return (
+    Call.begin({
+      timeout = given.timeout,
+      cancel = self.cancel,
+      headers = given.headers,
+      context = given.context,
+      hedge = given.hedge,
+    })
+  )
+end
+
+---A round in the background has a whole timeout for each step. A caller who stands in keeps its own.
+---@private
+---@param call tributary.Call
+---@param more number? further seconds
+---@return tributary.Call
+function Worker:renewed(call, more)
+  local is_own = call.cancel == self.cancel
+  return is_own and call:with({ deadline = now() + call.timeout + (more or 0) }) or call
+end
+
+---@private
+---@param what string
+---@param failure tributary.Failure
+---@param is_the_stores boolean
+function Worker:report(what, failure, is_the_stores)
+  local is_lasting = is_the_stores and not failures.is_transient(failure)
+  if is_the_stores and failure.reason == "closed" then
+    self:halt()
+  elseif not self.is_halted and failure.code ~= "cancelled" then
+    self.trouble = { failure = failure, at = now(), is_lasting = is_lasting }
+    local level = is_the_stores and not is_lasting and "warn" or "error"
+    self:log(level, what .. " failed, and will be tried again: " .. failure.message)
+  end
+end
+
+---@param track tributary.Track
+---@param event tributary.PaceEvent
+function Worker:tell(track, event)
+  for field, value in pairs(pace.next(track, event, self, now()) or {}) do
+    track[field] = value
+  end
+end
+
+---@param position tributary.Position
+---@param share tributary.Share?
+function Worker:add_track(position, share)
+  local reader = Reader.new(self.source, position, self.given)
+  table.insert(self.tracks, tables.merge(pace.new(now()), { reader = reader, share = share }))
+  self.reading:wake()
+end
+
+---@private
+---@param rows table[]
+---@return tributary.Failure?
+function Worker:hand_over(rows)
+  self.handling_in = coroutine.running() or true
+  local returned, done, message, failure = pcall(self.handler, rows)
+  self.handling_in = nil
+  if not returned then
+    return failures.adopt("invalid_operation", done)
+  elseif done == false or (done == nil and message ~= nil) then
+    return failures.adopt("invalid_operation", message or "it returned false", failure)
+  end
+end
+
+---@private
+---@param call tributary.Call
+---@param track tributary.Track
+---@return boolean
+function Worker:may_follow(call, track)
+  local lease = track.share and track.share.lease
+  if lease and not lease:is_held() and not lease._holder.upkeep:runs_beside(call) then
+    lease:poll(call:inner_options())
+  end
+  return not self.is_halted and (not lease or lease:is_held())
+end
+
+---Reads a page, and hands it over.
+---@private
+---@param call tributary.Call
+---@param track tributary.Track
+---@return string event, tributary.Failure? failure of the store
+function Worker:read_page(call, track)
+  local group, share =
+    self.group, --[[@as tributary.Group]]
+    track.share
+  local was_divided, failure, batch = false, nil, nil
+  if share then
+    was_divided, failure = group:divide(call, share)
+  end
+  if was_divided or not self:may_follow(call, track) then
+    return "unheld"
+  end
+  local writes = share and Group.writes_of(share)
+  if not failure then
+    batch, failure = track.reader:read(call, self.awaited_since ~= nil)
+  end
+  if not batch then
+    return "failed", failure
+  elseif not self:may_follow(call, track) then
+    return "unheld"
+  end
+
+  local has_rows = batch.rows[1] ~= nil
+  failure = has_rows and self:hand_over(batch.rows) or nil
+  if failure then
+    self:report("its handler", failure, false)
+    return "failed"
+  end
+  local event = batch.has_more and "more" or batch.is_waiting and "undecided" or "caught_up"
+  track.reader:accept(batch)
+  if share then
+    group:note(share, batch.position, event == "caught_up" and writes or nil)
+  end
+  -- A save is a change too, and moves the position. So only rows call for one, and the rest waits for
+  -- the lease's next write. After a failure the lease's upkeep tries again, and says so.
+  if share and has_rows and not self.is_halted and not Group.has_ended(share) then
+    share.lease:save(self:renewed(call):inner_options())
+  end
+  return event
+end
+
+---One page of each track that is due. The handler gets one page at a time.
+---@package
+---@param call tributary.Call
+function Worker:read_due(call)
+  for _, track in ipairs(tables.merge(self.tracks)) do
+    local began, step = now(), self:renewed(call)
+    if track.due <= began and not self.is_halted and not step:is_over() then
+      local returned, event, failure = pcall(self.read_page, self, step, track)
+      if not returned then
+        self:report("reading", failures.adopt("invalid_operation", event), false)
+      elseif failure then
+        self:report("reading", failure, true)
+      end
+      self:tell(track, { name = returned and event or "failed", began = began })
+    end
+    if track.share and Group.has_ended(track.share) then
+      self.tracks = tables.without(self.tracks, { track })
+      self.share_at = track.share.lease.state.cuts and 0 or self.share_at
+      self.sharing:wake()
+    end
+    self.progress:pulse()
+  end
+end
+
+---@package
+---@return number?
+function Worker:read_at()
+  local due
+  for _, track in ipairs(self.is_halted and {} or self.tracks) do
+    due = math.min(due or track.due, track.due)
+  end
+  return due
+end
+
+---@private
+---@param call tributary.Call
+---@return tributary.Failure?
+function Worker:take_a_share(call)
+  local group, before =
+    self.group, --[[@as tributary.Group]]
+    self.stillness
+  self.stillness = {} -- while this process cannot reach the store, the holders may not either
+  local leaves, first = group:survey(call)
+  if not leaves then
+    return first
+  end
+  self.stillness = sharing.watch(before, leaves, now())
+  local chosen = sharing.choose(leaves, self.stillness, now(), 2 * core.jitter() - 1)
+  call = self:renewed(call, self.given.duration)
+  all.each(#chosen, call.blocking and 1 or nil, function(position)
+    local share, failure = group:take(call, chosen[position] --[[@as tributary.Leaf]])
+    if share then
+      self:add_track(share.position, share)
+      share.lease:save(call:inner_options()) -- so that the others count it as this process's
+    end
+    first = first or failure
+  end, call)
+  return first
+end
+
+---@package
+---@param call tributary.Call
+function Worker:share(call)
+  self.share_at = now() + self.given.duration / 2 * (0.5 + core.jitter() / 2)
+  local returned, failure = pcall(self.take_a_share, self, call)
+  if not returned or failure then
+    failure = returned and failure or failures.adopt("invalid_operation", failure)
+    self:report("sharing its ranges", failure, returned)
+  end
+  self.progress:pulse()
+end
+
+---@package
+---@return number?
+function Worker:next_share_at()
+  return self.group and not self.is_halted and self.share_at or nil
+end
+
+---It starts nothing more, and cancels its requests. A handler that is running goes on.
+function Worker:halt()
+  self.is_halted = true
+  self.cancel:cancel()
+  self.reading:wake()
+  self.sharing:wake()
+  self.progress:pulse()
+end
+
+return Worker
