@@ -125,6 +125,8 @@ describe("a public object", function()
       (states:acquire("p")),
       store,
       store:keys(),
+      store:changes(),
+      (store:follow(print)),
       client,
       client:container("d", "c"),
       loop,

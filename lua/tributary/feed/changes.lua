@@ -21,7 +21,7 @@ local tables = require("tributary.support.tables")
 local Changes = { __name = "tributary.changes" }
 Changes.__index = Changes
 
-Changes.OPTIONS = Call.options({
+local OPTIONS = Call.options({
   from = "any",
   continuation = "string",
   page_size = "positive",
@@ -34,7 +34,7 @@ local SECONDS_BETWEEN_ASKS = 0.1
 ---@param call tributary.Call
 ---@param given tributary.ChangesOptions
 ---@return tributary.Changes
-function Changes.new(source, call, given)
+local function new(source, call, given)
   start.check(given)
   local position, failure = start.position(call, source, given)
   return setmetatable({
@@ -91,4 +91,4 @@ function Changes:page()
   return rows, positions.encode(self._source, reader.position)
 end
 
-return Changes
+return { OPTIONS = OPTIONS, new = new }

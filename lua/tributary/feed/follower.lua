@@ -27,7 +27,7 @@ local now = core.now
 local Follower = { __name = "tributary.follower" }
 Follower.__index = Follower
 
-Follower.OPTIONS =
+local OPTIONS =
   { interval = "period", name = "string", checkpoints = "tributary.host", duration = "period" }
 
 local DEFAULTS = { interval = 1, duration = 10 }
@@ -83,7 +83,7 @@ end
 ---@param call tributary.Call
 ---@param options tributary.FollowOptions
 ---@return tributary.Follower? follower, tributary.Failure? failure
-function Follower.start(source, handler, call, options)
+local function new(source, handler, call, options)
   check.argument(handler, "function", "handler")
   check_options(options)
   if (call:find_driver() or {}).will_fork then
@@ -289,4 +289,4 @@ function Follower:__close()
   self:stop()
 end
 
-return Follower
+return { OPTIONS = OPTIONS, new = new }

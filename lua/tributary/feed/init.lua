@@ -51,7 +51,7 @@ end
 function feed.follow_store(store, handler, options)
   local call, given = Call.begin(options, STORE_FOLLOW_OPTIONS)
   local source = source_of(store, given.filter, given.raw)
-  return failures.result(Follower.start(source, handler, call, given))
+  return failures.result(Follower.new(source, handler, call, given))
 end
 
 ---@param state_type tributary.StateType
@@ -60,7 +60,7 @@ end
 ---@return tributary.Follower? follower, string? message, tributary.Failure? failure
 function feed.follow_type(state_type, handler, options)
   local call, given = Call.begin(options, FOLLOW_OPTIONS)
-  return failures.result(Follower.start(Source.of_type(state_type), handler, call, given))
+  return failures.result(Follower.new(Source.of_type(state_type), handler, call, given))
 end
 
 return feed
