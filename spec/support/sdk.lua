@@ -57,4 +57,10 @@ function sdk.query(connection_string, database, container, queries)
   return assert(json.decode(run("query.js", connection_string, database, container, file)))
 end
 
+-- Drains a feed, by `{ from | continuation, partition_key, page_size }`, to `{ items, continuation }`.
+function sdk.feed(connection_string, database, container, order)
+  local file = shell.file(assert(json.encode(order)))
+  return assert(json.decode(run("feed.js", connection_string, database, container, file)))
+end
+
 return sdk

@@ -2,24 +2,11 @@
 local hmac = require("openssl.hmac")
 local http = require("spec.support.gateway.http")
 local identity = require("spec.support.gateway.identity")
+local mime = require("mime")
 
 local auth = {}
 
-local DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-
-local function from_base64(text)
-  local bytes, held, bits = {}, 0, 0
-  for digit in text:gmatch("[^=]") do
-    held, bits = (held * 64 + DIGITS:find(digit, 1, true) - 1) % 65536, bits + 6
-    if bits >= 8 then
-      bits = bits - 8
-      bytes[#bytes + 1] = string.char(math.floor(held / 2 ^ bits) % 256)
-    end
-  end
-  return table.concat(bytes)
-end
-
-local KEY = from_base64(assert(os.getenv("TRIBUTARY_SPEC_KEY")))
+local KEY = mime.unb64(assert(os.getenv("TRIBUTARY_SPEC_KEY")))
 
 local function signed_text(request)
   local link = http.unescape(request.path):sub(2)
@@ -46,7 +33,7 @@ end
 -- Whether an Authorization header has the account key's signature of that text.
 function auth.signs(asked)
   local signature = http.unescape(asked.header):match("sig=(.*)")
-  return from_base64(signature) == hmac.new(KEY, "sha256"):final(asked.text)
+  return signature == mime.b64(hmac.new(KEY, "sha256"):final(asked.text))
 end
 
 local function is_authorized(request, settings)
@@ -79,7 +66,7 @@ function auth.refuse(request, settings)
     return http.refusal(401, "The input authorization token can't serve the request.")
   elseif headers["x-ms-version"] ~= "2020-07-15" or headers.expect then
     return http.refusal(400, "x-ms-version is wrong, or there is an Expect header")
-  elseif headers["x-ms-cosmos-sdk-supportedcapabilities"] ~= "1" then
+  elseif not (headers["x-ms-cosmos-sdk-supportedcapabilities"] or ""):find("^[13]$") then
     return http.refusal(
       400,
       "The account has partition merge, and this client does not support it."

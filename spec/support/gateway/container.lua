@@ -2,6 +2,7 @@
 -- last change, unless its session token covers that change. With `content_path` a success names the
 -- container's id, and with `tokenless_404` an absent item has no session token.
 local epk_of = require("spec.support.gateway.epk")
+local feed = require("spec.support.gateway.feed")
 local http = require("spec.support.gateway.http")
 local json = require("spec.support.gateway.json")
 local mime = require("mime")
@@ -24,6 +25,8 @@ function Container.new(properties, settings)
     epks = {},
     results = {},
     lsn = 0,
+    changes = {}, -- each slot, under the LSN of its last change
+    rested = {},
     ranges = Ranges.new(),
   }, Container)
 end
@@ -42,7 +45,9 @@ function Container:key_of(item)
 end
 
 function Container:has_key(item, key)
-  return values.identity(self:key_of(item)) == values.identity(key)
+  local own = self:key_of(item)
+  return #own == 1 and #key == 1 and own[1] == key[1]
+    or values.identity(own) == values.identity(key)
 end
 
 -- The name of a key's logical partition. Hash version 1 looks at only the start of a key.
@@ -59,6 +64,16 @@ end
 function Container:range_of(partition)
   local live = self.ranges.live
   return live[2] and self.ranges:of(self:epk(partition)) or live[1]
+end
+
+-- The range that a request names, unless it is gone. With `churn`, this is when ranges go.
+function Container:named_range(request)
+  local churn = self.settings.churn
+  self.range_requests = (self.range_requests or 0) + 1
+  if churn and self.range_requests % churn == 0 then
+    self.ranges:churn()
+  end
+  return self.ranges:named(request.headers)
 end
 
 function Container:slot(key, id)
@@ -78,7 +93,8 @@ function Container:change(slot, item)
   if item then
     item._etag, item._ts = ('"%08x-0000"'):format(self.lsn), os.time()
   end
-  slot.item, slot.before, slot.lsn = item, slot.item, self.lsn
+  self.changes[slot.lsn], self.changes[self.lsn] = nil, slot
+  slot.item, slot.before, slot.lsn, slot.batch_end = item, slot.item, self.lsn, nil
 end
 
 function Container:put(item)
@@ -155,10 +171,14 @@ function Container:batch(key, operations)
     results[position], drafts[slot], items[position] =
       { statusCode = status, resourceBody = item or nil }, item, item
   end
+  local before = self.lsn
   for position, operation in ipairs(operations) do
     if operation.operationType ~= "Read" then
       self:change(self:slot(key, operation.id), items[position] or nil)
     end
+  end
+  for slot in pairs(drafts) do
+    slot.batch_end = slot.lsn > before and self.lsn or slot.batch_end
   end
   return { status = 200, body = results }
 end
@@ -235,6 +255,8 @@ function Container:route(request, key, id)
     or request.headers["x-ms-cosmos-is-query-plan-request"]
   then
     return queries.answer(self, request, key, body)
+  elseif request.method == "GET" and request.headers["a-im"] and not id then
+    return feed(self, request, key)
   end
   assert(key, "the partition key header is missing")
   return id and self:on_item(request, key, id, body) or self:post(request, key, body)

@@ -35,7 +35,7 @@ function http.read_request(connection, upload_seconds)
   end
   local headers = {}
   for line in connection:lines("*l") do
-    local name, value = line:match("^([^:]+):%s*(.-)\r$")
+    local name, value = line:match("^([^:]+):%s*(.*)\r$")
     if not name then
       break
     end

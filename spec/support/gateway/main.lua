@@ -200,6 +200,7 @@ local function listen(handler, tls)
   return (select(3, listener:localname()))
 end
 
+collectgarbage("generational") -- most of what it holds is stored items
 control.reset()
 print(json.encode({
   control = listen(obey),

@@ -21,7 +21,7 @@ local function page_of(container, documents, continuation)
   }
 end
 
-local function page_size(request)
+function queries.page_size(request)
   local size = tonumber(request.headers["x-ms-max-item-count"] or 100)
   return size == -1 and 1000 or size
 end
@@ -90,27 +90,22 @@ local function answer_by_place(container, request, query, entries)
   if settings.empty_pages and not token.has_rested then
     documents, following, token.has_rested = values.array(), token, true
   elseif rows.combine(query) then
-    local limit = math.min(settings.scan_limit or math.huge, page_size(request))
+    local limit = math.min(settings.scan_limit or math.huge, queries.page_size(request))
     documents, following = next_parts(query, entries, token, limit)
   else
     documents, following =
-      next_rows(query, entries, token, page_size(request), settings.against_the_sort)
+      next_rows(query, entries, token, queries.page_size(request), settings.against_the_sort)
   end
   local continuation = following and ("+RID:~%s#/="):format(to_hex(json.encode(following)))
   return page_of(container, documents, continuation)
 end
 
 local function answer_range(container, request, query)
-  local ranges, churn = container.ranges, container.settings.churn
-  container.range_requests = (container.range_requests or 0) + 1
-  if churn and container.range_requests % churn == 0 then
-    ranges:churn()
-  end
-  local range = ranges:named(request.headers)
+  local range = container:named_range(request)
   if not range then
     return http.refusal(410, "The partition key range is gone.", 1002)
   end
-  local entries, min, max = {}, ranges.bounds(request.headers, range)
+  local entries, min, max = {}, container.ranges.bounds(request.headers, range)
   for _, entry in ipairs(container:entries(request)) do
     local epk = container:epk(entry.partition)
     entries[#entries + 1] = epk >= min and epk < max and entry or nil
@@ -127,7 +122,7 @@ local function answer_alone(container, request, query, partition)
     page.ranges = ranges
     return http.refusal(410, "The partition key range is gone.", 1002)
   end
-  local last = math.min(page.from + page_size(request) - 1, #page.rows)
+  local last = math.min(page.from + queries.page_size(request) - 1, #page.rows)
   local following = { rows = page.rows, from = last + 1, ranges = ranges }
   token = last < #page.rows and json.encode({ token = tostring(following), range = "+/=" }) or nil
   if token then

@@ -45,6 +45,7 @@ end
 function Ranges:merge(position)
   local left, right = self.live[position], table.remove(self.live, position + 1)
   self.live[position] = self:make(left.minInclusive, right.maxExclusive, { left, right })
+  self.live[position].is_merged = true
 end
 
 -- Splits, evenly for a power of two, until there are so many.
