@@ -16,7 +16,7 @@ local LUA_LAYERS = {
   "support",
 }
 local C_LAYERS =
-  { "binding", "query", "cosmos curl sqlite system", "model http", "json", "support" }
+  { "binding", "feed", "query", "cosmos curl sqlite system", "model http", "json", "support" }
 -- The SQLite module is loaded without the Cosmos half.
 local APART = {
   ["binding/sqlite"] = { cosmos = true, curl = true },

@@ -1,4 +1,5 @@
 /* Requests about a container's items, which are JSON. */
+#include "binding/feed.h"
 #include "binding/patch.h"
 #include "binding/query.h"
 #include "binding/request.h"
@@ -113,5 +114,6 @@ const trb_lua_row trb_lua_item_rows[] = {
     {"execute_batch", TRB_EXECUTE_BATCH, write_batch, read_batch, NULL},
     {"query", TRB_QUERY, trb_lua_write_query, read_page, NULL},
     {"query_step", TRB_QUERY, trb_lua_write_query_step, trb_lua_read_query_step, NULL},
+    {"feed_step", TRB_READ_FEED, trb_lua_write_feed_step, trb_lua_read_feed_step, NULL},
     {0},
 };

@@ -59,6 +59,10 @@ static int push_key(lua_State *L, const trb_stream_key *stream, int64_t version,
     return 1;
 }
 
+void trb_lua_push_snapshot_key(lua_State *L, const trb_snapshot_key *key) {
+    push_key(L, &key->stream, key->version, TRB_LUA_SNAPSHOT_KEY);
+}
+
 static int stream_key(lua_State *L) {
     trb_error error;
     trb_stream_key stream;

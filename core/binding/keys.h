@@ -19,6 +19,8 @@ typedef struct {
 /* Pushes a version, or fails where this Lua's numbers would round it. */
 trb_status trb_lua_push_version(lua_State *L, int64_t version, trb_error *error);
 
+void trb_lua_push_snapshot_key(lua_State *L, const trb_snapshot_key *key);
+
 /* Pushes a userdata that holds the whole numbers of the list at the absolute `index`. */
 int64_t *trb_lua_push_integers(lua_State *L, int index, size_t *count);
 

@@ -5,7 +5,6 @@
 #include "binding/json_decode.h"
 #include "binding/module.h"
 #include "binding/partition_key.h"
-#include "query/query.h"
 
 #define QUERY "tributary.query"
 
@@ -54,12 +53,26 @@ static int new_query(lua_State *L) {
     return 1;
 }
 
-/* () -> "ask" and how many requests, "wait" and the seconds, "deliver" and the rows, or "finish" */
-static int advance(lua_State *L) {
+int trb_lua_push_step(lua_State *L, const trb_query_step *step) {
     static const char *const actions[] = {[TRB_QUERY_ASK] = "ask",
                                           [TRB_QUERY_WAIT] = "wait",
                                           [TRB_QUERY_DELIVER] = "deliver",
                                           [TRB_QUERY_FINISH] = "finish"};
+    lua_pushstring(L, actions[step->action]);
+    if (step->action == TRB_QUERY_DELIVER) return 1;
+    if (step->action == TRB_QUERY_WAIT) lua_pushnumber(L, step->seconds);
+    else lua_pushinteger(L, (lua_Integer)step->count);
+    return 2;
+}
+
+trb_status trb_lua_decode_rows(lua_State *L, trb_buffer *rows, trb_error *error) {
+    if (trb_lua_decode_json(L, trb_buffer_text(rows), rows->data, false, error) == TRB_OK)
+        return TRB_OK;
+    return TRB_FAIL(error, TRB_CORRUPT, "the reply does not decode: %s", error->message);
+}
+
+/* () -> "ask" and how many requests, "wait" and the seconds, "deliver" and the rows, or "finish" */
+static int advance(lua_State *L) {
     trb_error error;
     trb_query_step step;
     trb_query *query = check_query(L);
@@ -67,16 +80,8 @@ static int advance(lua_State *L) {
     TRB_LUA_TRY(box->has_lost_rows ? TRB_OUT_OF_MEMORY(&error)
                                    : trb_query_advance(query, &step, &error));
     box->has_lost_rows = step.action == TRB_QUERY_DELIVER;
-    lua_pushstring(L, actions[step.action]);
-    if (step.action == TRB_QUERY_WAIT) {
-        lua_pushnumber(L, step.seconds);
-    } else if (step.action != TRB_QUERY_DELIVER) {
-        lua_pushinteger(L, (lua_Integer)step.count);
-    } else if (trb_lua_decode_json(L, trb_buffer_text(step.rows), step.rows->data, false, &error) !=
-               TRB_OK) {
-        trb_error_set(&error, TRB_CORRUPT, "the reply does not decode: %s", error.message);
-        return trb_lua_fail(L, &error);
-    }
+    trb_lua_push_step(L, &step);
+    if (step.action == TRB_QUERY_DELIVER) TRB_LUA_TRY(trb_lua_decode_rows(L, step.rows, &error));
     box->has_lost_rows = false;
     return 2;
 }
@@ -107,7 +112,7 @@ static int continuation(lua_State *L) {
 }
 
 static trb_query *query_of(const trb_lua_request *request, size_t *number) {
-    const query_box *box = trb_lua_object_field(request->L, request->table, "query", QUERY);
+    const query_box *box = trb_lua_object_field(request->L, request->table, "engine", QUERY);
     trb_query *query = box ? box->query : NULL;
     *number = check_number(request->L, query, trb_lua_request_integer(request, "number"));
     return query;

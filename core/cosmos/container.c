@@ -45,16 +45,21 @@ void trb_container_start_afresh(trb_container *container) {
 
 static trb_text text_of(const trb_rid *rid) { return (trb_text){rid->text, strlen(rid->text)}; }
 
+bool trb_rid_read(trb_text text, trb_rid *rid) {
+    if (text.size == 0 || text.size >= sizeof rid->text || trb_text_has_control(text)) return false;
+    *rid = (trb_rid){{0}};
+    memcpy(rid->text, text.data, text.size);
+    return true;
+}
+
 void trb_container_identify(trb_container *container, trb_text rid) {
-    char *known = container->rid.text;
-    if (trb_text_equal(rid, text_of(&container->rid)) || rid.size == 0 ||
-        rid.size >= sizeof container->rid.text || trb_text_has_control(rid))
-        return;
-    if (known[0]) trb_container_start_afresh(container);
+    trb_rid another;
+    if (trb_text_equal(rid, text_of(&container->rid)) || !trb_rid_read(rid, &another)) return;
+    if (container->rid.text[0]) trb_container_start_afresh(container);
     if (trb_text_equal(rid, text_of(&container->former_rid)))
         container->former_rid = (trb_rid){{0}};
     container->has_unsigned_tokens = container->session.ranges != NULL;
-    memcpy(known, rid.data, rid.size);
+    container->rid = another;
 }
 
 trb_status trb_container_learn(trb_container *container, trb_text properties, trb_error *error) {

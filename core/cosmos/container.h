@@ -11,6 +11,14 @@ typedef struct {
     char text[32]; /* empty when unknown */
 } trb_rid;
 
+/* False, with `rid` as it was, unless `text` can be one. */
+bool trb_rid_read(trb_text text, trb_rid *rid);
+
+/* Whether both are known, and are not the same. */
+static inline bool trb_rids_differ(trb_text a, trb_text b) {
+    return a.size > 0 && b.size > 0 && !trb_text_equal(a, b);
+}
+
 enum { TRB_MOVED_KEYS = 1024, TRB_UNHEDGED_SLOTS = 512 };
 
 /* A partition key whose writes were last taken by a region other than the account's write region.

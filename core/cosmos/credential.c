@@ -4,8 +4,6 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
-#include <stdio.h>
-#include <time.h>
 
 #include "support/base64.h"
 
@@ -193,19 +191,9 @@ void trb_credential_redact(const trb_credential *credential, char *message) {
 }
 
 trb_text trb_credential_date(trb_credential *credential, int64_t unix_seconds) {
-    static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
-    static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
-                                     "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
     trb_text date = {credential->date, TRB_DATE_SIZE};
     if (credential->date[0] && credential->dated_at == unix_seconds) return date;
     credential->dated_at = unix_seconds;
-    time_t seconds = (time_t)unix_seconds;
-    struct tm utc = {0};
-    (void)gmtime_r(&seconds, &utc);
-    (void)snprintf(credential->date, sizeof credential->date,
-                   "%.3s, %02u %.3s %04u %02u:%02u:%02u GMT", days[utc.tm_wday],
-                   (unsigned)utc.tm_mday % 100, months[utc.tm_mon],
-                   (unsigned)(utc.tm_year + 1900) % 10000, (unsigned)utc.tm_hour % 100,
-                   (unsigned)utc.tm_min % 100, (unsigned)utc.tm_sec % 100);
+    trb_http_date(unix_seconds, credential->date);
     return date;
 }

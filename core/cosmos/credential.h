@@ -4,11 +4,10 @@
 
 #include <openssl/types.h>
 
+#include "http/date.h"
 #include "support/buffer.h"
 
 typedef enum { TRB_ACCOUNT_KEY, TRB_RESOURCE_TOKEN, TRB_ENTRA_TOKEN } trb_credential_kind;
-
-enum { TRB_DATE_SIZE = 29 };
 
 /* A signature covers no partition key and no body, so within one second it serves every write to a
  * container, and every read of one version. */

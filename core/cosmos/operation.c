@@ -2,6 +2,7 @@
 
 #include "cosmos/headers.h"
 #include "cosmos/raw.h"
+#include "http/date.h"
 #include "http/message.h"
 #include "support/utf8.h"
 #include "support/version.h"
@@ -20,15 +21,18 @@ enum { MAX_HEADER_VALUE_BYTES = 32 * 1024 };
     "x-ms-cosmos-is-query-plan-request: True\nx-ms-cosmos-query-version: 1.4\n"                    \
     "x-ms-cosmos-supported-query-features: Aggregate, Distinct, GroupBy, MultipleAggregates, "     \
     "MultipleOrderBy, NonValueAggregate, OffsetAndLimit, OrderBy, Top\n"
-#define RANGES "A-IM: Incremental feed\nx-ms-max-item-count: -1\n"
+#define FEED "A-IM: Incremental feed\n"
+#define RANGES FEED "x-ms-max-item-count: -1\n"
 #define BATCH JSON "x-ms-cosmos-is-batch-request: True\nx-ms-cosmos-batch-atomic: True\n"
 /* The official SDK sends this with every request, and local servers rely on it for reads. */
 #define ANY_PARTITION "x-ms-documentdb-query-enablecrosspartition: true\n"
-/* Capability 1 is partition merge, and an account that has it refuses requests without. It asks
- * that we keep sending the session tokens of ranges that have gone, which we do. */
 #define ALWAYS                                                                                     \
     "Accept: application/json\nUser-Agent: tributary-lua/" TRB_VERSION                             \
-    "\nx-ms-version: 2020-07-15\nx-ms-cosmos-sdk-supportedcapabilities: 1\n"
+    "\nx-ms-version: 2020-07-15\n"
+/* Capability 1 is partition merge, and an account that has it refuses requests without. It asks
+ * that we keep sending the session tokens of ranges that have gone, which we do. Capability 2 says
+ * that a feed's start time comes with every etag, and a merged range refuses a time without it. */
+#define CAPABILITIES "x-ms-cosmos-sdk-supportedcapabilities: "
 
 const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_READ_ACCOUNT] = {"read_account", "GET", TRB_READS, TRB_DATABASE, false, ""},
@@ -50,6 +54,7 @@ const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_RAW_WRITE] = {"request", NULL, TRB_WRITES_AGAIN, TRB_DATABASE, false, ""},
     [TRB_PLAN_QUERY] = {"plan_query", "POST", TRB_READS, TRB_ITEM, true, QUERY ANY_PARTITION PLAN},
     [TRB_READ_RANGES] = {"read_ranges", "GET", TRB_READS, TRB_CONTAINER, false, RANGES},
+    [TRB_READ_FEED] = {"read_feed", "GET", TRB_READS, TRB_ITEM, true, FEED},
 };
 
 static trb_status add_link(trb_buffer *link, const trb_operation *operation, trb_error *error) {
@@ -128,9 +133,18 @@ static void add_number(trb_buffer *headers, const char *name_and_colon, int64_t 
     trb_buffer_add_char(headers, '\0');
 }
 
+/* The header leaves out the second that it names. */
+static void add_start_time(trb_buffer *headers, int64_t since) {
+    char date[TRB_DATE_SIZE + 1];
+    if (since == 0) return;
+    trb_http_date(since - 1, date);
+    trb_headers_add(headers, "If-Modified-Since", trb_text_of(date));
+}
+
 static trb_status add_headers(trb_buffer *headers, const trb_operation *operation,
                               trb_error *error) {
-    add_lines(headers, ALWAYS);
+    add_lines(headers,
+              operation->since > 0 ? ALWAYS CAPABILITIES "3\n" : ALWAYS CAPABILITIES "1\n");
     add_lines(headers, trb_operations[operation->kind].headers);
     TRB_TRY(add_partition_key(headers, operation, error));
     if (operation->target) trb_target_add_headers(operation->target, headers);
@@ -139,6 +153,7 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
         TRB_TRY(add_opaque(headers, "If-Match", operation->if_match, error));
     TRB_TRY(add_opaque(headers, "If-None-Match", operation->if_none_match, error));
     TRB_TRY(add_opaque(headers, "x-ms-continuation", operation->continuation, error));
+    add_start_time(headers, operation->since);
     add_number(headers, "x-ms-max-item-count: ", operation->page_size);
     add_number(headers, "x-ms-offer-throughput: ", operation->throughput);
     if (operation->minimal_reply) add_lines(headers, "Prefer: return=minimal\n");
@@ -152,8 +167,9 @@ static trb_status add_headers(trb_buffer *headers, const trb_operation *operatio
 trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *prepared,
                                  trb_error *error) {
     prepared->kind = operation->kind;
-    prepared->is_conditional_read =
-        operation->if_none_match.data || operation->kind == TRB_RAW_READ;
+    prepared->is_conditional_read = operation->if_none_match.data ||
+                                    operation->kind == TRB_RAW_READ ||
+                                    operation->kind == TRB_READ_FEED;
     prepared->has_target = operation->target != NULL;
     trb_buffer_clear(&prepared->link);
     trb_buffer_clear(&prepared->headers);

@@ -27,6 +27,7 @@ typedef enum {
     TRB_RAW_WRITE,
     TRB_PLAN_QUERY,
     TRB_READ_RANGES,
+    TRB_READ_FEED,
     TRB_OPERATION_COUNT
 } trb_operation_kind;
 
@@ -42,7 +43,7 @@ typedef struct {
     const char *method;
     trb_effect effect;
     trb_resource_kind resource;
-    bool on_feed;        /* it is posted to the resource's parent */
+    bool on_feed;        /* it is sent to the resource's parent */
     const char *headers; /* each closed by a line feed */
 } trb_operation_traits;
 
@@ -68,6 +69,7 @@ typedef struct {
     trb_text payload;
     size_t payload_at;
     int64_t page_size;
+    int64_t since; /* for a feed: the first second whose changes are wanted, or 0 */
     int64_t throughput;
     bool minimal_reply;
     bool never_resend;

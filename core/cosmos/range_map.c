@@ -1,5 +1,6 @@
 #include "cosmos/range_map.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "http/message.h"
@@ -7,6 +8,9 @@
 
 /* These only bound the memory that a broken server can cost. */
 enum { MAX_PAGES = 64, MAX_LIST_BYTES = 64 * 1024 * 1024 };
+
+#define FIRST_PAUSE_SECONDS 0.025
+#define LONGEST_PAUSE_SECONDS 2.0
 
 /* A range as one page listed it. Of those with one id, the last counts. */
 typedef struct {
@@ -181,4 +185,8 @@ void trb_range_reader_free(trb_range_reader *reader) {
     trb_buffer_free(&reader->parents);
     trb_buffer_free(&reader->container_rid);
     reader->pages = 0;
+}
+
+double trb_range_pause(int stalls) {
+    return fmin(ldexp(FIRST_PAUSE_SECONDS, stalls), LONGEST_PAUSE_SECONDS);
 }

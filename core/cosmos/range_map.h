@@ -63,6 +63,10 @@ typedef struct {
     int pages;
 } trb_range_reader;
 
+static inline trb_text trb_range_reader_etag(const trb_range_reader *reader) {
+    return reader->etag.size > 0 ? trb_buffer_text(&reader->etag) : TRB_NO_TEXT;
+}
+
 trb_status trb_range_reader_add(trb_range_reader *reader, trb_text reply, trb_text etag,
                                 trb_error *error);
 
@@ -71,5 +75,8 @@ trb_status trb_range_reader_add(trb_range_reader *reader, trb_text reply, trb_te
 bool trb_range_reader_finish(trb_range_reader *reader, trb_range_map *map);
 
 void trb_range_reader_free(trb_range_reader *reader);
+
+/* The seconds to wait, once reading the map has not helped so many times in a row. */
+double trb_range_pause(int stalls);
 
 #endif

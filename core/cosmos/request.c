@@ -27,7 +27,8 @@ static trb_text resource_type(const trb_prepared *prepared) {
 }
 
 static bool carries_session(trb_operation_kind kind) {
-    return kind == TRB_READ_ITEM || kind == TRB_QUERY || trb_operation_is_batch(kind);
+    return kind == TRB_READ_ITEM || kind == TRB_QUERY || kind == TRB_READ_FEED ||
+           trb_operation_is_batch(kind);
 }
 
 /* A caller's token is merged for this request alone: one from another container would otherwise

@@ -51,6 +51,11 @@ bool trb_session_token_is_valid(trb_text token) {
     return true;
 }
 
+int64_t trb_session_token_lsn(trb_text token) {
+    trb_range_token parsed;
+    return token.size > 0 && parse(token, &parsed) ? parsed.lsn : -1;
+}
+
 /* A higher version means that the regions changed: its own list and global LSN stand. */
 static void absorb(trb_range_token *newer, const trb_range_token *older) {
     if (newer->version == older->version && older->lsn > newer->lsn) newer->lsn = older->lsn;

@@ -18,6 +18,9 @@ typedef struct {
 
 bool trb_session_token_is_valid(trb_text token);
 
+/* The LSN in one range's token, or -1. */
+int64_t trb_session_token_lsn(trb_text token);
+
 /* Merges a comma-separated list. No position moves backwards; a malformed entry is passed over. */
 void trb_session_merge(trb_session *session, trb_text token);
 

@@ -107,6 +107,8 @@ typedef enum {
     SIZE_BYTES,
     ETAG,
     TIMESTAMP,
+    TYPE,
+    SEQUENCE,
     FIELD_COUNT
 } field;
 
@@ -117,7 +119,9 @@ static const char *const field_names[FIELD_COUNT] = {"id",
                                                      "dataContentType",
                                                      "dataSizeBytes",
                                                      "_etag",
-                                                     "_ts"};
+                                                     "_ts",
+                                                     "type",
+                                                     "_lsn"};
 
 typedef struct {
     trb_buffer *json;
@@ -194,12 +198,14 @@ static trb_status read_data(const scan *scanned, trb_text *data, trb_error *erro
                : damaged(error, DATA, "is not base64");
 }
 
-static trb_status read_contents(const scan *scanned, trb_document *document, trb_error *error) {
-    /* The version comes from the id, since Cosmos rounds large numbers. */
+/* The version comes from the id, since Cosmos rounds large numbers. */
+static trb_status read_version(const scan *scanned, int64_t *version, trb_error *error) {
     trb_text id = TRB_NO_TEXT;
     TRB_TRY(read_string(scanned, ID, &id, error));
-    if (!trb_version_parse(id, &document->version)) return damaged(error, ID, "is not a version");
+    return trb_version_parse(id, version) ? TRB_OK : damaged(error, ID, "is not a version");
+}
 
+static trb_status read_contents(const scan *scanned, trb_document *document, trb_error *error) {
     trb_envelope *envelope = &document->envelope;
     TRB_TRY(read_data(scanned, &envelope->data, error));
     envelope->size_bytes = (int64_t)envelope->data.size;
@@ -226,9 +232,14 @@ static trb_status read_document(trb_json_reader *reader, trb_buffer *json, trb_t
     document->is_foreign = !document->found;
     document->etag = TRB_TEXT("");
     TRB_TRY(read_string(&scanned, ETAG, &document->etag, error));
-    return document->found && reading != TRB_OWNER_AND_ETAG
-               ? read_contents(&scanned, document, error)
-               : TRB_OK;
+    if (!document->found || reading == TRB_OWNER_AND_ETAG) return TRB_OK;
+    TRB_TRY(read_version(&scanned, &document->version, error));
+    return read_contents(&scanned, document, error);
+}
+
+static trb_status name_owner(trb_text stream, trb_error *error) {
+    return TRB_FAIL(error, TRB_CORRUPT, "a stored snapshot of '%.*s' is damaged: %s",
+                    TRB_SHOW(stream), error->message);
 }
 
 trb_status trb_document_read(trb_buffer *json, trb_text stream, trb_document_reading reading,
@@ -241,6 +252,47 @@ trb_status trb_document_read(trb_buffer *json, trb_text stream, trb_document_rea
         if (!trb_json_next_element(&reader) && !reader.problem) return TRB_OK;
     }
     if (read_document(&reader, json, stream, reading, document, error) == TRB_OK) return TRB_OK;
-    return TRB_FAIL(error, TRB_CORRUPT, "a stored snapshot of '%.*s' is damaged: %s",
-                    TRB_SHOW(stream), error->message);
+    return name_owner(stream, error);
+}
+
+static bool passes(const trb_stream_key *stream, const trb_stream_key *filter) {
+    for (int part = 0; part < TRB_KEY_PARTS; part++)
+        if (filter->parts[part].data && !trb_text_equal(filter->parts[part], stream->parts[part]))
+            return false;
+    return true;
+}
+
+static trb_status read_changed(const scan *scanned, trb_changed_document *changed,
+                               trb_error *error) {
+    trb_document *document = &changed->document;
+    TRB_TRY(read_version(scanned, &document->version, error));
+    changed->key.version = document->version;
+    changed->has_key = true;
+    TRB_TRY(read_contents(scanned, document, error));
+    document->etag = TRB_TEXT("");
+    TRB_TRY(read_string(scanned, ETAG, &document->etag, error));
+    if (is_missing(scanned->fields[SEQUENCE])) return damaged(error, SEQUENCE, "is missing");
+    return read_count(scanned, SEQUENCE, &changed->sequence, error);
+}
+
+trb_status trb_document_read_changed(trb_json_reader *list, trb_buffer *json,
+                                     const trb_stream_key *filter, trb_changed_document *changed,
+                                     trb_error *error) {
+    *changed = (trb_changed_document){0};
+    scan scanned = {.json = json};
+    trb_json_token opening = trb_json_read(list);
+    if (opening.kind == TRB_JSON_OBJECT) scan_fields(list, &scanned);
+    else trb_json_skip(list, opening);
+    trb_text type = TRB_NO_TEXT, owner = TRB_TEXT("");
+    if (read_string(&scanned, TYPE, &type, error) != TRB_OK ||
+        !trb_text_equal(type, TRB_TEXT("snapshot")))
+        return TRB_OK;
+
+    trb_stream_key *stream = &changed->key.stream;
+    if (read_string(&scanned, PARTITION_KEY, &owner, error) != TRB_OK ||
+        trb_stream_key_parse(owner, stream, error) != TRB_OK)
+        return passes(&(trb_stream_key){0}, filter) ? name_owner(owner, error) : TRB_OK;
+    changed->document.found = passes(stream, filter);
+    if (!changed->document.found || read_changed(&scanned, changed, error) == TRB_OK) return TRB_OK;
+    return name_owner(owner, error);
 }

@@ -5,6 +5,7 @@
 
 #include "model/envelope.h"
 #include "model/key.h"
+#include "json/reader.h"
 
 enum { TRB_MAX_DOCUMENT_BYTES = 2 * 1024 * 1024 };
 
@@ -41,5 +42,18 @@ typedef enum {
  */
 trb_status trb_document_read(trb_buffer *json, trb_text stream, trb_document_reading reading,
                              trb_document *document, trb_error *error);
+
+typedef struct {
+    trb_document document; /* not found if it is no snapshot, or does not pass the filter */
+    trb_snapshot_key key;
+    bool has_key; /* a damaged document may have one too */
+    int64_t sequence;
+} trb_changed_document;
+
+/* The same for the next element of a change feed's rows, which `list` is reading from `json`. The
+ * parts of `filter` that are no text match any. */
+trb_status trb_document_read_changed(trb_json_reader *list, trb_buffer *json,
+                                     const trb_stream_key *filter, trb_changed_document *changed,
+                                     trb_error *error);
 
 #endif

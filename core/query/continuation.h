@@ -1,12 +1,9 @@
-/* Where a query stands, and the URL-safe text that carries it to another process.
- *
- * The text ends in a checksum over the query too, which catches damage, and text from another
- * query. It has no secret, so anyone can make one: whoever uses a position trusts none of it. */
+/* Where a query stands, and the sealed text that carries it to another process. */
 #ifndef TRB_CONTINUATION_H
 #define TRB_CONTINUATION_H
 
 #include "cosmos/range_map.h"
-#include "query/value_set.h"
+#include "query/seal.h"
 
 enum { TRB_MAX_CONTINUATION_BYTES = 32 * 1024, TRB_MAX_SEGMENTS = 128 };
 
@@ -54,13 +51,5 @@ trb_status trb_continuation_write(const trb_position *position, const trb_digest
 /* `position` starts empty. A wrong text is TRB_ARGUMENT. */
 trb_status trb_continuation_read(trb_text text, const trb_digest *query, trb_position *position,
                                  trb_error *error);
-
-/* The second half of trb_continuation_write, with which tests make texts out of any bytes. */
-trb_status trb_continuation_seal(trb_text bytes, const trb_digest *query, trb_buffer *out,
-                                 trb_error *error);
-
-#define TRB_WRONG_CONTINUATION(error)                                                              \
-    (trb_error_set(error, TRB_ARGUMENT, "the continuation is damaged, or is from another query"),  \
-     (error)->reason = "continuation", (trb_status)TRB_ARGUMENT)
 
 #endif

@@ -4,6 +4,13 @@
 
 #include "support/buffer.h"
 
+enum { TRB_USUAL_PAGE = 100, TRB_LARGE_PAGE = 1000 };
+
+/* For a caller's page size, which is 0 for the usual and -1 for large. */
+static inline int64_t trb_rows_in_a_page(int64_t page_size) {
+    return page_size > 0 ? page_size : page_size == 0 ? TRB_USUAL_PAGE : TRB_LARGE_PAGE;
+}
+
 typedef struct {
     trb_text value;       /* no text if it is undefined */
     trb_text sort_values; /* these two are for an ORDER BY that was planned */

@@ -1,26 +1,15 @@
 #include "query/query.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-#include "cosmos/partition_key.h"
 #include "query/query_state.h"
 #include "query/sort_key.h"
 #include "query/statement.h"
 #include "json/lookup.h"
 
-enum { USUAL_PAGE = 100, LARGE_PAGE = 1000 };
-
-#define FIRST_PAUSE_SECONDS 0.025
-#define LONGEST_PAUSE_SECONDS 2.0
-
 /* By sort keys, so that LuaJIT's 1 and Lua 5.4's 1.0 make the same query. */
 static trb_status identify(trb_query *query, trb_buffer *scratch, trb_error *error) {
-    trb_resource_add_to_link(scratch, TRB_DATABASE,
-                             trb_buffer_text(&query->container->database_id));
-    trb_resource_add_to_link(scratch, TRB_CONTAINER, trb_buffer_text(&query->container->id));
-    trb_text key = query->key.size > 0 ? trb_buffer_text(&query->key) : TRB_NO_TEXT;
-    TRB_TRY(trb_sort_key_add(scratch, key, error));
+    TRB_TRY(trb_scope_add_identity(scratch, query->container, trb_buffer_text(&query->key), error));
     TRB_TRY(trb_sort_key_add(scratch, trb_buffer_text(&query->body), error));
     return trb_digest_of(trb_buffer_text(scratch), &query->identity, error);
 }
@@ -28,11 +17,7 @@ static trb_status identify(trb_query *query, trb_buffer *scratch, trb_error *err
 static trb_status read_options(trb_query *query, const trb_query_options *options,
                                trb_buffer *scratch, trb_error *error) {
     trb_buffer_add(&query->body, options->body);
-    if (options->partition_key.data) {
-        trb_buffer_add_char(&query->key, '[');
-        trb_buffer_add(&query->key, options->partition_key);
-        trb_buffer_add_char(&query->key, ']');
-    }
+    trb_scope_add_key(&query->key, options->partition_key);
     query->shape = trb_shape_of(trb_json_text(trb_json_member(options->body, "query"), scratch));
     TRB_TRY(trb_buffer_status(&query->body, error));
     TRB_TRY(trb_buffer_status(&query->key, error));
@@ -49,17 +34,14 @@ static trb_status read_options(trb_query *query, const trb_query_options *option
 trb_status trb_query_new(const trb_query_options *options, trb_query **query, trb_error *error) {
     trb_query *made = malloc(sizeof *made);
     if (!made) return TRB_OUT_OF_MEMORY(error);
-    int64_t size = options->page_size;
     *made = (trb_query){
         .container = options->container,
         .may_be_prefix = options->may_be_prefix,
-        .page_size = size,
+        .page_size = options->page_size,
         .is_resumed = options->continuation.data != NULL,
         .span = TRB_ALL_KEYS,
         .plan = TRB_EMPTY_PLAN,
-        .answer.page_size = size > 0    ? (size_t)size
-                            : size == 0 ? USUAL_PAGE
-                                        : LARGE_PAGE,
+        .answer.page_size = (size_t)trb_rows_in_a_page(options->page_size),
         .lookahead = 1,
     };
     trb_buffer scratch = {0};
@@ -91,33 +73,14 @@ void trb_query_free(trb_query *query) {
     free(query);
 }
 
-static size_t count_key_parts(const trb_query *query) {
-    size_t count = 0;
-    trb_text part;
-    for (trb_json_reader list = trb_json_elements(trb_buffer_text(&query->key));
-         trb_json_take(&list, &part);)
-        count++;
-    return count;
-}
-
 static trb_status start(trb_query *query, trb_error *error) {
-    size_t given = count_key_parts(query), whole = query->container->key_parts;
-    if (query->may_be_prefix && given < TRB_MAX_KEY_PARTS && whole == 0) {
-        query->scope = KEY_PREFIX; /* until the container says otherwise */
-        query->phase = DESCRIBING;
-        return TRB_OK;
-    }
-    query->scope = given == 0 ? EVERY_KEY : given < whole ? KEY_PREFIX : ONE_KEY;
-    if (query->scope == KEY_PREFIX && !query->may_be_prefix)
-        return TRB_FAIL(error, TRB_ARGUMENT,
-                        "the container's partition key has %zu parts: give it, or its prefix, as a "
-                        "list",
-                        whole);
-    if (query->scope == ONE_KEY || query->start.is_direct)
+    TRB_TRY(trb_scope_find(query->container, trb_buffer_text(&query->key), query->may_be_prefix,
+                           &query->scope, &query->span, error));
+    if (query->scope == TRB_KEY_OR_PREFIX) query->phase = DESCRIBING;
+    else if (query->scope == TRB_ONE_KEY || query->start.is_direct)
         return trb_query_start_direct(query, error);
-    query->phase = PLANNING;
-    if (query->scope == EVERY_KEY) return TRB_OK;
-    return trb_key_prefix_span(trb_buffer_text(&query->key), &query->span, error);
+    else query->phase = PLANNING;
+    return TRB_OK;
 }
 
 /* A merge by stream starts with one request, which is often all that its caller wants. */
@@ -175,8 +138,7 @@ static trb_status choose(trb_query *query, trb_query_step *step, trb_error *erro
     TRB_TRY(review_map(query, has_asked, error));
     if (query->must_wait) {
         query->must_wait = false;
-        double seconds = fmin(ldexp(FIRST_PAUSE_SECONDS, query->stalls), LONGEST_PAUSE_SECONDS);
-        *step = (trb_query_step){TRB_QUERY_WAIT, .seconds = seconds};
+        *step = (trb_query_step){TRB_QUERY_WAIT, .seconds = trb_range_pause(query->stalls)};
     } else if (query->phase == READING) {
         TRB_TRY(read_on(query, step, error));
     } else if (query->phase != ENDED) {
@@ -210,7 +172,7 @@ static int64_t page_size_to_ask(const trb_query *query) {
     if (unwanted < plan->offset) unwanted = plan->offset;
     if (query->merge.order != TRB_BY_SORT_KEY || query->answer.position >= unwanted)
         return query->page_size;
-    return unwanted < LARGE_PAGE ? unwanted + (int64_t)query->answer.page_size : -1;
+    return unwanted < TRB_LARGE_PAGE ? unwanted + (int64_t)query->answer.page_size : -1;
 }
 
 static void request_page(const trb_query *query, const trb_stream *stream, trb_operation *operation,
@@ -227,10 +189,7 @@ static void request_page(const trb_query *query, const trb_stream *stream, trb_o
 void trb_query_request(const trb_query *query, size_t number, trb_operation *operation,
                        trb_buffer *body) {
     operation->container = query->container;
-    if (query->scope == ONE_KEY) {
-        operation->partition_key = (trb_text){query->key.data + 1, query->key.size - 2};
-        operation->partition_key_is_json = true;
-    }
+    if (query->scope == TRB_ONE_KEY) trb_scope_address(trb_buffer_text(&query->key), operation);
     switch (query->phase) {
     case READING:
         request_page(query, trb_streams_at(&query->merge.streams, query->asked[number]), operation,
@@ -242,8 +201,7 @@ void trb_query_request(const trb_query *query, size_t number, trb_operation *ope
         break;
     case MAPPING:
         operation->kind = TRB_READ_RANGES;
-        if (query->ranges.etag.size > 0)
-            operation->if_none_match = trb_buffer_text(&query->ranges.etag);
+        operation->if_none_match = trb_range_reader_etag(&query->ranges);
         break;
     default: operation->kind = TRB_READ_CONTAINER;
     }

@@ -5,6 +5,7 @@
 
 #include "query/answer.h"
 #include "query/query.h"
+#include "query/scope.h"
 #include "query/shape.h"
 
 /* A query for one whole key is direct: it goes to the gateway as it was written. So does one that
@@ -17,8 +18,6 @@ typedef enum {
     READING,
     ENDED
 } trb_query_phase;
-
-typedef enum { EVERY_KEY, ONE_KEY, KEY_PREFIX } trb_query_scope;
 
 struct trb_query {
     trb_container *container;
@@ -34,7 +33,7 @@ struct trb_query {
     bool is_direct;
     bool came_in_parts; /* a direct query needed one page and got several, so it is being planned */
     trb_query_phase phase;
-    trb_query_scope scope;
+    trb_scope scope;
     trb_error failure;
     trb_span span;
     trb_plan plan;

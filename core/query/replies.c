@@ -19,7 +19,7 @@ static trb_status refuse_parts(trb_error *error) {
 
 /* Whether the gateway may yet serve the query alone. It refuses what it cannot answer whole. */
 static bool can_do_without_plan(const trb_query *query) {
-    return query->scope == EVERY_KEY && !query->is_resumed && !query->came_in_parts &&
+    return query->scope == TRB_EVERY_KEY && !query->is_resumed && !query->came_in_parts &&
            query->answer.position == 0 && query->stalls == 0;
 }
 
@@ -44,16 +44,12 @@ static trb_status on_ranges(trb_query *query, const trb_response *response, trb_
     return TRB_OK;
 }
 
-static bool differ(trb_text rid, const trb_buffer *known) {
-    return rid.size > 0 && known->size > 0 && !trb_text_equal(rid, trb_buffer_text(known));
-}
-
 /* A container that was made again uses the same range ids, for other keys. */
 static trb_status check_container(trb_query *query, bool *is_usable, trb_error *error) {
     trb_buffer storage = {0};
     trb_text rid = trb_json_text(query->incoming.container_rid, &storage);
-    bool is_another = differ(rid, &query->container_rid);
-    *is_usable = !differ(rid, &query->mapped_rid);
+    bool is_another = trb_rids_differ(rid, trb_buffer_text(&query->container_rid));
+    *is_usable = !trb_rids_differ(rid, trb_buffer_text(&query->mapped_rid));
     query->is_map_stale |= !*is_usable;
     if (*is_usable && query->container_rid.size == 0) trb_buffer_add(&query->container_rid, rid);
     query->container_rid.failed |= storage.failed;
@@ -78,7 +74,7 @@ static trb_status on_page(trb_query *query, trb_stream *stream, trb_text token, 
         stream->page = query->incoming;
         query->incoming = spent;
     } else if (query->incoming.count > 0) {
-        if (query->scope == EVERY_KEY) return refuse_parts(error);
+        if (query->scope == TRB_EVERY_KEY) return refuse_parts(error);
         query->came_in_parts = true;
         query->phase = PLANNING;
     }

@@ -34,7 +34,7 @@ trb_status trb_query_start_direct(trb_query *query, trb_error *error) {
     if (query->shape.is_distinct && !needs_one_page(query)) query->plan.distinct = TRB_DISTINCT;
     if (!query->is_resumed) return start_afresh(query, error);
 
-    if (!start->is_direct || query->scope == KEY_PREFIX || start->sort_values.size > 0 ||
+    if (!start->is_direct || query->scope == TRB_KEY_PREFIX || start->sort_values.size > 0 ||
         start->segments.size != sizeof(trb_segment))
         return TRB_WRONG_CONTINUATION(error);
     if (!query->shape.is_limited) return trb_merge_start(&query->merge, start, error);
@@ -69,7 +69,7 @@ trb_status trb_query_start_planned(trb_query *query, trb_error *error) {
     merge->rereads =
         plan->sort_count > 0 && (trb_plan_is_limited(plan) || !trb_statement_can_start_later(plan));
     query->is_direct = false;
-    query->phase = query->scope == ONE_KEY ? READING : MAPPING;
+    query->phase = query->scope == TRB_ONE_KEY ? READING : MAPPING;
     if (!query->is_resumed) return start_afresh(query, error);
 
     if (!fits_the_query(query, &query->start)) return TRB_WRONG_CONTINUATION(error);

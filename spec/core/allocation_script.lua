@@ -116,7 +116,7 @@ local function query(options, info, ...)
     for number = 1, detail do
       local reply = table.remove(replies, 1)
       if reply then
-        send({ kind = "query_step", query = running, number = number }, reply)
+        send({ kind = "query_step", engine = running, number = number }, reply)
       else
         assert(running:recover(number, 410, 1002))
       end

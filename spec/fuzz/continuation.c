@@ -24,7 +24,7 @@ FUZZ_TARGET {
     trb_buffer sealed = {0}, first = {0}, second = {0};
     trb_error error;
     REQUIRE(!rewrite(input, &first));
-    REQUIRE(trb_continuation_seal(input, &query, &sealed, &error) == TRB_OK);
+    REQUIRE(trb_seal(input, &query, &sealed, &error) == TRB_OK);
     if (rewrite(trb_buffer_text(&sealed), &first)) {
         REQUIRE(rewrite(trb_buffer_text(&first), &second));
         REQUIRE(trb_text_equal(trb_buffer_text(&first), trb_buffer_text(&second)));

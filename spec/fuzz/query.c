@@ -56,7 +56,7 @@ FUZZ_TARGET {
     REQUIRE(trb_container_new(TRB_TEXT("d"), TRB_TEXT("c"), &options.container, &error) == TRB_OK);
     REQUIRE(trb_query_new(&options, &query, &error) == TRB_OK);
     if (position.size > 0) {
-        REQUIRE(trb_continuation_seal(position, &query->identity, &sealed, &error) == TRB_OK);
+        REQUIRE(trb_seal(position, &query->identity, &sealed, &error) == TRB_OK);
         options.continuation = trb_buffer_text(&sealed);
         trb_query_free(query);
         query = NULL;

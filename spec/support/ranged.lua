@@ -83,4 +83,27 @@ function ranged.requests(gateway)
   return chosen
 end
 
+-- The `n` of each item until the feed has caught up, and its continuation then.
+function ranged.drain(feed)
+  local numbers = {}
+  while true do
+    local page, continuation = assert(feed:page())
+    if not page[1] then
+      return numbers, continuation
+    end
+    for _, item in ipairs(page) do
+      numbers[#numbers + 1] = item.n
+    end
+  end
+end
+
+-- The requests for a feed's pages since the gateway was last asked.
+function ranged.feed_requests(gateway)
+  local chosen = {}
+  for _, request in ipairs(gateway:requests("GET")) do
+    chosen[#chosen + 1] = request.path:find("/docs$") and request or nil
+  end
+  return chosen
+end
+
 return ranged

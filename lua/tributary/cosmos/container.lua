@@ -4,6 +4,7 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
+local item_feed = require("tributary.cosmos.item_feed")
 local patching = require("tributary.cosmos.patching")
 local query_cursor = require("tributary.cosmos.query_cursor")
 local tables = require("tributary.support.tables")
@@ -260,6 +261,13 @@ function Container:query(sql, options)
     "page_size, unless it is -1,"
   )
   return query_cursor(self._sender, call, self._native, sql, given)
+end
+
+---The items as they change. "now" is fixed before it returns. Failures come from `feed:page()`.
+---@param options? tributary.ItemFeedOptions
+---@return tributary.ItemFeed
+function Container:changes(options)
+  return item_feed(self._sender, self._native, options)
 end
 
 ---The container's properties, as the service gives them.

@@ -57,10 +57,24 @@
 ---@field take_shared_session fun(self, shared: string)
 ---@field share_session fun(self, shared: string?): string
 
----@class tributary.core.Query
+---@class tributary.core.Engine
 ---@field advance fun(self): "ask"|"wait"|"deliver"|"finish"|nil, any, tributary.Failure?
 ---@field recover fun(self, number: integer, status: integer?, substatus: integer?): boolean
+
+---@class tributary.core.Query: tributary.core.Engine
 ---@field continuation fun(self): string?, string?, tributary.Failure?
+
+---@alias tributary.core.FeedJobName "map"|"start"|"pin"|"read"|"measure"
+
+---The results are there once it has finished.
+---@class tributary.core.FeedJob: tributary.core.Engine
+---@field spans fun(self): { min: string, max: string }[]
+---@field position fun(self): string?, string?, tributary.Failure?
+---@field is_caught_up fun(self): boolean
+---@field items fun(self): table[]?, string?, tributary.Failure?
+---@field snapshots fun(self, filter: tributary.StreamFilter): table[] documents with `key` and `sequence`, or failures
+---@field lag fun(self): integer
+---@field close fun(self)
 
 ---@class tributary.core.Connection
 ---@field load_trust fun(self)
@@ -159,6 +173,8 @@
 ---@field exchange fun(account: tributary.core.Account, request: tributary.core.Request, retry: tributary.RetryPolicy, deadline: number): tributary.core.Exchange?, string?, tributary.Failure?
 ---@field check_headers fun(headers: table<string, string>): true?, string?, tributary.Failure?
 ---@field query fun(container: tributary.core.Container, body: string, options: tributary.QueryOptions): tributary.core.Query?, string?, tributary.Failure?
+---@field feed fun(container: tributary.core.Container, job: tributary.core.FeedJobName, options: table): tributary.core.FeedJob?, string?, tributary.Failure?
+---@field clip_feed fun(container: tributary.core.Container, position: string, min: string, max: string): string?, string?, tributary.Failure?
 ---@field no_key userdata
 ---@field connection fun(options: tributary.ConnectionOptions): tributary.core.Connection
 ---@field multi fun(): tributary.core.Multi

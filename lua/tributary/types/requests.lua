@@ -32,10 +32,10 @@
 ---@field page_size? integer
 ---@field continuation? string
 
----query_step hands its reply to the query, and gives whether that was a page of rows.
----@class tributary.core.QueryStepRequest: tributary.core.Request
----@field query tributary.core.Query
----@field number integer among those that the query asked for
+---query_step and feed_step hand their reply to the engine, and give whether that took it further.
+---@class tributary.core.StepRequest: tributary.core.Request
+---@field engine tributary.core.Engine
+---@field number integer among those that the engine asked for
 
 ---read_snapshot gives the document, nil or false; read_snapshot_owner `{ etag, foreign }` or nil;
 ---delete_snapshot a count; the others the new etag.

@@ -1,5 +1,6 @@
 -- The requests that the snapshot repository makes of its container: one exchange or query each.
 local core = require("tributary.core")
+local FeedJobs = require("tributary.cosmos.feed_jobs")
 local query = require("tributary.cosmos.query")
 local query_cursor = require("tributary.cosmos.query_cursor")
 local tables = require("tributary.support.tables")
@@ -213,6 +214,12 @@ function Operations:list_container(call, filter, terms)
     parameters,
     terms
   )
+end
+
+---The jobs on the container's feed. They are retried as any request for snapshots is.
+---@return tributary.FeedJobs
+function Operations:feed()
+  return FeedJobs.new(self, self.native)
 end
 
 return Operations

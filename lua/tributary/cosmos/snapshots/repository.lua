@@ -260,6 +260,43 @@ function Repository:count(call, type_key, wanted, terms)
   return failures.result(count, failure)
 end
 
+function Repository:feed_spans(call)
+  return failures.result(self.operations:feed():spans(call))
+end
+
+function Repository:start_feed(call, from)
+  return failures.result(self.operations:feed():start(call, from))
+end
+
+function Repository:clip_feed(position, span)
+  return core.clip_feed(self.operations.container._native, position, span.min, span.max)
+end
+
+function Repository:read_feed(call, position, filter, terms)
+  local page, failure = self.operations:feed():read(call, position, terms.page_size, filter)
+  if not page then
+    return failures.pass(failure)
+  end
+  local rows = {}
+  for _, document in ipairs(page.rows) do
+    if not failures.is(document) then
+      local key, sequence = document.key, document.sequence
+      local envelope = self.mappers.document_to_envelope(document, key)
+      rows[#rows + 1] = { key = key, envelope = envelope, sequence = sequence }
+    elseif terms.on_corrupt then
+      terms.on_corrupt(document)
+    else
+      return failures.pass(document)
+    end
+  end
+  page.rows = rows
+  return page
+end
+
+function Repository:feed_lag(call, position)
+  return failures.result(self.operations:feed():lag(call, position))
+end
+
 function Repository:session_token()
   return self.operations.container:session_token()
 end

@@ -1,0 +1,59 @@
+/* One job on a container's change feed, as a state machine that does no I/O. A driver runs it as it
+ * runs a query (query/query.h), until TRB_QUERY_FINISH, and then takes the result. All that lasts
+ * from one job to the next is the position, so a job that fails loses nothing.
+ *
+ * Its promise: reads that each start at the position which the last one gave bring every item's
+ * latest version, or a failure. */
+#ifndef TRB_FEED_H
+#define TRB_FEED_H
+
+#include "query/query.h"
+
+typedef struct trb_feed trb_feed;
+
+typedef enum {
+    TRB_FEED_MAP,     /* see that the container's map is known */
+    TRB_FEED_START,   /* make a position at the beginning, or at `since` */
+    TRB_FEED_PIN,     /* make a position after all that has been written */
+    TRB_FEED_READ,    /* read a page after `position` */
+    TRB_FEED_MEASURE, /* estimate how many changes follow `position` */
+} trb_feed_job;
+
+/* All text is copied. */
+typedef struct {
+    trb_feed_job job;
+    trb_container *container; /* it outlasts the feed */
+    trb_text partition_key;   /* the JSON of its parts, joined by commas; no text for every key */
+    bool may_be_prefix;
+    trb_text position;
+    int64_t since;     /* a Unix time, which is included */
+    int64_t page_size; /* 0 for the usual, and -1 for large. The service may give more */
+} trb_feed_options;
+
+typedef struct {
+    trb_buffer rows;   /* a JSON array, which the driver may use up. It can be [] before the end */
+    bool is_caught_up; /* every range said 304 to this read, so nothing earlier is left */
+    int64_t lag;
+} trb_feed_result;
+
+trb_status trb_feed_new(const trb_feed_options *options, trb_feed **feed, trb_error *error);
+void trb_feed_free(trb_feed *feed);
+
+/* These five are as a query's. trb_feed_receive is true if the reply took the job further. */
+trb_status trb_feed_advance(trb_feed *feed, trb_query_step *step, trb_error *error);
+bool trb_feed_is_asking(const trb_feed *feed, size_t number);
+void trb_feed_request(const trb_feed *feed, size_t number, trb_operation *operation);
+bool trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply);
+bool trb_feed_recover(trb_feed *feed, size_t number, int status, int substatus);
+
+/* NULL until the job has finished well. */
+trb_feed_result *trb_feed_result_of(trb_feed *feed);
+
+/* Adds the position after a job that has its result to `out`. */
+trb_status trb_feed_write_position(const trb_feed *feed, trb_buffer *out, trb_error *error);
+
+/* Adds to `out` the position of only that span's keys, given one of the whole container's feed. */
+trb_status trb_feed_clip(const trb_container *container, trb_text position, const trb_span *span,
+                         trb_buffer *out, trb_error *error);
+
+#endif

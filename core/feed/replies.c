@@ -1,0 +1,119 @@
+/* What each reply, and each refusal, means for a feed. */
+#include "feed/feed_state.h"
+#include "json/lookup.h"
+
+/* For one range, so that the sum is exact in any Lua. */
+#define LARGEST_LAG (INT64_C(1) << 40)
+
+static trb_feed_part *take_asked(trb_feed *feed, size_t number) {
+    size_t index = feed->asked[number];
+    feed->asked[number] = ANSWERED;
+    return feed->phase == ASKING ? trb_feed_part_at(&feed->position, index) : NULL;
+}
+
+/* The exchange has told the container. */
+static trb_status on_description(trb_feed *feed, trb_error *error) {
+    if (feed->container->key_parts == 0)
+        return TRB_FAIL(error, TRB_UNAVAILABLE, "the container came without its partition key");
+    feed->has_looked_up = feed->scope == TRB_ONE_KEY;
+    feed->phase = feed->scope == TRB_ONE_KEY ? AIMING : STARTING;
+    return TRB_OK;
+}
+
+static trb_status on_ranges(trb_feed *feed, const trb_response *response, trb_text reply,
+                            trb_error *error) {
+    if (response->status != 304)
+        return trb_range_reader_add(&feed->ranges, reply, response->etag, error);
+    if (trb_range_reader_finish(&feed->ranges, &feed->container->ranges)) {
+        feed->has_looked_up = true;
+        feed->phase = AIMING;
+    } else {
+        feed->stalls++;
+        feed->must_wait = true;
+    }
+    return TRB_OK;
+}
+
+/* A container that was made again has the same range ids and etags, for other changes. A page
+ * names its container. After a 304, the exchange may have noticed. */
+static trb_status check_container(trb_feed *feed, const trb_page *page, bool *is_usable,
+                                  trb_error *error) {
+    trb_buffer storage = {0};
+    trb_text rid = trb_json_text(page ? page->container_rid : TRB_NO_TEXT, &storage);
+    *is_usable = feed->container->era == feed->aimed_era &&
+                 !trb_rids_differ(rid, trb_text_of(feed->aimed_rid.text));
+    feed->is_aim_stale |= !*is_usable;
+    if (*is_usable && feed->aimed_rid.text[0]) feed->position.container_rid = feed->aimed_rid;
+    trb_status status = trb_buffer_status(&storage, error);
+    trb_buffer_free(&storage);
+    return status;
+}
+
+static void keep_rows(trb_buffer *out, const trb_page *page) {
+    const trb_row *first = trb_page_head(page);
+    if (!first) return;
+    trb_text last = first[page->count - 1].value;
+    trb_buffer_add_char(out, out->size > 0 ? ',' : '[');
+    trb_buffer_add(out, trb_text_between(first->value.data, last.data + last.size));
+}
+
+/* Every commit from the first row's to the range's latest, though some hold no change of ours. */
+static int64_t estimate_lag(const trb_page *page, trb_text session_token) {
+    int64_t latest = trb_session_token_lsn(session_token), rows = (int64_t)page->count;
+    int64_t first = trb_json_natural(trb_json_member(trb_page_head(page)->value, "_lsn"), latest);
+    if (first >= latest || latest - first < rows) return rows;
+    return latest - first < LARGEST_LAG ? latest - first + 1 : LARGEST_LAG;
+}
+
+static void on_page(trb_feed *feed, trb_feed_part *part, const trb_response *response) {
+    const trb_page *page = &feed->incoming;
+    part->is_quiet = false;
+    if (feed->job == TRB_FEED_READ) {
+        feed->has_page = true;
+        keep_rows(&feed->result.rows, page);
+    } else if (feed->job == TRB_FEED_PIN) {
+        part->is_done = true;
+    } else if (page->count > 0) {
+        part->is_done = true;
+        feed->result.lag += estimate_lag(page, response->session_token);
+    }
+}
+
+static trb_status on_answer(trb_feed *feed, trb_feed_part *part, const trb_response *response,
+                            trb_text reply, trb_error *error) {
+    bool is_page = response->status != 304, is_usable;
+    if (is_page) TRB_TRY(trb_page_read(&feed->incoming, reply, false, error));
+    TRB_TRY(check_container(feed, is_page ? &feed->incoming : NULL, &is_usable, error));
+    if (!is_usable) return TRB_OK;
+    if (!trb_feed_part_set_etag(part, response->etag))
+        return TRB_FAIL(error, TRB_CONFIGURATION,
+                        "the reply has no etag of a feed: this server has no change feed");
+    if (is_page) on_page(feed, part, response);
+    else part->is_quiet = part->is_done = true;
+    return TRB_OK;
+}
+
+bool trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply) {
+    trb_feed_part *part = take_asked(feed, number);
+    trb_error *error = &feed->failure;
+    if (error->code != TRB_OK) return false;
+    if (part) {
+        bool has_moved = !trb_text_equal(response->etag, trb_text_of(part->etag));
+        return on_answer(feed, part, response, reply, error) == TRB_OK && !feed->is_aim_stale &&
+               (has_moved || part->is_done);
+    }
+    if (feed->phase == MAPPING) (void)on_ranges(feed, response, reply, error);
+    else (void)on_description(feed, error);
+    return false;
+}
+
+bool trb_feed_recover(trb_feed *feed, size_t number, int status, int substatus) {
+    const trb_feed_part *part = take_asked(feed, number);
+    if (!part) return false;
+    bool is_gone = feed->scope != TRB_ONE_KEY && trb_range_is_gone(status, substatus);
+    if (!is_gone && (status != 400 || !part->etag[0])) return false;
+    /* The service may refuse an etag because it is from the container that was here before. */
+    if (is_gone || !feed->has_looked_up) feed->is_aim_stale = true;
+    else if (feed->failure.code == TRB_OK) (void)TRB_WRONG_CONTINUATION(&feed->failure);
+    return true;
+}
