@@ -61,8 +61,8 @@ local function next_rows(reader, call)
       return batch.rows
     elseif batch.has_more then
       call:renew():give_way()
-    elseif call:find_driver() and not call:is_over() then
-      call:sleep(math.min(SECONDS_BETWEEN_ASKS, call:remaining()))
+    elseif call:find_driver() and call:remaining() > 2 * SECONDS_BETWEEN_ASKS then
+      call:sleep(SECONDS_BETWEEN_ASKS)
     else
       return nil, call:ending("while it waited for a transaction to be decided")
     end

@@ -60,7 +60,7 @@ local function join(call, worker, name)
     leaves, failure = worker.group:survey(call)
   end
   if leaves then
-    failure = select(3, worker.source.repository:feed_lag(call, leaves[1].position.at))
+    failure = select(2, worker.source:ask("feed_lag", call, leaves[1].position.at))
   end
   if failure and FOREIGN[failure.reason] then
     local text = "the positions of the follower '%s' are those of another store, or of one that was made again. "

@@ -13,12 +13,12 @@ local function ignore() end
 ---@return integer? lag 0 only if nothing is left but transactions that are not decided
 ---@return tributary.Failure? failure
 return function(call, source, position)
-  local repository, at, count = source.repository, position.at, 0
+  local at, count = position.at, 0
   for _, entry in pairs(position.undecided) do
     count = count + (entry.is_shown and 0 or 1)
   end
   for _ = 1, MOST_READS do
-    local page, _, failure = repository:read_feed(call, at, source.filter, { on_corrupt = ignore })
+    local page, failure = source:ask("read_feed", call, at, source.filter, { on_corrupt = ignore })
     if not page then
       return nil, failure
     end
@@ -30,6 +30,6 @@ return function(call, source, position)
       return count
     end
   end
-  local rest, _, failure = repository:feed_lag(call, at)
+  local rest, failure = source:ask("feed_lag", call, at)
   return rest and count + rest, failure
 end

@@ -169,7 +169,8 @@ function Reader:only_highest(call, batch, changes)
   end)
   local _, failure = for_each(call, doubtful, function(change)
     local stream, version = change.key.stream, change.key.version
-    local found, _, unread = self.source.repository:latest(call, stream, { newer_than = version })
+    local found, _, unread =
+      self.source.repository:latest(call:with({}), stream, { newer_than = version })
     local is_damaged = unread and unread.code == "corrupt" -- `load` would not go below that either
     if is_damaged or found and found.key.version > version then
       highest[tostring(stream)], batch.has_more = nil, true
@@ -285,7 +286,7 @@ end
 ---@return tributary.Batch? batch, tributary.Failure? failure
 function Reader:read(call, is_awaited)
   local source, from, at_hand = self.source, self.position, {}
-  local page, _, failure = source.repository:read_feed(call, from.at, source.filter, self.terms)
+  local page, failure = source:ask("read_feed", call, from.at, source.filter, self.terms)
   if not page then
     return nil, failure
   end

@@ -74,6 +74,16 @@ function Source:shows(key)
     and (self.kind == "raw" or not Backups.owner_of(stream))
 end
 
+---Calls a function of the repository's feed. That may renew its call for each request, which must not put off
+---the deadline of a caller who waits.
+---@param name "feed_spans"|"start_feed"|"read_feed"|"feed_lag"
+---@param call tributary.Call
+---@param ... any
+---@return any result, tributary.Failure? failure
+function Source:ask(name, call, ...)
+  return failures.outcome(self.repository[name](self.repository, call:with({}), ...))
+end
+
 ---A stored envelope as the store's `read` would give it.
 ---@param envelope tributary.Envelope
 ---@return tributary.Envelope? envelope, tributary.Failure? failure

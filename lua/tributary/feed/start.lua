@@ -1,6 +1,5 @@
 -- Where a feed or a follower starts.
 local check = require("tributary.support.check")
-local failures = require("tributary.support.failure")
 local key_parts = require("tributary.support.key_parts")
 local positions = require("tributary.feed.position")
 
@@ -29,7 +28,7 @@ function start.position(call, source, given)
   elseif given.continuation then
     return positions.decode(source, given.continuation)
   end
-  local at, failure = failures.outcome(source.repository:start_feed(call, given.from or "now"))
+  local at, failure = source:ask("start_feed", call, given.from or "now")
   return at and positions.new(at), failure
 end
 
