@@ -7,7 +7,7 @@ local tributary = require("tributary")
 
 local feeds = {}
 
-feeds.STORES = { "SQLite" }
+feeds.STORES = { "Cosmos", "SQLite" }
 
 -- Every row until it has caught up, and the last continuation.
 function feeds.drain(feed)
