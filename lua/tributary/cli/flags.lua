@@ -43,7 +43,11 @@ end
 ---@return string? problem
 local function target_problem(arguments)
   local from, to = arguments.from, arguments.to or arguments.store
-  if arguments.yes and not arguments.overwrite then
+  if arguments.follow and arguments.dry_run then
+    return "--follow excludes --dry-run"
+  elseif arguments.until_quiet and not arguments.follow then
+    return "--until-quiet is for --follow, and that was not given"
+  elseif arguments.yes and not (arguments.overwrite or arguments.follow) then
     return "--yes lets --overwrite replace newer snapshots, and --overwrite was not given"
   elseif to.path == ":memory:" then
     return "sqlite::memory: would be gone when the command ends"

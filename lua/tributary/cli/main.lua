@@ -10,8 +10,15 @@ local tributary = require("tributary")
 local FAILED, MISUSED, INTERRUPTED, UNREAD = 1, 2, 130, 141
 
 -- Their output is their result, so they stop when nobody reads it.
-local PRINTERS =
-  { backups = true, export = true, find = true, get = true, list = true, usage = true }
+local PRINTERS = {
+  backups = true,
+  export = true,
+  find = true,
+  get = true,
+  list = true,
+  usage = true,
+  watch = true,
+}
 
 ---@type table<string, fun(arguments: table, stores: tributary.cli.Stores): boolean?> false if it failed
 local COMMANDS = {
@@ -31,6 +38,7 @@ local COMMANDS = {
   restore = backups.restore,
   send = require("tributary.cli.send"),
   usage = require("tributary.cli.usage"),
+  watch = require("tributary.cli.watch"),
 }
 
 flags.refuse_repeats(parser)

@@ -272,11 +272,22 @@ local copy = command("copy", "Copy snapshots, creating the target if need be.", 
 copy
   :option("--to-connection", "The target's name under ConnectionStrings, for another account.")
   :argname("NAME")
+copy:flag(
+  "--follow",
+  "Go on copying each change, over what the target has. Deletions are not copied."
+)
+local watch = command("watch", "Print each change from now on, as JSON Lines.", "store")
 local export = command("export", "Write snapshots to standard output, as JSON Lines.", "store")
 local import = command("import", "Read an export, creating the store if need be.", "store")
 with_filters(import):argument("file", "Or - for standard input.")
 
-for _, reader in ipairs({ copy, export }) do
+for _, follower in ipairs({ copy, watch }) do
+  follower
+    :option("--until-quiet", "Stop following once nothing has changed for so long, such as 30s.")
+    :argname("AGE")
+    :convert(times.parse_age)
+end
+for _, reader in ipairs({ copy, export, watch }) do
   with_filters(reader)
     :option("--since", "Only what was written then or later: a UTC time, or an age such as 25h.")
     :argname("TIME")

@@ -2,6 +2,8 @@
 -- interrupted and run again.
 local desk = require("tributary.cli.desk")
 local failures = require("tributary.support.failure")
+local following = require("tributary.cli.following")
+local headers = require("tributary.record.header")
 local newer = require("tributary.cli.newer")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
@@ -15,8 +17,12 @@ local untyped = require("tributary.state.untyped")
 ---@field private store tributary.Store? nil in a dry run, if it does not exist yet
 ---@field private counts table<tributary.cli.Outcome, integer>
 ---@field private spared table<string, string> by key, why the target's snapshot counts as newer
+---@field private opened_at integer
+---@field private longest_delay integer with --follow, from reading a change to having written it
 local Target = {}
 Target.__index = Target
+
+local CLOCK_SLACK_SECONDS = 2
 
 ---Creates the store if it is missing, unless this is a dry run.
 ---@param arguments table
@@ -39,6 +45,8 @@ function Target.open(arguments, stores, address)
     store = store,
     counts = { copied = 0, present = 0, replaced = 0, differing = 0, newer = 0 },
     spared = {},
+    opened_at = os.time(),
+    longest_delay = 0,
   }, Target)
 end
 
@@ -51,6 +59,27 @@ local function are_same(a, b)
     and a.data_size_bytes == b.data_size_bytes
 end
 
+---With --follow, whether this run may have written `existing`. Its time is then that of the copy, which
+---can be later than the source's next change: but by no more than a change has taken to get here.
+---@private
+---@param existing tributary.Envelope?
+---@param envelope tributary.Envelope
+---@return boolean
+function Target:may_be_own(existing, envelope)
+  local time = self.arguments.follow and existing and existing.modified_at
+  return time
+      and time >= self.opened_at - CLOCK_SLACK_SECONDS
+      and time <= (envelope.modified_at or 0) + self.longest_delay + CLOCK_SLACK_SECONDS
+    or false
+end
+
+---@param there tributary.Header?
+---@param here tributary.Header?
+---@return boolean
+local function is_ancestor(there, here)
+  return there ~= nil and there.life ~= nil and headers.fate(here, there) == "applied"
+end
+
 ---The only write over something that the target has.
 ---@private
 ---@param existing tributary.Envelope? nil if it is corrupt
@@ -59,6 +88,13 @@ end
 function Target:replace(existing, envelope)
   local store = self.store --[[@as tributary.Store]]
   local found = existing and untyped.inspect_envelope(store, existing) or { etag = "*" }
+  -- A lease in this run's own copy is the source's, so no server here would answer for it.
+  if
+    self:may_be_own(existing, envelope)
+    and is_ancestor(found.header, untyped.header(store, envelope))
+  then
+    found = { etag = found.etag }
+  end
   local _, _, failure = untyped.overwrite(
     store,
     envelope.key,
@@ -84,12 +120,13 @@ end
 ---@return tributary.cli.Outcome? outcome, tributary.Failure? failure
 function Target:resolve(existing, envelope, is_incremental)
   local arguments, name = self.arguments, tostring(envelope.key)
-  if not arguments.overwrite then
+  if not (arguments.overwrite or arguments.follow) then
     terminal.complain(name .. ": it differs at the target; --overwrite replaces it")
     return "differing"
   end
   -- What an earlier line of the file has had to spare did not come from that file.
-  local trusts_times = not is_incremental or self.spared[name] ~= nil
+  local trusts_times = not (is_incremental or self:may_be_own(existing, envelope))
+    or self.spared[name] ~= nil
   local evidence = existing and newer(self.store, existing, envelope, trusts_times)
   if evidence and not arguments.yes then
     self.spared[name] = evidence
@@ -138,15 +175,46 @@ end
 
 ---A snapshot that is spared is not reported yet: a later line of an import may be just what the
 ---target has, as when the import is run again.
----@param envelope tributary.Envelope with its key
----@param is_incremental? boolean it is meant to go over what an earlier export put there
-function Target:take(envelope, is_incremental)
-  local name, outcome, failure = tostring(envelope.key), self:write(envelope, is_incremental)
+---@private
+---@param name string
+---@param outcome tributary.cli.Outcome?
+---@param failure tributary.Failure?
+function Target:count(name, outcome, failure)
   if not outcome then
     self.stores:pass_over(name, failure --[[@as tributary.Failure]])
   elseif outcome ~= "newer" then
     self.spared[name], self.counts[outcome] = nil, self.counts[outcome] + 1
   end
+end
+
+---@param envelope tributary.Envelope with its key
+---@param is_incremental? boolean it is meant to go over what an earlier export put there
+function Target:take(envelope, is_incremental)
+  self:count(tostring(envelope.key), self:write(envelope, is_incremental))
+end
+
+---@param envelope tributary.Envelope from the source's feed
+---@param read_at integer
+function Target:take_change(envelope, read_at)
+  self:count(
+    tostring(envelope.key),
+    following.patiently(function()
+      return self:write(envelope)
+    end)
+  )
+  self.longest_delay = math.max(self.longest_delay, os.time() - read_at)
+end
+
+---@return string
+function Target:tally()
+  local counts = self.counts
+  return ("%d copied, %d already there, %d replaced, %d differing, %d failed"):format(
+    counts.copied,
+    counts.present,
+    counts.replaced,
+    counts.differing + counts.newer,
+    self.stores.faults
+  )
 end
 
 function Target:report_spared()
@@ -170,13 +238,9 @@ function Target:fill(work)
   end
   self:report_spared()
   terminal.say(
-    ("%s%d copied, %d already there, %d replaced, %d differing, %d failed%s"):format(
+    ("%s%s%s"):format(
       arguments.dry_run and "Nothing was written. It would end with " or "",
-      counts.copied,
-      counts.present,
-      counts.replaced,
-      counts.differing + counts.newer,
-      self.stores.faults,
+      self:tally(),
       (vanished or 0) > 0 and (", %d vanished meanwhile"):format(vanished) or ""
     )
   )
