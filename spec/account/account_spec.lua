@@ -89,6 +89,7 @@ describe("spec/run --account #once #builds", function()
       "batch_rollback",
       "query_scope",
       "cross_partition", -- it has no plans, OFFSET or GROUP BY
+      "change_feed", -- it has none
       "session_token",
       "session_lag",
       "hash_v1",

@@ -198,6 +198,29 @@ probe(
   end
 )
 
+probe("change_feed", "a feed starts now or at a time, and resumes", function(_, items, pk)
+  local before = create(items, pk, "before")
+  local feeds = { items:changes(), items:changes({ partition_key = pk }) }
+  local written = create(items, pk, "after")
+  local function drain(feed)
+    local ids = {}
+    local page, continuation
+    repeat
+      page, continuation = assert(feed:page())
+      for _, item in ipairs(page) do
+        ids[#ids + 1] = item.pk == pk and assert(item._lsn, "an item has no _lsn") and item.id
+          or nil
+      end
+    until not page[1]
+    return table.concat(ids, " "), continuation
+  end
+  local ids, continuation = drain(feeds[1])
+  same(written.id, ids, "what changed in the container")
+  same(written.id, (drain(feeds[2])), "what changed under the key")
+  same("", (drain(items:changes({ continuation = continuation }))), "what follows that")
+  same("before after", (drain(items:changes({ from = before._ts - 10 }))), "what follows a time")
+end)
+
 probe("session_token", "a write's token lets another client read it", function(_, items, pk)
   local before = items:session_token()
   create(items, pk, "a")

@@ -37,7 +37,8 @@ local PAGES = {
     assert(client:create_database_if_not_exists("shop"))
     %s assert(#largest == 3 and largest[1].total == 19)
     %s assert(#first == 20 and second[1].total == 21 and #second == 10)
-    %s assert(count == 2)]],
+    %s assert(count == 2)
+    %s assert(#changed == 1 and changed[1].total == 5 and #later:page() == 0)]],
   indexes = [[local mine, requested = 10, nil
     %s assert(players:save({ entity_id = id, state = { score = 20, guild = "red" } }))
     %s assert(top[1].entity_id == id and rank == 2)

@@ -76,7 +76,7 @@ return function(sender, container, options)
   local from, key = given.from, given.partition_key
   if from ~= nil and from ~= "now" and from ~= "beginning" then
     if type(from) ~= "number" or not (from >= 0 and from < math.huge) then
-      check.misuse('from must be "now", "beginning" or a Unix time')
+      check.misuse('from must be "now", "beginning" or a Unix time in seconds')
     end
   end
   if key ~= nil then
