@@ -4,7 +4,6 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
-local item_feed = require("tributary.cosmos.item_feed")
 local patching = require("tributary.cosmos.patching")
 local query_cursor = require("tributary.cosmos.query_cursor")
 local tables = require("tributary.support.tables")
@@ -267,7 +266,7 @@ end
 ---@param options? tributary.ItemFeedOptions
 ---@return tributary.ItemFeed
 function Container:changes(options)
-  return item_feed(self._sender, self._native, options)
+  return require("tributary.cosmos.item_feed")(self._sender, self._native, options)
 end
 
 ---The container's properties, as the service gives them.

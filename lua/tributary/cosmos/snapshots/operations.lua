@@ -1,6 +1,5 @@
 -- The requests that the snapshot repository makes of its container: one exchange or query each.
 local core = require("tributary.core")
-local FeedJobs = require("tributary.cosmos.feed_jobs")
 local query = require("tributary.cosmos.query")
 local query_cursor = require("tributary.cosmos.query_cursor")
 local tables = require("tributary.support.tables")
@@ -219,7 +218,7 @@ end
 ---The jobs on the container's feed. They are retried as any request for snapshots is.
 ---@return tributary.FeedJobs
 function Operations:feed()
-  return FeedJobs.new(self, self.native)
+  return require("tributary.cosmos.feed_jobs").new(self, self.native)
 end
 
 return Operations
