@@ -10,5 +10,6 @@ read_globals = {
 files["lua/tributary/types"] = { unused_args = false }
 files["spec/**/*_spec.lua"] = { std = "+busted" }
 files["spec/support/gateway"] = { std = "lua54" }
+files["examples/live"] = { std = "ngx_lua" }
 files["examples/openresty"] = { std = "ngx_lua" }
 files["rockspec"] = { std = "rockspec" }

@@ -48,6 +48,10 @@ describe("the example", function()
       "^1%. ada 900\n2%. bo  750\n3%. cy  610\ndi is number 4 of 6\nred: ada\nred: di\nred: flo\n$",
       sqlite = true,
     },
+    mirror = {
+      "^copied ada\ncopied bo\nstopped\ncopied ada\nthe mirror's ada has 30 gold\nthe mirror's bo has 20 gold\n$",
+      sqlite = true,
+    },
     luv_host = { "^autosaved: idle\n$", sqlite = true },
     market = {
       "gift: +ada has 40 gold and 1 swords, bo has 100 gold and 1 swords\ntrade: +ada has 85 gold and 0 swords, bo has 55 gold and 2 swords",
