@@ -73,11 +73,16 @@ function Target:may_be_own(existing, envelope)
     or false
 end
 
+---A record that is further behind than its source remembers counts too.
 ---@param there tributary.Header?
 ---@param here tributary.Header?
 ---@return boolean
 local function is_ancestor(there, here)
-  return there ~= nil and there.life ~= nil and headers.fate(here, there) == "applied"
+  if not (there and here and there.life and there.life == here.life) then
+    return false
+  end
+  local fate = headers.fate(here, there)
+  return fate == "applied" or fate == "unknown"
 end
 
 ---The only write over something that the target has.
@@ -88,7 +93,8 @@ end
 function Target:replace(existing, envelope)
   local store = self.store --[[@as tributary.Store]]
   local found = existing and untyped.inspect_envelope(store, existing) or { etag = "*" }
-  -- A lease in this run's own copy is the source's, so no server here would answer for it.
+  -- The lease and the trades in this run's own copy are the source's. No server here would answer for
+  -- them, and settling a trade would change the copies of its other records.
   if
     self:may_be_own(existing, envelope)
     and is_ancestor(found.header, untyped.header(store, envelope))
