@@ -2,12 +2,12 @@
 #include "binding/feed.h"
 
 #include "binding/account.h"
+#include "binding/json_types.h"
 #include "binding/keys.h"
 #include "binding/module.h"
 #include "binding/partition_key.h"
 #include "binding/query.h"
 #include "feed/feed.h"
-#include "json/lookup.h"
 
 #define FEED "tributary.feed_job"
 
@@ -126,10 +126,31 @@ static int lag(lua_State *L) {
     return 1;
 }
 
-/* () -> the page's items. It uses the page up. */
+static trb_status refuse_page(trb_error *error) {
+    return TRB_FAIL(error, TRB_UNAVAILABLE, "the reply is not a page of changes");
+}
+
+static trb_status push_items(lua_State *L, trb_buffer *page, trb_error *error) {
+    TRB_TRY(trb_lua_decode_rows(L, page, error));
+    if (lua_istable(L, -1)) lua_getfield(L, -1, "Documents");
+    return lua_istable(L, -1) ? TRB_OK : refuse_page(error);
+}
+
+/* () -> the items that were read. It uses the pages up. */
 static int items(lua_State *L) {
     trb_error error;
-    TRB_LUA_TRY(trb_lua_decode_rows(L, &check_result(L)->rows, &error));
+    trb_feed_result *result = check_result(L);
+    lua_settop(L, 1);
+    lua_newtable(L);
+    luaL_setmetatable(L, TRB_LUA_ARRAY);
+    int count = 0;
+    for (size_t i = 0; i < result->page_count; i++, lua_settop(L, 2)) {
+        TRB_LUA_TRY(push_items(L, &result->pages[i], &error));
+        for (int item = 1, last = (int)lua_rawlen(L, -1); item <= last; item++) {
+            lua_rawgeti(L, -1, item);
+            lua_rawseti(L, 2, ++count);
+        }
+    }
     return 1;
 }
 
@@ -143,30 +164,37 @@ static trb_status push_snapshot(lua_State *L, const trb_changed_document *change
     return TRB_OK;
 }
 
-/* (filter) -> the page's documents that pass it, each with its `key` and `sequence`; or in one's
- * place, the failure to read it. It uses the page up. */
-static int snapshots(lua_State *L) {
-    trb_buffer *rows = &check_result(L)->rows;
-    luaL_checktype(L, 2, LUA_TTABLE);
-    trb_stream_key filter;
-    for (int part = 0; part < TRB_KEY_PARTS; part++)
-        filter.parts[part] = trb_lua_text_field(L, 2, trb_key_part_names[part]);
-    lua_settop(L, 2);
-    lua_newtable(L);
-    trb_json_reader list = trb_json_elements(trb_buffer_text(rows));
-    for (int count = 0; trb_json_next_element(&list); lua_settop(L, 3)) {
-        trb_error error;
-        trb_changed_document changed;
-        trb_status status = trb_document_read_changed(&list, rows, &filter, &changed, &error);
+/* Adds to the list on top of the stack. */
+static trb_status add_snapshots(lua_State *L, trb_buffer *page, const trb_stream_key *filter,
+                                trb_error *error) {
+    trb_json_reader list = trb_json_open(trb_buffer_text(page));
+    if (!trb_documents_open(&list)) return refuse_page(error);
+    int rows = lua_gettop(L), count = (int)lua_rawlen(L, rows);
+    for (trb_changed_document changed; trb_json_next_element(&list); lua_settop(L, rows)) {
+        trb_status status = trb_document_read_changed(&list, page, filter, &changed, error);
         if (status == TRB_OK && !changed.document.found) continue;
-        if (status != TRB_OK || push_snapshot(L, &changed, &error) != TRB_OK)
-            trb_lua_fail(L, &error);
+        if (status != TRB_OK || push_snapshot(L, &changed, error) != TRB_OK) trb_lua_fail(L, error);
         if (changed.has_key) {
             trb_lua_push_snapshot_key(L, &changed.key);
             lua_setfield(L, -2, "key");
         }
-        lua_rawseti(L, 3, ++count);
+        lua_rawseti(L, rows, ++count);
     }
+    return list.problem ? refuse_page(error) : TRB_OK;
+}
+
+/* (filter) -> the documents that were read and pass it, each with its `key` and `sequence`; or in
+ * one's place, the failure to read it. It uses the pages up. */
+static int snapshots(lua_State *L) {
+    trb_error error;
+    trb_feed_result *result = check_result(L);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    trb_stream_key filter;
+    for (int part = 0; part < TRB_KEY_PARTS; part++)
+        filter.parts[part] = trb_lua_text_field(L, 2, trb_key_part_names[part]);
+    lua_newtable(L);
+    for (size_t i = 0; i < result->page_count; i++)
+        TRB_LUA_TRY(add_snapshots(L, &result->pages[i], &filter, &error));
     return 1;
 }
 

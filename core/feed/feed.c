@@ -48,8 +48,7 @@ void trb_feed_free(trb_feed *feed) {
     if (!feed) return;
     trb_buffer_free(&feed->key);
     trb_feed_position_free(&feed->position);
-    trb_buffer_free(&feed->result.rows);
-    trb_page_free(&feed->incoming);
+    for (size_t i = 0; i < feed->result.page_count; i++) trb_buffer_free(&feed->result.pages[i]);
     trb_range_reader_free(&feed->ranges);
     free(feed);
 }
@@ -137,18 +136,16 @@ static void ask_in_turn(trb_feed *feed) {
     }
 }
 
-static trb_status ask_or_finish(trb_feed *feed, trb_error *error) {
+static void ask_or_finish(trb_feed *feed) {
+    bool has_page = feed->result.page_count > 0;
     if (feed->job != TRB_FEED_READ) ask_all(feed);
-    else if (!feed->has_page) ask_in_turn(feed);
-    if (feed->asked_count > 0) return TRB_OK;
+    else if (!has_page) ask_in_turn(feed);
+    if (feed->asked_count > 0) return;
 
     feed->phase = FINISHED;
-    feed->result.is_caught_up = !feed->has_page;
+    feed->result.is_caught_up = !has_page;
     /* So that an idle feed's text stays the same. */
-    if (feed->result.is_caught_up) feed->position.turn = feed->position.lap = 0;
-    trb_buffer *rows = &feed->result.rows;
-    trb_buffer_add_string(rows, rows->size > 0 ? "]" : "[]");
-    return trb_buffer_status(rows, error);
+    if (!has_page) feed->position.turn = feed->position.lap = 0;
 }
 
 /* A stale aim has the container looked up at once; and after a pause, if that did not help. */
@@ -171,7 +168,7 @@ static trb_status choose(trb_feed *feed, trb_query_step *step, trb_error *error)
     }
     if (feed->phase == STARTING) TRB_TRY(start(feed, error));
     if (feed->phase == AIMING) TRB_TRY(aim(feed, error));
-    if (feed->phase == ASKING) TRB_TRY(ask_or_finish(feed, error));
+    if (feed->phase == ASKING) ask_or_finish(feed);
     else if (feed->phase != FINISHED) feed->asked[feed->asked_count++] = 0;
     if (feed->asked_count > 0) *step = (trb_query_step){TRB_QUERY_ASK, .count = feed->asked_count};
     return TRB_OK;

@@ -31,7 +31,10 @@ typedef struct {
 } trb_feed_options;
 
 typedef struct {
-    trb_buffer rows;   /* a JSON array, which the driver may use up. It can be [] before the end */
+    /* The service's replies, each of which may have no rows. They are parsed only once, by the
+     * driver, which uses them up. If one is not a page, the job has failed after all. */
+    trb_buffer pages[TRB_MAX_RANGES_AT_ONCE];
+    size_t page_count;
     bool is_caught_up; /* every range said 304 to this read, so nothing earlier is left */
     int64_t lag;
 } trb_feed_result;

@@ -30,8 +30,6 @@ struct trb_feed {
     trb_error failure;
     trb_feed_position position;
     trb_feed_result result;
-    trb_page incoming;
-    bool has_page; /* a range has answered this read with a 200 */
 
     trb_range_reader ranges;
     trb_rid aimed_rid;  /* the container that the parts are aimed at */

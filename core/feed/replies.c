@@ -36,10 +36,10 @@ static trb_status on_ranges(trb_feed *feed, const trb_response *response, trb_te
 
 /* A container that was made again has the same range ids and etags, for other changes. A page
  * names its container. After a 304, the exchange may have noticed. */
-static trb_status check_container(trb_feed *feed, const trb_page *page, bool *is_usable,
+static trb_status check_container(trb_feed *feed, trb_text page, bool *is_usable,
                                   trb_error *error) {
     trb_buffer storage = {0};
-    trb_text rid = trb_json_text(page ? page->container_rid : TRB_NO_TEXT, &storage);
+    trb_text rid = trb_json_text(trb_json_member(page, "_rid"), &storage);
     *is_usable = feed->container->era == feed->aimed_era &&
                  !trb_rids_differ(rid, trb_text_of(feed->aimed_rid.text));
     feed->is_aim_stale |= !*is_usable;
@@ -47,14 +47,6 @@ static trb_status check_container(trb_feed *feed, const trb_page *page, bool *is
     trb_status status = trb_buffer_status(&storage, error);
     trb_buffer_free(&storage);
     return status;
-}
-
-static void keep_rows(trb_buffer *out, const trb_page *page) {
-    const trb_row *first = trb_page_head(page);
-    if (!first) return;
-    trb_text last = first[page->count - 1].value;
-    trb_buffer_add_char(out, out->size > 0 ? ',' : '[');
-    trb_buffer_add(out, trb_text_between(first->value.data, last.data + last.size));
 }
 
 /* Every commit from the first row's to the range's latest, though some hold no change of ours. */
@@ -65,32 +57,37 @@ static int64_t estimate_lag(const trb_page *page, trb_text session_token) {
     return latest - first < LARGEST_LAG ? latest - first + 1 : LARGEST_LAG;
 }
 
-static void on_page(trb_feed *feed, trb_feed_part *part, const trb_response *response) {
-    const trb_page *page = &feed->incoming;
-    part->is_quiet = false;
-    if (feed->job == TRB_FEED_READ) {
-        feed->has_page = true;
-        keep_rows(&feed->result.rows, page);
-    } else if (feed->job == TRB_FEED_PIN) {
-        part->is_done = true;
-    } else if (page->count > 0) {
-        part->is_done = true;
-        feed->result.lag += estimate_lag(page, response->session_token);
-    }
+/* After an empty page, the part is asked again. */
+static trb_status measure(trb_feed *feed, trb_feed_part *part, trb_text session_token,
+                          trb_text reply, trb_error *error) {
+    trb_page page = {0};
+    trb_status status = trb_page_read(&page, reply, false, error);
+    part->is_done = page.count > 0;
+    if (part->is_done) feed->result.lag += estimate_lag(&page, session_token);
+    trb_page_free(&page);
+    return status;
+}
+
+/* A read asks no more once it has a page, so one round of requests brings them all. */
+static trb_status keep_page(trb_feed_result *result, trb_text reply, trb_error *error) {
+    trb_buffer *page = &result->pages[result->page_count++];
+    trb_buffer_add(page, reply);
+    return trb_buffer_status(page, error);
 }
 
 static trb_status on_answer(trb_feed *feed, trb_feed_part *part, const trb_response *response,
                             trb_text reply, trb_error *error) {
     bool is_page = response->status != 304, is_usable;
-    if (is_page) TRB_TRY(trb_page_read(&feed->incoming, reply, false, error));
-    TRB_TRY(check_container(feed, is_page ? &feed->incoming : NULL, &is_usable, error));
+    TRB_TRY(check_container(feed, is_page ? reply : TRB_NO_TEXT, &is_usable, error));
     if (!is_usable) return TRB_OK;
     if (!trb_feed_part_set_etag(part, response->etag))
         return TRB_FAIL(error, TRB_CONFIGURATION,
                         "the reply has no etag of a feed: this server has no change feed");
-    if (is_page) on_page(feed, part, response);
-    else part->is_quiet = part->is_done = true;
-    return TRB_OK;
+    part->is_quiet = !is_page;
+    part->is_done = !is_page || feed->job == TRB_FEED_PIN;
+    if (part->is_done) return TRB_OK;
+    return feed->job == TRB_FEED_READ ? keep_page(&feed->result, reply, error)
+                                      : measure(feed, part, response->session_token, reply, error);
 }
 
 bool trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply) {

@@ -148,8 +148,8 @@ static void scan_fields(trb_json_reader *reader, scan *scanned) {
     }
 }
 
-/* Moves to the list of results. */
-static bool find_documents(trb_json_reader *reader) {
+bool trb_documents_open(trb_json_reader *reader) {
+    if (trb_json_read(reader).kind != TRB_JSON_OBJECT) return false;
     for (trb_text name; trb_json_next_member(reader, &name);) {
         trb_json_token value = trb_json_read(reader);
         if (trb_text_equal(name, TRB_TEXT("Documents"))) return value.kind == TRB_JSON_ARRAY;
@@ -247,7 +247,7 @@ trb_status trb_document_read(trb_buffer *json, trb_text stream, trb_document_rea
     *document = (trb_document){0};
     trb_json_reader reader = trb_json_open(trb_buffer_text(json));
     if (reading == TRB_FIRST_OF_PAGE) {
-        if (trb_json_read(&reader).kind != TRB_JSON_OBJECT || !find_documents(&reader))
+        if (!trb_documents_open(&reader))
             return TRB_FAIL(error, TRB_UNAVAILABLE, "the reply is not a page of query results");
         if (!trb_json_next_element(&reader) && !reader.problem) return TRB_OK;
     }

@@ -43,6 +43,9 @@ typedef enum {
 trb_status trb_document_read(trb_buffer *json, trb_text stream, trb_document_reading reading,
                              trb_document *document, trb_error *error);
 
+/* Moves a new reader of a page into its list of documents. False if it has none. */
+bool trb_documents_open(trb_json_reader *reader);
+
 typedef struct {
     trb_document document; /* not found if it is no snapshot, or does not pass the filter */
     trb_snapshot_key key;

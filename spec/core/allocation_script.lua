@@ -142,6 +142,29 @@ expect(2, first[1])
 local resumed = { continuation = assert(sorted:continuation()) }
 expect(1, query(resumed, SORTED, page(ROW:format("a", 1)), page(""))[1])
 
+-- Gives the job, once it has finished.
+local function feed(job, options, ...)
+  local replies, running = { ... }, assert(core.feed(container, job, options))
+  while true do
+    local action, count = assert(running:advance())
+    if action == "finish" then
+      return running
+    end
+    for number = 1, count do
+      send({ kind = "feed_step", engine = running, number = number }, table.remove(replies, 1))
+    end
+  end
+end
+
+local UNCHANGED = '304\r\netag: "1"\r\n\r\n'
+local CHANGED = ('200\r\netag: "2"\r\n\r\n{"_rid":"r","Documents":[%s]}'):format(
+  '{"id":"7","type":"snapshot","snapshotPartitionKey":"a|b|c|d","data":"e30=","_lsn":2}'
+)
+local pinned = assert(feed("pin", {}, UNCHANGED, UNCHANGED):position())
+local clipped = { position = assert(core.clip_feed(container, pinned, "10", "30")) }
+expect("{}", assert(feed("read", clipped, UNCHANGED, CHANGED):snapshots({}))[1].data)
+expect(2, assert(feed("read", clipped, CHANGED, CHANGED):items())[2]._lsn)
+
 send({ kind = "read_container" }, '200\r\n\r\n{"partitionKey":{"paths":["/a","/b","/c"]}}')
 local GROUP = '{"groupByItems":[{"item":{"b":1,"a":"x"}}],"payload":{"m":{"item":"%s"}}}'
 expect(

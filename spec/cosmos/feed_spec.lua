@@ -171,6 +171,14 @@ describe("a container's feed #drivers", function()
     ranged.put(gateway, numbered(40))
     gateway:script({ path = "/docs$", skip = 2, status = 503, body = {} })
     expect.failure("unavailable", "", feed:page())
+    gateway:script({
+      path = "/docs$",
+      skip = 2,
+      status = 200,
+      headers = { etag = '"99"' },
+      body = "{}",
+    })
+    expect.failure("unavailable", "not a page", feed:page())
     assert.same(sequence(1, 40), sorted(drain(feed)))
   end)
 

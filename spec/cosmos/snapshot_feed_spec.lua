@@ -84,6 +84,19 @@ describe("the Cosmos repository's feed #drivers", function()
     assert.equal(2, #drain(position, { brook_name = "BANK.ACCOUNT" }))
   end)
 
+  it("fails on a reply that is not a page, even with on_corrupt", function()
+    local position = start("beginning")
+    for _, body in ipairs({ "{}", '{"Documents":[{"type":"snapshot",]}', '{"Documents":[1}' }) do
+      gateway:script({ path = "/docs$", status = 200, headers = { etag = '"9"' }, body = body })
+      local terms = { on_corrupt = error }
+      expect.failure(
+        "unavailable",
+        "not a page",
+        repository:read_feed(Call.begin(), position, {}, terms)
+      )
+    end
+  end)
+
   it("lists the ranges from memory, until a read has met a split", function()
     local position = start("now")
     repartition({ split = 1, at = "08" })

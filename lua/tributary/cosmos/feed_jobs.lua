@@ -71,7 +71,7 @@ function Jobs:read(call, position, page_size, filter)
     local message, failure
     page.position, message, failure = engine:position()
     if page.position and filter then
-      page.rows = engine:snapshots(filter)
+      page.rows, message, failure = engine:snapshots(filter)
     elseif page.position then
       page.rows, message, failure = engine:items()
     end

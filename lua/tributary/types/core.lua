@@ -72,7 +72,7 @@
 ---@field position fun(self): string?, string?, tributary.Failure?
 ---@field is_caught_up fun(self): boolean
 ---@field items fun(self): table[]?, string?, tributary.Failure?
----@field snapshots fun(self, filter: tributary.StreamFilter): table[] documents with `key` and `sequence`, or failures
+---@field snapshots fun(self, filter: tributary.StreamFilter): table[]?, string?, tributary.Failure? documents with `key` and `sequence`, or failures
 ---@field lag fun(self): integer
 ---@field close fun(self)
 
