@@ -146,18 +146,44 @@ for _, store_name in ipairs(feeds.STORES) do
       end)
     )
 
-    it("can be stopped by its handler", function()
-      local follower, stopped
-      follower = assert(players:follow(function()
-        stopped = follower:stop()
-      end, named()))
-      set(players, "ada", 1)
-      expect.failure("invalid_operation", "stopped", follower:caught_up())
-      eventually(function()
-        return stopped
+    for _, what in ipairs({ "follower", "host" }) do
+      it("lets its handler stop the " .. what, function()
+        local own, own_host = game.server()
+        local follower, stopped
+        assert(own:follow(sink.handler, QUICK))
+        follower = assert(own:follow(function()
+          stopped = (what == "host" and own_host or follower):stop()
+        end, named()))
+        set(players, "ada", 1)
+        expect.failure("invalid_operation", "stopped", follower:caught_up())
+        eventually(function()
+          return stopped
+        end)
+        assert.same({}, (feeds.shares(store, "index")))
       end)
-      assert.same({}, (feeds.shares(store, "index")))
-    end)
+    end
+
+    it(
+      "catches up with another process although its stored position is never the last",
+      attended(function()
+        assert(players:follow(sink.handler, named()))
+        await_shares("4")
+        local other = assert(game.server():follow(sink.handler, named()))
+        await_shares("2 2")
+        -- As on a busy store, whenever the waiter looks, something follows.
+        local source = other._worker.source
+        local ask, row = source.ask, { key = players:stream("p1"):at(0) }
+        function source.ask(self, name, call, position, ...)
+          if name == "read_feed" and call.context == "waiter" then
+            return { rows = { row }, position = position, caught_up = true }
+          end
+          return ask(self, name, call, position, ...)
+        end
+        local expected = feeds.fill(players, 12, 1)
+        assert(other:caught_up({ context = "waiter" }))
+        assert.same(expected, sink.gold)
+      end)
+    )
 
     it(
       "shares the ranges evenly, through a split, a merge and a stop",

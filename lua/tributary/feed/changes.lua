@@ -12,8 +12,8 @@ local tables = require("tributary.support.tables")
 ---@field page_size? integer a hint
 ---@field on_corrupt? fun(failure: tributary.Failure) passes over a row that does not decode
 
----@class tributary.Changes
----@field _source tributary.Source
+---@class tributary.ChangeFeed
+---@field _source tributary.FeedSource
 ---@field _call tributary.Call
 ---@field _reader tributary.Reader?
 ---@field _failure tributary.Failure? why it could not start
@@ -30,10 +30,10 @@ local OPTIONS = Call.options({
 
 local SECONDS_BETWEEN_ASKS = 0.1
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param call tributary.Call
 ---@param given tributary.ChangesOptions
----@return tributary.Changes
+---@return tributary.ChangeFeed
 local function new(source, call, given)
   start.check(given)
   local position, failure = start.position(call, source, given)

@@ -78,7 +78,7 @@ local function enlist(follower, is_running)
   end
 end
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param handler function
 ---@param call tributary.Call
 ---@param options tributary.FollowOptions
@@ -160,7 +160,7 @@ local function have_others_caught_up(call, worker, seen)
       lag, failure = lag_after(call, worker.source, leaf.position)
       has = lag == 0
     end
-    seen[leaf.id], have_all = has or first, have_all and has
+    seen[leaf.id], have_all = has or first, have_all and has == true
   end
   return not failure and have_all, failure
 end
@@ -186,16 +186,18 @@ local function await_catching_up(worker, call)
     worker:tell(track, { name = "awaited" })
   end
   worker.reading:wake()
-  while not worker.is_halted do
+  while true do
     worker.sharing:stand_in(call)
     worker.reading:stand_in(call)
-    if have_own_caught_up(worker, call.started) and now() >= look_at then
+    if worker.is_halted then
+      return stopped()
+    elseif have_own_caught_up(worker, call.started) and now() >= look_at then
       local have_all, failure = true, nil ---@type boolean?, tributary.Failure?
       if worker.group then
         have_all, failure = have_others_caught_up(call, worker, seen)
       end
       if have_all or failure and not failures.is_transient(failure) then
-        return failure
+        return failure and worker.is_halted and stopped() or failure
       end
       looks = looks + 1
       look_at = now() + LOOKS_AT_OTHERS:delay(looks)
@@ -210,7 +212,6 @@ local function await_catching_up(worker, call)
     local due = math.min(call.deadline, now() + SECONDS_BETWEEN_LOOKS)
     call:driver():wait(worker.progress, worker.reading:next_turn(call, due), call)
   end
-  return stopped()
 end
 
 ---Tells the worker of the latest wait. One whose caller was killed counts until its deadline.

@@ -28,7 +28,7 @@ local tables = require("tributary.support.tables")
 ---@field caught_up_after integer
 
 ---@class tributary.Group
----@field private source tributary.Source
+---@field private source tributary.FeedSource
 ---@field private from any
 ---@field private state_type tributary.StateType
 ---@field private leases tributary.HeldLeases
@@ -39,7 +39,7 @@ Group.__index = Group
 local WHOLE = { min = "", max = "FF" }
 local AT_ONCE, ID_BYTES = 16, 8
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param store tributary.Store where the records are
 ---@param logger tributary.Logger
 ---@param given { name: string, duration: number, from: any }
@@ -50,7 +50,7 @@ function Group.new(source, store, logger, given)
     name = follower_record.STORAGE_NAME,
     brook_name = follower_record.BROOK,
     reducers_hash = given.name,
-    serializer = core.json,
+    serializer = core.json --[[@as tributary.Serializer]],
     -- Others take a holder that has not written for a duration to be dead.
     leases = { duration = duration, autosave = duration / 2, stamp_every = duration / 2 },
   }, store, tables.merge(logger, { error = logger.warn })) -- a lost position only repeats some rows
@@ -149,7 +149,7 @@ end
 ---@return tributary.Failure?
 function Group:add_parts(parent, nodes)
   for _, span in ipairs(sharing.divide(parent.span, parent.cuts)) do
-    local at, _, failure = self.source.repository:clip_feed(parent.position.at, span)
+    local at, _, failure = self.source.store._repository:clip_feed(parent.position.at, span)
     if not at then
       return failure
     end

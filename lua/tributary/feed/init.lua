@@ -23,7 +23,7 @@ local STORE_FOLLOW_OPTIONS = tables.merge(FOLLOW_OPTIONS, { raw = "boolean", fil
 ---@param store tributary.Store
 ---@param filter tributary.StreamFilter?
 ---@param is_raw boolean?
----@return tributary.Source
+---@return tributary.FeedSource
 local function source_of(store, filter, is_raw)
   return Source.of_store(store, tables.merge(check.options(filter, key_parts.FILTER)), is_raw)
 end
@@ -31,7 +31,7 @@ end
 ---@param store tributary.Store
 ---@param filter tributary.StreamFilter?
 ---@param options table?
----@return tributary.Changes
+---@return tributary.ChangeFeed
 function feed.store_changes(store, filter, options)
   local call, given = Call.begin(options, STORE_CHANGES_OPTIONS)
   return Changes.new(source_of(store, filter, given.raw), call, given)
@@ -39,7 +39,7 @@ end
 
 ---@param state_type tributary.StateType
 ---@param options table?
----@return tributary.Changes
+---@return tributary.ChangeFeed
 function feed.type_changes(state_type, options)
   return Changes.new(Source.of_type(state_type), Call.begin(options, Changes.OPTIONS))
 end

@@ -8,7 +8,7 @@ local function ignore() end
 ---A repository's estimate counts every write, also those of the follower itself. So the first pages are
 ---read, and only their rows that would show are counted.
 ---@param call tributary.Call
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param position tributary.Position
 ---@return integer? lag 0 only if nothing is left but transactions that are not decided
 ---@return tributary.Failure? failure

@@ -17,7 +17,7 @@ function positions.new(at)
   return { at = at, undecided = {} }
 end
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param position tributary.Position
 ---@return string
 function positions.encode(source, position)
@@ -26,7 +26,7 @@ function positions.encode(source, position)
 end
 
 ---A stranger's entry must not make the feed read a key that it would not show.
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param name any
 ---@param entry any
 ---@return boolean
@@ -43,7 +43,7 @@ local function is_sound(source, name, entry)
     or false
 end
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param text string
 ---@return tributary.Position? position, tributary.Failure? failure
 function positions.decode(source, text)

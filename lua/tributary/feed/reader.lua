@@ -11,7 +11,7 @@ local recovery = require("tributary.record.recovery")
 local tables = require("tributary.support.tables")
 local undecided = require("tributary.feed.undecided")
 
----@class tributary.Batch
+---@class tributary.FeedBatch
 ---@field rows table[]
 ---@field position tributary.Position after those
 ---@field has_more boolean the next read should follow at once
@@ -21,7 +21,7 @@ local undecided = require("tributary.feed.undecided")
 
 ---@class tributary.Reader
 ---@field position tributary.Position
----@field private source tributary.Source
+---@field private source tributary.FeedSource
 ---@field private terms { page_size: integer?, on_corrupt: fun(failure: tributary.Failure)? }
 ---@field private recent tributary.Recent what it has shown, by stream or snapshot key
 ---@field private asked_all_at number
@@ -29,10 +29,11 @@ local Reader = {}
 Reader.__index = Reader
 
 local READS_AT_ONCE = 8
+local BYTES_WITHOUT_A_PAUSE = 256 * 1024 -- decoding a page must not hold up a frame
 local SECONDS_BETWEEN_OVERDUE_ASKS = 10
 local AWAITS_AN_UPGRADE = { newer_format = true, newer_schema = true }
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param position tributary.Position
 ---@param given { page_size: integer?, on_corrupt: function? }
 ---@return tributary.Reader
@@ -66,7 +67,7 @@ end
 ---A stamp, a message or a bid leaves the state as it was. Only the very next write counts as such a
 ---repeat: after a gap, another process may have shown a state in between.
 ---@private
----@param batch tributary.Batch
+---@param batch tributary.FeedBatch
 ---@param key tributary.SnapshotKey
 ---@param view tributary.View
 ---@return boolean
@@ -86,7 +87,7 @@ function Reader:is_repeat(batch, key, view)
 end
 
 ---@private
----@param batch tributary.Batch
+---@param batch tributary.FeedBatch
 ---@param key tributary.SnapshotKey
 ---@param view tributary.View without a pending state
 ---@param sequence integer the row's
@@ -106,7 +107,7 @@ end
 ---A row's sequence is twice its write's. That leaves room for a pending state, which comes after the
 ---current one, and before the record's next write.
 ---@private
----@param batch tributary.Batch
+---@param batch tributary.FeedBatch
 ---@param change tributary.FeedRow
 ---@param at_hand table<string, tributary.View> gets the records that have a pending state
 ---@return tributary.Failure?
@@ -152,7 +153,7 @@ end
 ---is asked, unless a version is above one that was the highest before.
 ---@private
 ---@param call tributary.Call
----@param batch tributary.Batch
+---@param batch tributary.FeedBatch
 ---@param changes tributary.FeedRow[]
 ---@return tributary.FeedRow[]? changes, tributary.Failure? failure
 function Reader:only_highest(call, batch, changes)
@@ -169,8 +170,7 @@ function Reader:only_highest(call, batch, changes)
   end)
   local _, failure = for_each(call, doubtful, function(change)
     local stream, version = change.key.stream, change.key.version
-    local found, _, unread =
-      self.source.repository:latest(call:with({}), stream, { newer_than = version })
+    local found, unread = self.source:ask("latest", call, stream, { newer_than = version })
     local is_damaged = unread and unread.code == "corrupt" -- `load` would not go below that either
     if is_damaged or found and found.key.version > version then
       highest[tostring(stream)], batch.has_more = nil, true
@@ -214,7 +214,9 @@ end
 local function ask(call, entity, entry, view)
   local was_at_hand, failure = view ~= nil, nil
   if not view then
-    view, failure = entity:read(call, { to_replace = true }) --[[@as tributary.View?]]
+    local found
+    found, failure = entity:read(call, { to_replace = true })
+    view = found or nil
   end
   if not view then
     return nil, failure
@@ -246,7 +248,7 @@ end
 
 ---@private
 ---@param call tributary.Call
----@param batch tributary.Batch
+---@param batch tributary.FeedBatch
 ---@param at_hand table<string, tributary.View>
 ---@param asks_all boolean also about those that are overdue
 ---@return tributary.Failure?
@@ -283,7 +285,7 @@ end
 
 ---@param call tributary.Call
 ---@param is_awaited boolean? somebody waits to hear that it has caught up
----@return tributary.Batch? batch, tributary.Failure? failure
+---@return tributary.FeedBatch? batch, tributary.Failure? failure
 function Reader:read(call, is_awaited)
   local source, from, at_hand = self.source, self.position, {}
   local page, failure = source:ask("read_feed", call, from.at, source.filter, self.terms)
@@ -296,14 +298,20 @@ function Reader:read(call, is_awaited)
     has_more = not page.caught_up,
     notes = {},
   }
+  ---@type tributary.FeedRow[]?
   local changes = tables.filter(page.rows, function(change)
     return source:shows(change.key)
-  end) ---@type tributary.FeedRow[]?
+  end)
   if source.kind == "snapshots" then
     changes, failure = self:only_highest(call, batch, changes or {})
   end
+  local bytes = 0
   for _, change in ipairs(changes or {}) do
-    failure = failure or self:take(batch, change, at_hand)
+    if bytes >= BYTES_WITHOUT_A_PAUSE then
+      bytes = 0
+      call:give_way()
+    end
+    bytes, failure = bytes + #change.envelope.data, failure or self:take(batch, change, at_hand)
   end
   if not failure and next(batch.position.undecided) then
     local asks_all = is_awaited or core.now() - self.asked_all_at >= SECONDS_BETWEEN_OVERDUE_ASKS
@@ -313,7 +321,7 @@ function Reader:read(call, is_awaited)
   return not failure and batch or nil, failure
 end
 
----@param batch tributary.Batch the last that was read
+---@param batch tributary.FeedBatch the last that was read
 function Reader:accept(batch)
   self.position = batch.position
   for name, note in pairs(batch.notes) do

@@ -9,9 +9,8 @@ local key_parts = require("tributary.support.key_parts")
 local server_record = require("tributary.record.server_record")
 local sizes = require("tributary.store.sizes")
 
----@class tributary.Source
+---@class tributary.FeedSource
 ---@field store tributary.Store
----@field repository tributary.Repository
 ---@field filter tributary.StreamFilter
 ---@field kind "raw"|"store"|"states"|"snapshots"
 ---@field query table all that decides its rows, as JSON can hold it
@@ -23,7 +22,7 @@ Source.__index = Source
 ---@param filter tributary.StreamFilter
 ---@param kind string
 ---@param state_type tributary.StateType?
----@return tributary.Source
+---@return tributary.FeedSource
 local function new(store, filter, kind, state_type)
   local repository = store._repository
   if not repository then
@@ -33,7 +32,6 @@ local function new(store, filter, kind, state_type)
   end
   return setmetatable({
     store = store,
-    repository = repository,
     filter = filter,
     kind = kind,
     query = { "changes", repository.format, kind, filter },
@@ -44,13 +42,13 @@ end
 ---@param store tributary.Store
 ---@param filter tributary.StreamFilter
 ---@param is_raw boolean?
----@return tributary.Source
+---@return tributary.FeedSource
 function Source.of_store(store, filter, is_raw)
   return new(store, filter, is_raw and "raw" or "store")
 end
 
 ---@param state_type tributary.StateType
----@return tributary.Source
+---@return tributary.FeedSource
 function Source.of_type(state_type)
   local definition = state_type.definition
   local filter = {
@@ -74,14 +72,15 @@ function Source:shows(key)
     and (self.kind == "raw" or not Backups.owner_of(stream))
 end
 
----Calls a function of the repository's feed. That may renew its call for each request, which must not put off
+---Calls a function of the repository. That may renew its call for each request, which must not put off
 ---the deadline of a caller who waits.
----@param name "feed_spans"|"start_feed"|"read_feed"|"feed_lag"
+---@param name "feed_spans"|"start_feed"|"read_feed"|"feed_lag"|"latest"
 ---@param call tributary.Call
 ---@param ... any
 ---@return any result, tributary.Failure? failure
 function Source:ask(name, call, ...)
-  return failures.outcome(self.repository[name](self.repository, call:with({}), ...))
+  local repository = self.store._repository -- a rig replaces it
+  return failures.outcome(repository[name](repository, call:with({}), ...))
 end
 
 ---A stored envelope as the store's `read` would give it.

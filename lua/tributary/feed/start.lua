@@ -18,7 +18,7 @@ end
 
 ---A continuation goes before `from`, so that one call serves the first run and every later one.
 ---@param call tributary.Call
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param given { from: any, continuation: string? }
 ---@return tributary.Position? position, tributary.Failure? failure
 function start.position(call, source, given)

@@ -23,7 +23,7 @@ local now = core.now
 ---@field share tributary.Share?
 
 ---@class tributary.Worker: tributary.PaceTerms
----@field source tributary.Source
+---@field source tributary.FeedSource
 ---@field group tributary.Group?
 ---@field tracks tributary.Track[]
 ---@field reading tributary.Rounds
@@ -43,7 +43,7 @@ Worker.__index = Worker
 
 local FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.25, 30
 
----@param source tributary.Source
+---@param source tributary.FeedSource
 ---@param handler function
 ---@param given tributary.FollowOptions with its defaults
 ---@param logger tributary.Logger
@@ -57,7 +57,10 @@ function Worker.new(source, handler, given, logger, group)
     logger = logger,
     group = group,
     interval = given.interval,
-    backoff = Backoff.new(math.min(given.interval, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS),
+    backoff = Backoff.new(
+      math.min(given.interval --[[@as number]], FIRST_BACKOFF_SECONDS),
+      LONGEST_BACKOFF_SECONDS
+    ),
     tracks = {},
     progress = Event.new(),
     cancel = new_cancellation(),
@@ -186,10 +189,9 @@ end
 ---@param track tributary.Track
 ---@return string event, tributary.Failure? failure of the store
 function Worker:read_page(call, track)
-  local group, share =
-    self.group, --[[@as tributary.Group]]
-    track.share
-  local was_divided, failure, batch = false, nil, nil
+  local group = self.group --[[@as tributary.Group]]
+  local share = track.share
+  local was_divided, failure, batch
   if share then
     was_divided, failure = group:divide(call, share)
   end
@@ -263,9 +265,8 @@ end
 ---@param call tributary.Call
 ---@return tributary.Failure?
 function Worker:take_a_share(call)
-  local group, before =
-    self.group, --[[@as tributary.Group]]
-    self.stillness
+  local group = self.group --[[@as tributary.Group]]
+  local before = self.stillness
   self.stillness = {} -- while this process cannot reach the store, the holders may not either
   local leaves, first = group:survey(call)
   if not leaves then

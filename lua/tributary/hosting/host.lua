@@ -1,5 +1,4 @@
 -- A built service graph, with hosted services to start and stop.
-local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
 local Catalog = require("tributary.state.catalog")
 local check = require("tributary.support.check")
@@ -9,6 +8,7 @@ local logger = require("tributary.support.logger")
 local Mutex = require("tributary.driver.mutex")
 local Resolver = require("tributary.hosting.resolver")
 local stores = require("tributary.hosting.stores")
+local tables = require("tributary.support.tables")
 
 ---@class tributary.Host
 ---@field services tributary.Resolver
@@ -131,20 +131,21 @@ function Host:start(options)
   end))
 end
 
----They go first, since a handler may use the host's leases.
+---They go first, since a handler may use the host's leases; and in the caller's own thread, since that may
+---be a handler, which must not be waited for.
 ---@param host tributary.Host
 ---@param call tributary.Call
 ---@return tributary.Failure? first
 local function stop_followers(host, call)
-  local followers, first = {}, nil
-  for follower in pairs(host.services._followers) do
-    followers[#followers + 1] = follower
+  local followers, first = tables.merge(host.services._followers), nil
+  local share = call:within(call.timeout / 2) -- the leases must have time left
+  for follower in pairs(followers) do
+    follower._worker:halt()
   end
-  all.each(#followers, call.blocking and 1 or nil, function(position)
-    local share = call:within(call:remaining() / 2) -- the leases must have time left
-    local _, _, failure = followers[position]:stop(share:inner_options())
+  for follower in pairs(followers) do
+    local _, _, failure = follower:stop(share:inner_options())
     first = first or failure
-  end, call)
+  end
   return first
 end
 
@@ -160,8 +161,8 @@ function Host:stop(options)
   if unready then
     return failures.pass(unready)
   end
+  local unstopped = stop_followers(self, call)
   return failures.result(self._mutex:run("stop", call, function()
-    local unstopped = stop_followers(self, call)
     local unreleased = self._catalog and self._catalog:close(call)
     self._loss = self._loss or unreleased and unreleased.reason == "unsaved" and unreleased or nil
     local failure = stop_hosted(self, call)

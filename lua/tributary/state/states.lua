@@ -224,7 +224,7 @@ end
 
 ---Each entity's latest state as it changes, a page at a time.
 ---@param options? tributary.ChangesOptions
----@return tributary.Changes
+---@return tributary.ChangeFeed
 function States:changes(options)
   return require("tributary.feed").type_changes(self._type, options)
 end
