@@ -35,9 +35,10 @@ local function at_once(players, steps)
   loop:close()
 end
 
-local function milliseconds_of(way, steps)
+local function milliseconds_of(way, steps, has_feed)
   local host =
     assert(tributary.open("sqlite:" .. shell.folder() .. "/game.db", { types = { PLAYER } }))
+  assert(not has_feed or host:states(PLAYER.name):changes():page())
   collectgarbage()
   local started = tributary.now()
   way(host:states(PLAYER.name), steps)
@@ -47,9 +48,12 @@ local function milliseconds_of(way, steps)
 end
 
 local alone, together, longest, steps = {}, {}, {}, {}
+local alone_with_feed, together_with_feed = {}, {}
 for round = 1, ROUNDS do
   local own = {}
   alone[round], together[round] = milliseconds_of(one_at_a_time), milliseconds_of(at_once, own)
+  alone_with_feed[round] = milliseconds_of(one_at_a_time, nil, true)
+  together_with_feed[round] = milliseconds_of(at_once, {}, true)
   longest[round] = report.percentile(own, 1)
   table.move(own, 1, #own, #steps + 1, steps)
 end
@@ -57,6 +61,8 @@ end
 report.headings({ "Milliseconds of", "Median", "99th percentile", "Longest" })
 report.row({ "500 saves, one at a time", report.spread(alone) })
 report.row({ "500 saves at once", report.spread(together) })
+report.row({ "One at a time, in a file with a feed", report.spread(alone_with_feed) })
+report.row({ "At once, in a file with a feed", report.spread(together_with_feed) })
 report.row({ "A step", report.spread(steps) })
 report.row({ "A round's longest step", report.spread(longest) })
 print(

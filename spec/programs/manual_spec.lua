@@ -15,6 +15,13 @@ setmetatable(_G, { __index = function(_, name) error(name .. " is not defined") 
 
 -- Each %s is the page's next block.
 local PAGES = {
+  changes = [[local players, search_index = open({ name = "A.B.C.V1", history = false }), open({ name = "A.B.D.V1", history = false })
+    local scores, shown, saved = {}, 0, nil
+    local function show(rows) shown = shown + #rows end
+    assert(players:save({ entity_id = id, state = { score = 20 } }))
+    %s assert(scores[id] == 20)
+    %s assert(indexer:caught_up() and search_index:load(id).state.score == 20)
+    %s assert(shown == 1 and saved)]],
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
   ["exactly-once"] = [[local function type_of(name, state) return { name = name, history = false, leases = true, default = function() return state end } end
