@@ -217,6 +217,18 @@ for _, store_name in ipairs(feeds.STORES) do
       assert.equal("newer_schema", expect.failure("invalid_operation", "", feed:page()).reason)
     end)
 
+    it("keeps a later program's schema on a history's row that is saved again", function()
+      local function times_ten(state)
+        state.gold = state.gold * 10
+      end
+      local migrations = { { times_ten, compatible = true } }
+      local later = game.open(fixtures.merge({ migrations = migrations }, ACCOUNT))
+      local accounts = host:snapshots(ACCOUNT.name)
+      assert(later:save("a", 1, { gold = 7 }))
+      assert(accounts:save("a", 2, drain(accounts:changes({ from = "beginning" }))[1].state))
+      assert.same({ 2, 7 }, { later:load("a").version, later:load("a").state.gold })
+    end)
+
     describe("with a trade under way", function()
       local function prepare(writes)
         local pending = { id = "t1", first = tostring(players:stream("ada")), epoch = "e1" }

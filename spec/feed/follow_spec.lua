@@ -278,6 +278,23 @@ for _, store_name in ipairs(feeds.STORES) do
       expect.failure("invalid_operation", "stopped", follower:lag())
     end)
 
+    it(
+      "says so if its records are deleted under it, and starts again",
+      attended(function()
+        local follower = assert(players:follow(sink.handler, named({ from = "beginning" })))
+        await_shares("4")
+        for key in store:keys():each() do
+          assert(store:delete(key))
+        end
+        eventually(function()
+          return game.log():find("warn: the records of the follower 'index' were deleted")
+        end)
+        local expected = feeds.fill(players, 8, 1)
+        assert(follower:caught_up())
+        assert.same(expected, sink.gold)
+      end)
+    )
+
     it("raises for misuse, and has then stored nothing", function()
       for text, options in pairs({
         ["name must be"] = { name = "a|b" },

@@ -33,6 +33,7 @@ local tables = require("tributary.support.tables")
 ---@field private state_type tributary.StateType
 ---@field private leases tributary.HeldLeases
 ---@field private member string
+---@field private has_joined boolean? it has seen the root
 local Group = {}
 Group.__index = Group
 
@@ -103,9 +104,14 @@ function Group:create_root(call, entity, view)
     return nil, failure
   end
   local state = self.state_type:encode({ position = positions.encode(self.source, position) })
-  return entity:change(call, function(found)
+  local root, unwritten = entity:change(call, function(found)
     return not found.state and tables.merge(Entity.revise(found, {}), { state = state }) or nil
   end, view)
+  if self.has_joined and root and root.state == state then
+    local text = "the records of the follower '%s' were deleted, so it starts again at its `from`"
+    self.state_type.logger:warn(text:format(entity.key.stream.reducers_hash))
+  end
+  return root, unwritten
 end
 
 ---@private
@@ -122,6 +128,7 @@ function Group:look_at(call, node)
   if not view then
     return nil, failures.not_applied(failure)
   end
+  self.has_joined = true
   local checkpoint, header = {}, view.header or {}
   if view.state then
     checkpoint = self.state_type:decode(entity.key, view.state)

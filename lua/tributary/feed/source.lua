@@ -135,7 +135,11 @@ function Source:row(key, view, envelope)
     etag = view.etag,
     modified_at = view.modified_at,
   }
-  return self.kind == "states" and change.remember(row, view) or row
+  if self.kind == "states" then
+    return change.remember(row, view)
+  end
+  self.state_type:note_loaded(state, view.state)
+  return row
 end
 
 return Source

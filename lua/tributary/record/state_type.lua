@@ -27,6 +27,11 @@ local MAX_STATE_BYTES, MAX_PAYLOAD_BYTES = core.frame.MAX_STATE_BYTES, 1536 * 10
 local OPERATION_IDS_WITH_LEASES = 100
 local NEAREST = { numbers = "nearest" }
 
+-- A version is written without reading the one before, so a state that a later program had migrated
+-- keeps that schema through the table that it was loaded into.
+---@type table<table, tributary.Stored>
+local newer_schemas = setmetatable({}, { __mode = "k" })
+
 ---@param definition tributary.SnapshotType
 ---@param store tributary.Store
 ---@param logger tributary.Logger
@@ -213,6 +218,20 @@ function StateType.replacing(stored, old)
       and old.schema > stored.schema
       and tables.merge(stored, { schema = old.schema, compatible = old.compatible })
     or stored
+end
+
+---@param state any one of a history
+---@param stored tributary.Stored? what it was decoded from
+function StateType:note_loaded(state, stored)
+  if type(state) == "table" and stored and stored.schema > self.schema then
+    newer_schemas[state] = tables.merge(stored, { bytes = "" })
+  end
+end
+
+---@param state any
+---@return tributary.Stored? stored without its bytes, if that had a later schema
+function StateType.loaded_from(state)
+  return newer_schemas[state]
 end
 
 ---A state that a later program wrote must be left alone, unless it needs only compatible migrations.

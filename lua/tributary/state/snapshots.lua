@@ -6,7 +6,6 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local load_many = require("tributary.state.many")
 local StateType = require("tributary.record.state_type")
-local tables = require("tributary.support.tables")
 
 ---@class tributary.Snapshot
 ---@field state any
@@ -18,11 +17,6 @@ local tables = require("tributary.support.tables")
 ---@field _type tributary.StateType
 local Snapshots = { __name = "tributary.snapshots" }
 Snapshots.__index = Snapshots
-
--- A version is written without reading the one before, so a state that a later program had migrated
--- keeps that schema through the table that it was loaded into.
----@type table<table, tributary.Stored>
-local newer_schemas = setmetatable({}, { __mode = "k" })
 
 local SAVE_OPTIONS = Call.options({ overwrite = "boolean", resend = "boolean" })
 local LOAD_OPTIONS = Call.options({
@@ -59,7 +53,7 @@ function Snapshots:save(entity_id, version, state, options)
     stored, failure = state_type:encode(state)
   end
   if entity and stored then
-    stored = StateType.replacing(stored, newer_schemas[state])
+    stored = StateType.replacing(stored, StateType.loaded_from(state))
     view, failure = change.add_version(call, state_type, entity, stored, given.overwrite)
   end
   if not view then
@@ -98,9 +92,7 @@ function Snapshots:load(entity_id, options)
   if stream and not failure then
     state, failure = state_type:open(envelope and envelope.key or stream:at(0), view and view.state)
   end
-  if type(state) == "table" and view and view.state and view.state.schema > state_type.schema then
-    newer_schemas[state] = tables.merge(view.state, { bytes = "" })
-  end
+  state_type:note_loaded(state, view and view.state)
   if failure then
     return failures.pass(failure)
   elseif state == nil then
