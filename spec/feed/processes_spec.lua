@@ -1,4 +1,4 @@
--- Three real processes follow under one name, through splits, faults, kills and freezes.
+-- Three real processes follow under one name, through splits, stale reads, kills and freezes.
 local feeds = require("spec.support.feeds")
 local fixtures = require("spec.support.fixtures")
 local frame = require("tributary.core").frame

@@ -71,15 +71,14 @@ local function die_in_a_trade(commits)
   function store.write(self, key, envelope, terms)
     local is_commit = frame.read(envelope.data).header:find('"marks"')
       and frame.read(envelope.data).state.bytes:find(('"round":%d'):format(round))
-    if is_commit then
-      while commits and not write(self, key, envelope, terms) do
-        if store:read(key).data == envelope.data then
-          break
-        end
-      end
+    if is_commit and not commits then
       os.exit(true)
     end
-    return write(self, key, envelope, terms)
+    local etag, message, failure = write(self, key, envelope, terms)
+    if is_commit and etag then
+      os.exit(true)
+    end
+    return etag, message, failure
   end
   pair[1].state.round, pair[2].state.round = round, round
   trade(pair, not commits or nil)
