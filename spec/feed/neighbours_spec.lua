@@ -73,7 +73,7 @@ describe("a feed", function()
         [[
       local host = require("tributary").open("sqlite::memory:", { types = { { name = "A.B.C.V1", history = false, leases = true } } })
       assert(host:states("A.B.C.V1"):acquire("p") and host:stop())
-      for name in pairs(package.loaded) do assert(not (name:find("^tributary.feed") or name:find("sqlite.feed")), name) end]]
+      for name in pairs(package.loaded) do assert(not name:find("^tributary.*feed"), name) end]]
       )
     )
   end)

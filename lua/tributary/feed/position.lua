@@ -1,6 +1,7 @@
 -- Where a feed stands, and the text for that. No I/O.
 local continuation = require("tributary.store.continuation")
 local core = require("tributary.core")
+local key_parts = require("tributary.support.key_parts")
 
 ---It is never changed.
 ---@class tributary.Position
@@ -33,6 +34,7 @@ end
 local function is_sound(source, name, entry)
   local key = type(name) == "string" and core.parse_snapshot_key(name)
   return key
+      and key_parts.match(key.stream, source.filter)
       and source:shows(key)
       and type(entry) == "table"
       and type(entry.etag) == "string"

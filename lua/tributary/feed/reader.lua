@@ -50,12 +50,9 @@ end
 ---Hands a row's failure to `on_corrupt`, unless a later try or a later program can read that row.
 ---@private
 ---@param key tributary.SnapshotKey
----@param failure tributary.Failure?
+---@param failure tributary.Failure
 ---@return tributary.Failure? failure one that was not passed over
 function Reader:pass_over(key, failure)
-  if not failure then
-    return nil
-  end
   failure.key, failure.entity_id = key, key.stream.entity_id
   local may_pass = failures.is_transient(failure) or AWAITS_AN_UPGRADE[failure.reason]
   if may_pass or not self.terms.on_corrupt then
@@ -97,11 +94,9 @@ function Reader:show(batch, key, view, sequence, envelope)
   if not view.state or self:is_repeat(batch, key, view) then
     return nil
   end
-  local row, failure = self.source:row(key, view, envelope)
-  if row then
-    row.sequence, batch.rows[#batch.rows + 1] = sequence, row
-  end
-  return self:pass_over(key, failure)
+  local row, failure = self.source:row(key, view, sequence, envelope)
+  batch.rows[#batch.rows + 1] = row
+  return failure and self:pass_over(key, failure)
 end
 
 ---A row's sequence is twice its write's. That leaves room for a pending state, which comes after the
@@ -125,7 +120,7 @@ function Reader:take(batch, change, at_hand)
     waiting[tostring(key)] = nil
   end
   if not view then
-    return self:pass_over(key, failure)
+    return failure and self:pass_over(key, failure)
   elseif not view.pending then
     return self:show(batch, key, view, 2 * change.sequence, envelope)
   end

@@ -1,11 +1,9 @@
 -- What a feed is of: a store, or a type. A source says which keys show, and what their rows are.
 local Backups = require("tributary.record.backups")
-local change = require("tributary.change")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local follower_record = require("tributary.record.follower_record")
 local headers = require("tributary.record.header")
-local key_parts = require("tributary.support.key_parts")
 local server_record = require("tributary.record.server_record")
 local sizes = require("tributary.store.sizes")
 
@@ -59,15 +57,13 @@ function Source.of_type(state_type)
   return new(state_type.store, filter, definition.history and "snapshots" or "states", state_type)
 end
 
----@param key tributary.SnapshotKey
+---@param key tributary.SnapshotKey one that matches the filter
 ---@return boolean
 function Source:shows(key)
-  local stream = key.stream
-  if not key_parts.match(stream, self.filter) then
-    return false
-  elseif self.state_type then
+  if self.state_type then
     return self.kind == "snapshots" or key.version == 0
   end
+  local stream = key.stream
   return not (server_record.is_one(stream) or follower_record.is_one(stream))
     and (self.kind == "raw" or not Backups.owner_of(stream))
 end
@@ -88,11 +84,10 @@ end
 ---@return tributary.Envelope? envelope, tributary.Failure? failure
 function Source:as_read(envelope)
   local store = self.store
-  sizes.note(envelope)
   if not store.decode_change then
-    return envelope
+    return self.state_type and envelope or sizes.note(envelope) -- a type hands out no envelope
   end
-  local decoded, message, failure = store:decode_change(envelope)
+  local decoded, message, failure = store:decode_change(sizes.note(envelope))
   if not decoded then
     return nil, failures.adopt("corrupt", message or "decode_change gave nothing", failure)
   end
@@ -118,11 +113,14 @@ end
 
 ---@param key tributary.SnapshotKey
 ---@param view tributary.View with a state, and no pending one
+---@param sequence integer
 ---@param envelope tributary.Envelope? if that is what the view was made of
 ---@return table? row, tributary.Failure? failure
-function Source:row(key, view, envelope)
+function Source:row(key, view, sequence, envelope)
   if not self.state_type then
-    return envelope or envelope_of(key, view)
+    envelope = envelope or envelope_of(key, view)
+    envelope.sequence = sequence
+    return envelope
   end
   local state, failure = self.state_type:decode(key, view.state)
   if failure then
@@ -131,14 +129,14 @@ function Source:row(key, view, envelope)
   local row = {
     entity_id = key.stream.entity_id,
     state = state,
-    version = self.kind == "snapshots" and key.version or nil,
     etag = view.etag,
     modified_at = view.modified_at,
+    sequence = sequence,
   }
-  if self.kind == "states" then
-    return change.remember(row, view)
+  if self.kind == "snapshots" then
+    row.version = key.version
+    self.state_type:note_loaded(state, view.state)
   end
-  self.state_type:note_loaded(state, view.state)
   return row
 end
 
