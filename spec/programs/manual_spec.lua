@@ -15,6 +15,13 @@ setmetatable(_G, { __index = function(_, name) error(name .. " is not defined") 
 
 -- Each %s is the page's next block.
 local PAGES = {
+  changes = [[local players, search_index = open({ name = "A.B.C.V1", history = false }), open({ name = "A.B.D.V1", history = false })
+    local scores, shown, saved = {}, 0, nil
+    local function show(rows) shown = shown + #rows end
+    assert(players:save({ entity_id = id, state = { score = 20 } }))
+    %s assert(scores[id] == 20)
+    %s assert(indexer:caught_up() and search_index:load(id).state.score == 20)
+    %s assert(shown == 1 and saved)]],
   dotnet = [[assert(tributary.open("cosmos:mississippi/snapshots"))
     %s assert(snapshot == nil)]],
   ["exactly-once"] = [[local function type_of(name, state) return { name = name, history = false, leases = true, default = function() return state end } end
@@ -37,7 +44,8 @@ local PAGES = {
     assert(client:create_database_if_not_exists("shop"))
     %s assert(#largest == 3 and largest[1].total == 19)
     %s assert(#first == 20 and second[1].total == 21 and #second == 10)
-    %s assert(count == 2)]],
+    %s assert(count == 2)
+    %s assert(#changed == 1 and changed[1].total == 5 and #later:page() == 0)]],
   indexes = [[local mine, requested = 10, nil
     %s assert(players:save({ entity_id = id, state = { score = 20, guild = "red" } }))
     %s assert(top[1].entity_id == id and rank == 2)

@@ -262,6 +262,13 @@ function Container:query(sql, options)
   return query_cursor(self._sender, call, self._native, sql, given)
 end
 
+---The items as they change. "now" is fixed before it returns. Failures come from `feed:page()`.
+---@param options? tributary.ItemFeedOptions
+---@return tributary.ItemFeed
+function Container:changes(options)
+  return require("tributary.cosmos.item_feed")(self._sender, self._native, options)
+end
+
 ---The container's properties, as the service gives them.
 ---@param options? tributary.CallOptions
 ---@return table? properties, string? message, tributary.Failure? failure

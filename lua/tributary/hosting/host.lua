@@ -8,6 +8,7 @@ local logger = require("tributary.support.logger")
 local Mutex = require("tributary.driver.mutex")
 local Resolver = require("tributary.hosting.resolver")
 local stores = require("tributary.hosting.stores")
+local tables = require("tributary.support.tables")
 
 ---@class tributary.Host
 ---@field services tributary.Resolver
@@ -130,7 +131,25 @@ function Host:start(options)
   end))
 end
 
----Releases the leases, stops the hosted services, and closes what the graph made: never an instance
+---They go first, since a handler may use the host's leases; and in the caller's own thread, since that may
+---be a handler, which must not be waited for.
+---@param host tributary.Host
+---@param call tributary.Call
+---@return tributary.Failure? first
+local function stop_followers(host, call)
+  local followers, first = tables.merge(host.services._followers), nil
+  local share = call:within(call.timeout / 2) -- the leases must have time left
+  for follower in pairs(followers) do
+    follower._worker:halt()
+  end
+  for follower in pairs(followers) do
+    local _, _, failure = follower:stop(share:inner_options())
+    first = first or failure
+  end
+  return first
+end
+
+---Stops the followers, releases the leases, stops the hosted services, and closes what the graph made: never an instance
 ---that was supplied. It does all of that even after a failure, and then returns the first. If
 ---changes were lost, every later stop says so too.
 ---@param options? tributary.CallOptions
@@ -142,13 +161,14 @@ function Host:stop(options)
   if unready then
     return failures.pass(unready)
   end
+  local unstopped = stop_followers(self, call)
   return failures.result(self._mutex:run("stop", call, function()
     local unreleased = self._catalog and self._catalog:close(call)
     self._loss = self._loss or unreleased and unreleased.reason == "unsaved" and unreleased or nil
     local failure = stop_hosted(self, call)
     self._catalog = nil
     local _, _, unclosed = self.services:close()
-    return true, self._loss or unreleased or failure or unclosed
+    return true, self._loss or unreleased or unstopped or failure or unclosed
   end))
 end
 

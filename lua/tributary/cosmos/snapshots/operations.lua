@@ -215,4 +215,10 @@ function Operations:list_container(call, filter, terms)
   )
 end
 
+---The jobs on the container's feed. They are retried as any request for snapshots is.
+---@return tributary.FeedJobs
+function Operations:feed()
+  return require("tributary.cosmos.feed_jobs").new(self, self.native)
+end
+
 return Operations
