@@ -3,11 +3,11 @@
 #define THE_INDEX "(brook_name, storage_name, reducers_hash, name)"
 #define DROP_STALE                                                                                 \
     " ON snapshots WHEN NEW.version = 0 BEGIN "                                                    \
-    "DELETE FROM indexed WHERE stream = NEW.stream AND etag != NEW.etag; END;"
+    "DELETE FROM indexed_entities WHERE stream = NEW.stream AND etag != NEW.etag; END;"
 
 /* The row that a REPLACE removes fires no trigger, so its insert has one. */
 static const char schema[] =
-    "CREATE TABLE indexed (entity INTEGER PRIMARY KEY, stream TEXT NOT NULL UNIQUE, "
+    "CREATE TABLE indexed_entities (entity INTEGER PRIMARY KEY, stream TEXT NOT NULL UNIQUE, "
     "etag TEXT NOT NULL, json TEXT NOT NULL);"
     "CREATE TABLE indexes (index_id INTEGER PRIMARY KEY, brook_name TEXT NOT NULL, "
     "storage_name TEXT NOT NULL, reducers_hash TEXT NOT NULL, name TEXT NOT NULL, "
@@ -18,8 +18,8 @@ static const char schema[] =
     "CREATE TRIGGER snapshot_inserted AFTER INSERT" DROP_STALE
     "CREATE TRIGGER snapshot_updated AFTER UPDATE OF etag" DROP_STALE
     "CREATE TRIGGER snapshot_deleted AFTER DELETE ON snapshots WHEN OLD.version = 0 BEGIN "
-    "DELETE FROM indexed WHERE stream = OLD.stream; END;"
-    "CREATE TRIGGER indexed_deleted AFTER DELETE ON indexed BEGIN "
+    "DELETE FROM indexed_entities WHERE stream = OLD.stream; END;"
+    "CREATE TRIGGER entity_deleted AFTER DELETE ON indexed_entities BEGIN "
     "DELETE FROM index_keys WHERE entity = OLD.entity; END";
 
 void trb_sqlite_bind_key(sqlite3_stmt *statement, int parameter, const trb_index_key *key) {
@@ -38,7 +38,7 @@ static trb_status run(trb_sqlite *store, sqlite3_stmt *statement, int64_t *numbe
 }
 
 trb_status trb_sqlite_has_indexes(trb_sqlite *store, bool *has_indexes, trb_error *error) {
-    return trb_sqlite_has_table(store, TRB_TEXT("indexed"), has_indexes, error);
+    return trb_sqlite_has_table(store, TRB_TEXT("indexed_entities"), has_indexes, error);
 }
 
 static trb_status run_on_index(trb_sqlite *store, const char *sql, const trb_stream_key *stream,
@@ -72,8 +72,8 @@ trb_status trb_sqlite_expect_etag(trb_sqlite *store, trb_text stream, trb_text e
     sqlite3_stmt *statement;
     TRB_TRY(trb_sqlite_has_indexes(store, &has_indexes, error));
     if (!has_indexes) return trb_sqlite_execute(store, schema, error);
-    TRB_TRY(trb_sqlite_prepare(store, "UPDATE indexed SET etag = ?2 WHERE stream = ?1", &statement,
-                               error));
+    TRB_TRY(trb_sqlite_prepare(store, "UPDATE indexed_entities SET etag = ?2 WHERE stream = ?1",
+                               &statement, error));
     trb_sqlite_bind_text(statement, 1, stream);
     trb_sqlite_bind_text(statement, 2, etag);
     return run(store, statement, NULL, error);
@@ -83,8 +83,9 @@ trb_status trb_sqlite_expect_etag(trb_sqlite *store, trb_text stream, trb_text e
  * move it among its ties while someone pages through them. */
 static trb_status store_json(trb_sqlite *store, trb_text stream, trb_text etag, trb_text json,
                              int64_t *entity, trb_error *error) {
-    static const char sql[] = "INSERT INTO indexed VALUES (NULL, ?1, ?2, ?3) ON CONFLICT (stream) "
-                              "DO UPDATE SET json = ?3 WHERE json != ?3 RETURNING entity";
+    static const char sql[] =
+        "INSERT INTO indexed_entities VALUES (NULL, ?1, ?2, ?3) ON CONFLICT (stream) "
+        "DO UPDATE SET json = ?3 WHERE json != ?3 RETURNING entity";
     sqlite3_stmt *statement;
     TRB_TRY(trb_sqlite_prepare(store, sql, &statement, error));
     trb_sqlite_bind_text(statement, 1, stream);

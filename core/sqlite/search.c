@@ -82,7 +82,7 @@ static void add_tables(trb_buffer *sql, const plan *planned, bool with_rows) {
                        condition);
         if (condition != walked) trb_buffer_add_string(sql, piece);
     }
-    if (with_rows) trb_buffer_add_string(sql, " CROSS JOIN indexed USING (entity)");
+    if (with_rows) trb_buffer_add_string(sql, " CROSS JOIN indexed_entities USING (entity)");
     for (size_t condition = 0; condition < count; condition++) {
         (void)snprintf(piece, sizeof piece,
                        " %s k%zu.index_id = ? AND k%zu.key >= ? AND k%zu.key < ?",

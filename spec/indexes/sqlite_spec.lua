@@ -25,7 +25,7 @@ describe("a SQLite file", function()
       end, "SELECT name FROM sqlite_master WHERE type != 'index'")
     )
     local rows =
-      "SELECT (SELECT count(*) FROM indexed), count(*) FROM index_keys; PRAGMA user_version"
+      "SELECT (SELECT count(*) FROM indexed_entities), count(*) FROM index_keys; PRAGMA user_version"
     assert.equal(
       "1|3\n1\n",
       after(function(players)
