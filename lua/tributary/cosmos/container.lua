@@ -2,10 +2,11 @@
 local bulk = require("tributary.cosmos.bulk")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
+local Cursor = require("tributary.support.cursor")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local patching = require("tributary.cosmos.patching")
-local query_cursor = require("tributary.cosmos.query_cursor")
+local query_pages = require("tributary.cosmos.query_pages")
 local tables = require("tributary.support.tables")
 
 ---@alias tributary.KeyPart string|number|boolean|lightuserdata|userdata
@@ -259,7 +260,7 @@ function Container:query(sql, options)
     "positive",
     "page_size, unless it is -1,"
   )
-  return query_cursor(self._sender, call, self._native, sql, given)
+  return Cursor.new(query_pages(self._sender, call, self._native, sql, given))
 end
 
 ---The items as they change. "now" is fixed before it returns. Failures come from `feed:page()`.

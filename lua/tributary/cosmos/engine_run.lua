@@ -1,6 +1,7 @@
 -- Runs one of the core's engines, a query or a job on a feed: sends what it asks for, and waits.
 local all = require("tributary.driver.all")
 local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
 
 ---@alias tributary.RequestSender { send: fun(self: any, call: tributary.Call, request: table): any, string?, tributary.Failure? }
 
@@ -10,7 +11,7 @@ local failures = require("tributary.support.failure")
 ---@field container tributary.core.Container
 ---@field engine tributary.core.Engine
 ---@field kind "query_step"|"feed_step"
----@field session_token string?
+---@field fields table? further fields for each request
 ---@field refusal tributary.Failure? the last one that the engine went on after
 local Run = {}
 Run.__index = Run
@@ -37,13 +38,10 @@ function Run:ask(count)
     if first_failure then
       return
     end
-    local is_page, _, failure = self.sender:send(self.call, {
-      kind = self.kind,
-      container = self.container,
-      engine = self.engine,
-      number = number,
-      session_token = self.session_token,
-    })
+    local request = tables.merge(self.fields)
+    request.kind, request.container = self.kind, self.container
+    request.engine, request.number = self.engine, number
+    local is_page, _, failure = self.sender:send(self.call, request)
     has_progressed = has_progressed or is_page
     if failure and self.engine:recover(number, failure.status, failure.substatus) then
       local is_refusal = failure.status ~= 410 and failure.reason ~= "cross_partition"

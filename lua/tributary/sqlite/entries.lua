@@ -10,8 +10,6 @@ local paginate = require("tributary.support.paginate")
 
 local entries = {}
 
-local DEFAULT_PAGE_SIZE = 100
-
 ---The text that every matching stream starts with.
 ---@param filter tributary.StreamFilter
 ---@return string
@@ -103,7 +101,7 @@ function entries.pages(read_run, filter, terms)
     function()
       return cursor:next()
     end,
-    terms.page_size or DEFAULT_PAGE_SIZE,
+    terms.page_size or Cursor.DEFAULT_PAGE_SIZE,
     function(entry)
       return tostring(entry.key)
     end

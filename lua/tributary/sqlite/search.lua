@@ -1,6 +1,7 @@
 -- Searches of a SQLite file's indexes. They run on the caller's thread, so a long one goes in steps,
 -- and gives way between them.
 local core = require("tributary.core")
+local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 
 ---One step, as core/sqlite/search.h describes it.
@@ -8,7 +9,6 @@ local failures = require("tributary.support.failure")
 
 local search = {}
 
-local DEFAULT_PAGE_SIZE = 100
 local MOST_ROWS = 2 ^ 53
 
 ---@param call tributary.Call
@@ -70,7 +70,7 @@ function search.pages(call, step, limit, terms)
       return nil
     end
     local page, last = {}, last_key
-    local size = math.min(terms.page_size or DEFAULT_PAGE_SIZE, limit - delivered)
+    local size = math.min(terms.page_size or Cursor.DEFAULT_PAGE_SIZE, limit - delivered)
     call:renew()
     repeat
       local done, _, failure = step(last, size - #page)

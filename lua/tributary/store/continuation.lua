@@ -57,12 +57,6 @@ function continuation.refusal()
   )
 end
 
----@param failure tributary.Failure?
----@return tributary.Cursor
-function continuation.failed_cursor(failure)
-  return Cursor.failed(failure)
-end
-
 ---A cursor whose continuations hold for `query` alone.
 ---@param query table all that decides its results, as JSON can hold it
 ---@param text string? where it starts
@@ -75,7 +69,7 @@ function continuation.cursor(query, text, open)
     fetch, bookmark = open(position)
   end
   if not fetch then
-    return continuation.failed_cursor(continuation.refusal())
+    return Cursor.failed(continuation.refusal())
   end
   return Cursor.new(fetch, bookmark and function()
     local reached, failure = bookmark()

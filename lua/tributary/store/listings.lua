@@ -19,7 +19,6 @@ local tables = require("tributary.support.tables")
 
 local listings = {}
 
-local DEFAULT_PAGE_SIZE = 100
 local OPTIONS = Call.options({
   session_token = "string",
   on_corrupt = "function",
@@ -43,7 +42,7 @@ local function define(name, kinds, lister)
     local call, given = Call.begin(options, kinds)
     local failure = key_parts.check(parts)
     if failure then
-      return continuation.failed_cursor(failure)
+      return Cursor.failed(failure)
     end
     local function list(own)
       return repository:entries(call, parts, tables.merge(given, own))
@@ -116,12 +115,12 @@ listings.streams = define("streams", OPTIONS, function(list, position, given)
   if not position and not given.page_size then
     return picked_from(assert(list({})), new_streams(true)), without_order
   end
-  local size = given.page_size or DEFAULT_PAGE_SIZE
+  local size = given.page_size or Cursor.DEFAULT_PAGE_SIZE
   local next_entries = (not position or core.parse_stream_key(position))
     and list({
       in_order = true,
       after_stream = position,
-      page_size = math.max(size, DEFAULT_PAGE_SIZE),
+      page_size = math.max(size, Cursor.DEFAULT_PAGE_SIZE),
     })
   if next_entries then
     local streams = Cursor.new(picked_from(next_entries, new_streams(false)))

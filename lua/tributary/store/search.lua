@@ -3,6 +3,7 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local continuation = require("tributary.store.continuation")
 local core = require("tributary.core")
+local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 local index_values = require("tributary.store.index_values")
 local tables = require("tributary.support.tables")
@@ -135,7 +136,7 @@ function search.find(repository, filter, query, options)
   local type_key, wanted, failure = checked(filter, check.options(query, FIND_QUERY))
   local call, given = Call.begin(options, FIND_OPTIONS)
   if failure then
-    return continuation.failed_cursor(failure)
+    return Cursor.failed(failure)
   end
   local identity = { "find", continuation.store_of(repository), tostring(type_key), wanted }
   return continuation.cursor(identity, given.continuation, function(position)

@@ -41,15 +41,20 @@ local function new(fetch, bookmark)
   }, Cursor)
 end
 
----A cursor that gives only this failure.
 ---@param failure tributary.Failure?
----@return tributary.Cursor
-local function failed(failure)
-  return new(function()
+---@return tributary.Pager, tributary.Bookmark both give only that failure
+local function failing_pages(failure)
+  return function()
     return failures.pass(failure)
   end, function()
     return nil, failure
-  end)
+  end
+end
+
+---@param failure tributary.Failure?
+---@return tributary.Cursor
+local function failed(failure)
+  return new(failing_pages(failure))
 end
 
 function Cursor:_turn_page()
@@ -140,4 +145,4 @@ function Cursor:each()
   end
 end
 
-return { new = new, failed = failed }
+return { new = new, failed = failed, failing_pages = failing_pages, DEFAULT_PAGE_SIZE = 100 }

@@ -1,7 +1,7 @@
 -- The requests that the snapshot repository makes of its container: one exchange or query each.
 local core = require("tributary.core")
 local query = require("tributary.cosmos.query")
-local query_cursor = require("tributary.cosmos.query_cursor")
+local query_pages = require("tributary.cosmos.query_pages")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.SnapshotOperations
@@ -157,24 +157,28 @@ end
 ---@param sql string
 ---@param parameters table<string, any>
 ---@param terms tributary.Terms
+---@param stream? tributary.StreamKey whose partition alone is asked
 ---@return tributary.Pager, tributary.Bookmark
-function Operations:search(call, sql, parameters, terms)
-  local stream = parameters["@stream"] and core.parse_stream_key(parameters["@stream"])
-  local sender = {
-    send = function(_, own_call, request)
-      request.stream, request.never_hedge = stream, true
-      return self:send(own_call, request)
-    end,
-  }
-  local cursor = query_cursor(sender, call, self.native, sql, {
-    partition_key = parameters["@stream"],
+function Operations:search(call, sql, parameters, terms, stream)
+  return query_pages(self, call, self.native, sql, {
+    partition_key = stream and tostring(stream),
     parameters = parameters,
     page_size = terms.page_size or self.page_size,
     continuation = terms.position,
     session_token = terms.session_token,
-  })
-  return cursor._fetch, --[[@as tributary.Pager]]
-    cursor._bookmark
+  }, { stream = stream, never_hedge = true }) -- a lagging region would leave snapshots out
+end
+
+---@param filter tributary.StreamFilter with all four parts
+---@return tributary.StreamKey? stream unless it is too long for a partition key
+local function stream_of(filter)
+  local stream = core.stream_key(
+    filter.brook_name,
+    filter.snapshot_storage_name,
+    filter.entity_id,
+    filter.reducers_hash
+  )
+  return #tostring(stream) <= LONGEST_PARTITION_KEY and stream or nil
 end
 
 ---Pages of documents without their payloads.
@@ -192,17 +196,9 @@ function Operations:list_container(call, filter, terms)
     sql = ("%s AND c.%s = @%s"):format(sql, FILTER_FIELDS[part], part)
     parameters["@" .. part] = filter[part]
   end
-  local stream = #parts == 4
-    and tostring(
-      core.stream_key(
-        filter.brook_name,
-        filter.snapshot_storage_name,
-        filter.entity_id,
-        filter.reducers_hash
-      )
-    )
-  if stream and #stream <= LONGEST_PARTITION_KEY then
-    sql, parameters["@stream"] = sql .. " AND c.snapshotPartitionKey = @stream", stream
+  local stream = #parts == 4 and stream_of(filter) or nil
+  if stream then
+    sql, parameters["@stream"] = sql .. " AND c.snapshotPartitionKey = @stream", tostring(stream)
   end
   if terms.after_stream then
     sql, parameters["@after"] = sql .. " AND c.snapshotPartitionKey > @after", terms.after_stream
@@ -211,7 +207,8 @@ function Operations:list_container(call, filter, terms)
     call,
     sql .. (terms.in_order and " ORDER BY c.snapshotPartitionKey" or ""),
     parameters,
-    terms
+    terms,
+    stream
   )
 end
 

@@ -1,9 +1,10 @@
--- A user's query, as a cursor over the rows that the core's engine gives.
+-- A query that the core's engine runs, as the pager and the bookmark that make a cursor.
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local EngineRun = require("tributary.cosmos.engine_run")
 local failures = require("tributary.support.failure")
 local query = require("tributary.cosmos.query")
+local tables = require("tributary.support.tables")
 
 ---When the gateway says that the query needs a plan, what the user must know is why it had none.
 ---@param failure tributary.Failure
@@ -29,8 +30,9 @@ end
 ---@param container tributary.core.Container
 ---@param sql string
 ---@param options tributary.QueryOptions
----@return tributary.Cursor
-return function(sender, call, container, sql, options)
+---@param fields? table further fields for each of its requests
+---@return tributary.Pager, tributary.Bookmark
+return function(sender, call, container, sql, options, fields)
   local engine
   local body, _, failure =
     core.json.encode({ query = sql, parameters = query.parameter_list(options.parameters) })
@@ -38,17 +40,19 @@ return function(sender, call, container, sql, options)
     engine, _, failure = core.query(container, body, options)
   end
   if not engine then
-    return Cursor.failed(failure)
+    return Cursor.failing_pages(failure)
   end
 
   local run = EngineRun.new(sender, call, container, engine, "query_step")
-  run.session_token = options.session_token
-  return Cursor.new(function()
+  run.fields = tables.merge(fields, { session_token = options.session_token })
+  local function fetch()
     call:renew()
     local rows, cause = run:go_on()
     return failures.result(rows, cause and explain(cause, run.refusal))
-  end, function()
+  end
+  local function bookmark()
     local continuation, _, refusal = engine:continuation()
     return continuation, refusal
-  end)
+  end
+  return fetch, bookmark
 end
