@@ -12,6 +12,7 @@ typedef struct {
     trb_query *query;
     trb_account *account; /* a reference, which keeps the container */
     bool has_lost_rows;   /* Lua raised while it was taking them */
+    size_t ballast_bytes;
 } query_box;
 
 static trb_query *check_query(lua_State *L) {
@@ -111,6 +112,19 @@ static int continuation(lua_State *L) {
     return text->size > 0 ? trb_lua_return_buffer(L, text) : 0;
 }
 
+/* () -> a userdata as large as the query's memory; or nothing, if the last one is still about
+ * right. The collector cannot see C's memory, and would let dropped cursors pile up, each with a
+ * page of every range. It can see this, whose bytes are never touched. The caller keeps it: as the
+ * query's own user value it would outlive the query by a cycle, and put the next one off. */
+static int ballast(lua_State *L) {
+    size_t bytes = trb_query_memory(check_query(L));
+    query_box *box = lua_touserdata(L, 1);
+    if (bytes <= box->ballast_bytes + box->ballast_bytes / 2) return 0;
+    lua_newuserdatauv(L, bytes, 0);
+    box->ballast_bytes = bytes;
+    return 1;
+}
+
 static trb_query *query_of(const trb_lua_request *request, size_t *number) {
     const query_box *box = trb_lua_object_field(request->L, request->table, "engine", QUERY);
     trb_query *query = box ? box->query : NULL;
@@ -135,11 +149,9 @@ trb_status trb_lua_read_query_step(trb_lua_request *request) {
 }
 
 void trb_lua_open_query(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", close_query},
-                                       {"advance", advance},
-                                       {"recover", recover},
-                                       {"continuation", continuation},
-                                       {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"__gc", close_query},          {"advance", advance},
+                                       {"recover", recover},           {"ballast", ballast},
+                                       {"continuation", continuation}, {NULL, NULL}};
     trb_lua_define_type(L, QUERY, methods);
     lua_pushcfunction(L, new_query);
     lua_setfield(L, -2, "query");

@@ -160,6 +160,17 @@ trb_status trb_query_advance(trb_query *query, trb_query_step *step, trb_error *
     return error->code;
 }
 
+static size_t memory_of(const trb_page *page) { return page->json.size + page->rows.size; }
+
+size_t trb_query_memory(const trb_query *query) {
+    const trb_answer *answer = &query->answer;
+    size_t bytes = memory_of(&query->incoming) + answer->page.size +
+                   trb_value_set_memory(&answer->seen) + trb_groups_memory(&answer->groups);
+    for (size_t i = 0; i < trb_streams_count(&query->merge.streams); i++)
+        bytes += memory_of(&trb_streams_at(&query->merge.streams, i)->page);
+    return bytes;
+}
+
 bool trb_query_is_asking(const trb_query *query, size_t number) {
     return number < query->asked_count && query->asked[number] != ANSWERED;
 }

@@ -43,6 +43,9 @@ typedef struct {
 trb_status trb_query_new(const trb_query_options *options, trb_query **query, trb_error *error);
 void trb_query_free(trb_query *query);
 
+/* The bytes that it holds for rows: its pages, groups and DISTINCT values. */
+size_t trb_query_memory(const trb_query *query);
+
 /* After a failure, every later call gives the same one. */
 trb_status trb_query_advance(trb_query *query, trb_query_step *step, trb_error *error);
 

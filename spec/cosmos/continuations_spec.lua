@@ -147,6 +147,28 @@ describe("a query's continuation #drivers", function()
   end)
 end)
 
+describe("a cursor that has given one page", function()
+  local gateway = fixtures.gateway()
+
+  it("counts for the collector as the pages that it holds, until it is dropped", function()
+    local list, RANGES, ITEM_KIB = ranged.numbered(64), 8, 64
+    for _, item in ipairs(list) do
+      item.padding = ("x"):rep(ITEM_KIB * 1024)
+    end
+    local items = ranged.container(gateway, RANGES, list)
+    local function heap_kib()
+      collectgarbage()
+      collectgarbage()
+      return collectgarbage("count")
+    end
+    local cursors = { items:query("SELECT * FROM c ORDER BY c.n", across({ page_size = 1 })) }
+    assert.equal(1, #assert(cursors[1]:page()))
+    local with_cursor = heap_kib()
+    table.remove(cursors)
+    assert.is_true(with_cursor - heap_kib() >= RANGES * ITEM_KIB)
+  end)
+end)
+
 describe("a continuation from one nginx worker #once", function()
   local gateway = fixtures.gateway()
 

@@ -45,9 +45,11 @@ return function(sender, call, container, sql, options, fields)
 
   local run = EngineRun.new(sender, call, container, engine, "query_step")
   run.fields = tables.merge(fields, { session_token = options.session_token })
+  local ballast -- charges the engine's pages to the collector
   local function fetch()
     call:renew()
     local rows, cause = run:go_on()
+    ballast = engine:ballast() or ballast
     return failures.result(rows, cause and explain(cause, run.refusal))
   end
   local function bookmark()

@@ -63,6 +63,7 @@
 
 ---@class tributary.core.Query: tributary.core.Engine
 ---@field continuation fun(self): string?, string?, tributary.Failure?
+---@field ballast fun(self): userdata?
 
 ---@alias tributary.core.FeedJobName "map"|"start"|"pin"|"read"|"measure"
 
