@@ -100,6 +100,7 @@ int luaopen_tributary_core(lua_State *L) {
     trb_lua_open_keys(L);
     trb_lua_open_model(L);
     trb_lua_open_base64(L);
+    trb_lua_open_seal(L);
     trb_lua_open_frame(L);
     trb_lua_open_json(L);
     trb_lua_open_settings(L);

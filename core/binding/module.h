@@ -13,6 +13,7 @@ void trb_lua_open_curl(lua_State *L);
 void trb_lua_open_exchange(lua_State *L);
 void trb_lua_open_feed(lua_State *L);
 void trb_lua_open_base64(lua_State *L);
+void trb_lua_open_seal(lua_State *L);
 void trb_lua_open_frame(lua_State *L);
 void trb_lua_open_json(lua_State *L);
 void trb_lua_open_keys(lua_State *L);

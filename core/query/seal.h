@@ -5,7 +5,8 @@
 #ifndef TRB_SEAL_H
 #define TRB_SEAL_H
 
-#include "query/value_set.h"
+#include "support/buffer.h"
+#include "support/digest.h"
 
 /* The bytes inside are numbers of seven bits a byte, lowest first, and texts after their size. */
 void trb_put_number(trb_buffer *out, uint64_t number);

@@ -4,6 +4,8 @@ local core = require("tributary.core")
 
 local pages = {}
 
+local CHECKSUM_BYTES = 9
+
 -- `open(options)` gives a cursor, and `between(values)` is called after each page.
 function pages.drain(open, page_size, between)
   local values, continuation = {}, nil
@@ -40,7 +42,7 @@ end
 
 function pages.position_in(continuation)
   local text = continuation:gsub("[-_]", { ["-"] = "+", ["_"] = "/" })
-  return core.from_base64(text .. ("="):rep(-#text % 4)):sub(9)
+  return core.from_base64(text .. ("="):rep(-#text % 4)):sub(1, -CHECKSUM_BYTES - 1)
 end
 
 return pages

@@ -1,27 +1,13 @@
--- The text that resumes a listing or a search: a provider's position, and a checksum that ties it to
--- its query. The checksum catches mistakes, and is no secret. A forged position is harmless, since the
--- query comes from the caller alone, and a position only says where in its results to go on.
+-- The text that resumes a listing or a search: a provider's position, sealed by the core together with
+-- its query. The seal catches mistakes, and is no secret. The query comes from the caller alone, so a
+-- forged position only chooses where to go on among the rows that match it.
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 
 local continuation = {}
 
-local CHECKSUM_BYTES, CHECKSUM_PRIME = 8, 2 ^ 31 - 1
 local MAX_BYTES = 64 * 1024
-local TO_URL = { ["+"] = "-", ["/"] = "_", ["="] = "" }
-local FROM_URL = { ["-"] = "+", ["_"] = "/" }
-
----@param query table
----@param position string
----@return string
-local function checksum(query, position)
-  local text, sum = assert(core.json.encode(query)) .. position, 1
-  for at = 1, #text do
-    sum = (sum * 257 + text:byte(at)) % CHECKSUM_PRIME
-  end
-  return ("%08x"):format(sum)
-end
 
 ---The part of a query that names its store. A path need not be UTF-8, which JSON must be.
 ---@param repository tributary.Repository
@@ -34,7 +20,7 @@ end
 ---@param position string
 ---@return string
 function continuation.of(query, position)
-  return (core.to_base64(checksum(query, position) .. position):gsub("[+/=]", TO_URL))
+  return (assert(core.seal(assert(core.json.encode(query)), position)))
 end
 
 ---@param query table
@@ -42,10 +28,7 @@ end
 ---@param max_bytes integer
 ---@return string? position
 function continuation.position_of(query, text, max_bytes)
-  local bytes = #text <= max_bytes
-    and core.from_base64(text:gsub("[-_]", FROM_URL) .. ("="):rep(-#text % 4))
-  local position = bytes and bytes:sub(CHECKSUM_BYTES + 1)
-  return position and continuation.of(query, position) == text and position or nil
+  return #text <= max_bytes and core.unseal(assert(core.json.encode(query)), text) or nil
 end
 
 ---@return tributary.Failure

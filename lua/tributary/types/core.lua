@@ -142,6 +142,8 @@
 ---@field jitter fun(): number
 ---@field frame tributary.core.Frame
 ---@field to_base64 fun(bytes: string): string
+---@field seal fun(subject: string, bytes: string): string?, string?, tributary.Failure?
+---@field unseal fun(subject: string, text: string): string?, string?, tributary.Failure?
 ---@field from_base64 fun(text: string): string?
 ---@field encode_limited fun(value: any, bytes: integer): string?, string?, tributary.Failure?
 ---@field process_id fun(): integer
