@@ -33,6 +33,13 @@ bool trb_json_take(trb_json_reader *list, trb_text *element) {
     return element->data != NULL;
 }
 
+size_t trb_json_count(trb_text array) {
+    size_t count = 0;
+    trb_text element;
+    for (trb_json_reader list = trb_json_elements(array); trb_json_take(&list, &element);) count++;
+    return count;
+}
+
 int64_t trb_json_natural(trb_text value, int64_t otherwise) {
     int64_t number;
     return trb_text_to_natural(value, &number) ? number : otherwise;

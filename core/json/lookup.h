@@ -14,6 +14,8 @@ trb_text trb_json_member(trb_text object, const char *name);
 trb_json_reader trb_json_elements(trb_text array);
 bool trb_json_take(trb_json_reader *list, trb_text *element);
 
+size_t trb_json_count(trb_text array);
+
 int64_t trb_json_natural(trb_text value, int64_t otherwise);
 
 /* Adds a string's text to `out`, and returns that part of it; or empty text. */

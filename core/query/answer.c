@@ -36,9 +36,10 @@ static trb_status add_row(trb_answer *answer, const trb_merge *merge, trb_text v
     return trb_buffer_status(&answer->page, error);
 }
 
-/* A continuation can point only between the pages of an unsorted stream, so those stay whole. */
-static bool is_full(const trb_answer *answer, const trb_merge *merge, const trb_stream *next) {
-    if (merge->order != TRB_BY_STREAM) return answer->count >= answer->page_size;
+/* A continuation can point only between the pages of an unsorted cursor, so those stay whole. */
+static bool is_full(const trb_answer *answer, const trb_merge *merge,
+                    const trb_range_cursor *next) {
+    if (merge->order != TRB_BY_RANGE) return answer->count >= answer->page_size;
     return answer->count > 0 && next->page.taken == 0 &&
            answer->count + next->page.count > answer->page_size;
 }
@@ -48,12 +49,12 @@ static trb_status pass_rows(trb_answer *answer, trb_merge *merge, bool *is_ready
     for (;;) {
         if (merge->rereads) answer->position += merge->passed_over;
         merge->passed_over = 0;
-        trb_stream *stream = trb_merge_peek(merge);
+        trb_range_cursor *cursor = trb_merge_peek(merge);
         answer->is_complete =
-            answer->position >= merge->plan->end || (!stream && !merge->is_starved);
-        if (answer->is_complete || !stream || is_full(answer, merge, stream)) break;
-        trb_text value = trb_page_head(&stream->page)->value;
-        TRB_TRY(trb_merge_take(merge, stream, error));
+            answer->position >= merge->plan->end || (!cursor && !merge->is_starved);
+        if (answer->is_complete || !cursor || is_full(answer, merge, cursor)) break;
+        trb_text value = trb_page_head(&cursor->page)->value;
+        TRB_TRY(trb_merge_take(merge, cursor, error));
         TRB_TRY(add_row(answer, merge, value, error));
     }
     /* A sorted merge is starved whenever one page runs out, which would make for tiny pages. */
@@ -64,9 +65,9 @@ static trb_status pass_rows(trb_answer *answer, trb_merge *merge, bool *is_ready
 }
 
 static trb_status combine_rows(trb_answer *answer, trb_merge *merge, trb_error *error) {
-    for (trb_stream *stream; (stream = trb_merge_peek(merge));) {
-        trb_text value = trb_page_head(&stream->page)->value;
-        TRB_TRY(trb_merge_take(merge, stream, error));
+    for (trb_range_cursor *cursor; (cursor = trb_merge_peek(merge));) {
+        trb_text value = trb_page_head(&cursor->page)->value;
+        TRB_TRY(trb_merge_take(merge, cursor, error));
         TRB_TRY(trb_groups_add(&answer->groups, merge->plan, value, error));
         TRB_TRY(check_memory(answer, error));
     }

@@ -1,12 +1,12 @@
-/* Makes one sequence of rows out of a query's streams. */
+/* Makes one sequence of rows out of a query's cursors. */
 #ifndef TRB_MERGE_H
 #define TRB_MERGE_H
 
-#include "query/stream.h"
+#include "query/range_cursor.h"
 
 typedef enum {
-    TRB_BY_SORT_KEY, /* and among equal keys by stream, so that few streams are part-way through */
-    TRB_BY_STREAM,
+    TRB_BY_SORT_KEY, /* and among equal keys by cursor, so that few cursors are part-way through */
+    TRB_BY_RANGE,
     TRB_AS_THEY_COME
 } trb_merge_order;
 
@@ -18,10 +18,10 @@ typedef struct {
      * over. Any count that a continuation brought could be made up, to get past the limit. */
     bool rereads;
 
-    trb_streams streams;
-    size_t current; /* the stream that an unsorted merge is reading */
+    trb_range_cursors cursors;
+    size_t current; /* the cursor that an unsorted merge is reading */
     trb_buffer heap;
-    bool is_starved; /* a stream that could have the next row needs a page */
+    bool is_starved; /* a cursor that could have the next row needs a page */
 
     trb_buffer resumed_key;
     int64_t passed_over;
@@ -31,17 +31,17 @@ typedef struct {
     bool lacks_row_numbers;
 } trb_merge;
 
-/* Adds the streams of a position, whose sort values are empty at the first row. */
+/* Adds the cursors of a position, whose sort values are empty at the first row. */
 trb_status trb_merge_start(trb_merge *merge, const trb_position *position, trb_error *error);
 
-/* Takes in the pages that have come, and streams that were aimed. */
+/* Takes in the pages that have come, and cursors that were aimed. */
 trb_status trb_merge_settle(trb_merge *merge, trb_error *error);
 
-/* The stream whose head is the next row. NULL at the end, and when the merge is starved. */
-trb_stream *trb_merge_peek(trb_merge *merge);
+/* The cursor whose head is the next row. NULL at the end, and when the merge is starved. */
+trb_range_cursor *trb_merge_peek(trb_merge *merge);
 
-/* Takes the head of that stream. The row is valid until its stream gets another page. */
-trb_status trb_merge_take(trb_merge *merge, trb_stream *stream, trb_error *error);
+/* Takes the head of that cursor. The row is valid until its cursor gets another page. */
+trb_status trb_merge_take(trb_merge *merge, trb_range_cursor *cursor, trb_error *error);
 
 /* Adds the sort values and segments from which the rest can be read. They point into the merge. */
 void trb_merge_locate(const trb_merge *merge, trb_position *position);

@@ -13,13 +13,6 @@ static bool is_set(trb_text value) {
 
 static bool is_string(trb_text value) { return value.size >= 2 && value.data[0] == '"'; }
 
-static size_t count_elements(trb_text array) {
-    size_t count = 0;
-    trb_text element;
-    for (trb_json_reader list = trb_json_elements(array); trb_json_take(&list, &element);) count++;
-    return count;
-}
-
 static const char *read_order(trb_plan *plan, trb_text info) {
     trb_json_reader directions = trb_json_elements(trb_json_member(info, "orderBy"));
     trb_json_reader expressions = trb_json_elements(trb_json_member(info, "orderByExpressions"));
@@ -88,8 +81,8 @@ static const char *read_aliases(trb_plan *plan, trb_text aliases) {
 
 static const char *read_columns(trb_plan *plan, trb_text info) {
     trb_text aggregates = trb_json_member(info, "aggregates"), only = TRB_TEXT("null");
-    size_t count = count_elements(aggregates);
-    plan->has_groups = count_elements(trb_json_member(info, "groupByExpressions")) > 0;
+    size_t count = trb_json_count(aggregates);
+    plan->has_groups = trb_json_count(trb_json_member(info, "groupByExpressions")) > 0;
     if (plan->has_groups && plan->sort_count > 0) return "ORDER BY together with GROUP BY";
     bool combines = plan->has_groups || count > 0;
     if (is_set(trb_json_member(info, "hasSelectValue"))) {

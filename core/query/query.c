@@ -83,14 +83,14 @@ static trb_status start(trb_query *query, trb_error *error) {
     return TRB_OK;
 }
 
-/* A merge by stream starts with one request, which is often all that its caller wants. */
-static void ask_streams(trb_query *query) {
-    const trb_streams *streams = &query->merge.streams;
-    size_t reach = query->merge.order == TRB_BY_STREAM ? query->lookahead : SIZE_MAX;
-    for (size_t i = 0; i < trb_streams_count(streams) && reach > 0; i++) {
-        const trb_stream *stream = trb_streams_at(streams, i);
-        reach -= !trb_stream_is_done(stream);
-        if (trb_stream_needs_page(stream) && query->asked_count < TRB_MAX_RANGES_AT_ONCE)
+/* A merge by range starts with one request, which is often all that its caller wants. */
+static void ask_cursors(trb_query *query) {
+    const trb_range_cursors *cursors = &query->merge.cursors;
+    size_t reach = query->merge.order == TRB_BY_RANGE ? query->lookahead : SIZE_MAX;
+    for (size_t i = 0; i < trb_range_cursors_count(cursors) && reach > 0; i++) {
+        const trb_range_cursor *cursor = trb_range_cursors_at(cursors, i);
+        reach -= !trb_range_cursor_is_done(cursor);
+        if (trb_range_cursor_needs_page(cursor) && query->asked_count < TRB_MAX_RANGES_AT_ONCE)
             query->asked[query->asked_count++] = i;
     }
     if (query->lookahead < TRB_MAX_RANGES_AT_ONCE) query->lookahead *= 2;
@@ -101,7 +101,7 @@ static void ask_one(trb_query *query) { query->asked[query->asked_count++] = 0; 
 static trb_status read_on(trb_query *query, trb_query_step *step, trb_error *error) {
     trb_answer *answer = &query->answer;
     bool is_ready = false;
-    if (needs_one_page(query) && !trb_streams_at(&query->merge.streams, 0)->has_ended) {
+    if (needs_one_page(query) && !trb_range_cursors_at(&query->merge.cursors, 0)->has_ended) {
         ask_one(query);
         return TRB_OK;
     }
@@ -113,7 +113,7 @@ static trb_status read_on(trb_query *query, trb_query_step *step, trb_error *err
         return trb_buffer_status(&answer->page, error);
     }
     if (answer->is_complete) end(query);
-    else ask_streams(query);
+    else ask_cursors(query);
     return TRB_OK;
 }
 
@@ -166,8 +166,8 @@ size_t trb_query_memory(const trb_query *query) {
     const trb_answer *answer = &query->answer;
     size_t bytes = memory_of(&query->incoming) + answer->page.size +
                    trb_value_set_memory(&answer->seen) + trb_groups_memory(&answer->groups);
-    for (size_t i = 0; i < trb_streams_count(&query->merge.streams); i++)
-        bytes += memory_of(&trb_streams_at(&query->merge.streams, i)->page);
+    for (size_t i = 0; i < trb_range_cursors_count(&query->merge.cursors); i++)
+        bytes += memory_of(&trb_range_cursors_at(&query->merge.cursors, i)->page);
     return bytes;
 }
 
@@ -186,14 +186,14 @@ static int64_t page_size_to_ask(const trb_query *query) {
     return unwanted < TRB_LARGE_PAGE ? unwanted + (int64_t)query->answer.page_size : -1;
 }
 
-static void request_page(const trb_query *query, const trb_stream *stream, trb_operation *operation,
-                         trb_buffer *body) {
+static void request_page(const trb_query *query, const trb_range_cursor *cursor,
+                         trb_operation *operation, trb_buffer *body) {
     operation->kind = TRB_QUERY;
     operation->page_size = page_size_to_ask(query);
-    if (stream->target.range_id[0]) operation->target = &stream->target;
-    if (stream->next_token.size > 0) operation->continuation = trb_buffer_text(&stream->next_token);
+    if (cursor->target.range_id[0]) operation->target = &cursor->target;
+    if (cursor->next_token.size > 0) operation->continuation = trb_buffer_text(&cursor->next_token);
     trb_start start = {query->merge.rereads ? TRB_NO_TEXT : query->start.sort_values,
-                       .is_inclusive = stream->resumed != TRB_ALL_READ};
+                       .is_inclusive = cursor->resumed != TRB_ALL_READ};
     trb_statement_write(body, &query->plan, trb_buffer_text(&query->body), start);
 }
 
@@ -203,8 +203,8 @@ void trb_query_request(const trb_query *query, size_t number, trb_operation *ope
     if (query->scope == TRB_ONE_KEY) trb_scope_address(trb_buffer_text(&query->key), operation);
     switch (query->phase) {
     case READING:
-        request_page(query, trb_streams_at(&query->merge.streams, query->asked[number]), operation,
-                     body);
+        request_page(query, trb_range_cursors_at(&query->merge.cursors, query->asked[number]),
+                     operation, body);
         break;
     case PLANNING:
         operation->kind = TRB_PLAN_QUERY;

@@ -1,5 +1,5 @@
 /* The inside of a query, shared by its parts: query.c chooses each step, replies.c takes in what
- * comes back, and resumption.c starts the streams and says where they stand. */
+ * comes back, and resumption.c starts the cursors and says where they stand. */
 #ifndef TRB_QUERY_STATE_H
 #define TRB_QUERY_STATE_H
 
@@ -43,16 +43,16 @@ struct trb_query {
     trb_page incoming;
 
     trb_range_reader ranges;
-    trb_buffer mapped_rid;    /* the container that the streams' ranges are from */
+    trb_buffer mapped_rid;    /* the container that the cursors' ranges are from */
     trb_buffer container_rid; /* the one that its rows are from */
     int stalls;               /* how often in a row the ranges have had to be read */
     bool is_map_stale;
     bool must_wait;
 
     bool asked_for_pages;
-    size_t lookahead; /* how many streams a merge by stream asks at once */
+    size_t lookahead; /* how many cursors a merge by range asks at once */
     size_t asked_count;
-    size_t asked[TRB_MAX_RANGES_AT_ONCE]; /* each request's stream, or ANSWERED */
+    size_t asked[TRB_MAX_RANGES_AT_ONCE]; /* each request's cursor, or ANSWERED */
 };
 
 #define ANSWERED SIZE_MAX
@@ -64,11 +64,11 @@ static inline bool needs_one_page(const trb_query *query) {
 /* Whether the query can be resumed after any page, as far as its text and plan show. */
 bool trb_query_can_resume(const trb_query *query);
 
-/* These start the streams, at the first row or where the query resumed. */
+/* These start the cursors, at the first row or where the query resumed. */
 trb_status trb_query_start_direct(trb_query *query, trb_error *error);
 trb_status trb_query_start_planned(trb_query *query, trb_error *error);
 
-/* Aims the streams by the container's map, which is known, and goes on to read them. */
+/* Aims the cursors by the container's map, which is known, and goes on to read them. */
 trb_status trb_query_aim(trb_query *query, trb_error *error);
 
 #endif

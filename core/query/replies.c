@@ -4,10 +4,10 @@
 
 enum { WRONG_PARTITION_KEY = 1001 }; /* a substatus of 400 */
 
-static trb_stream *take_asked(trb_query *query, size_t number) {
+static trb_range_cursor *take_asked(trb_query *query, size_t number) {
     size_t index = query->asked[number];
     query->asked[number] = ANSWERED;
-    return query->phase == READING ? trb_streams_at(&query->merge.streams, index) : NULL;
+    return query->phase == READING ? trb_range_cursors_at(&query->merge.cursors, index) : NULL;
 }
 
 static trb_status refuse_parts(trb_error *error) {
@@ -63,36 +63,36 @@ static trb_status check_container(trb_query *query, bool *is_usable, trb_error *
     return TRB_NOT_FOUND;
 }
 
-static trb_status on_page(trb_query *query, trb_stream *stream, trb_text token, trb_text reply,
-                          trb_error *error) {
+static trb_status on_page(trb_query *query, trb_range_cursor *cursor, trb_text token,
+                          trb_text reply, trb_error *error) {
     bool is_usable;
     TRB_TRY(trb_page_read(&query->incoming, reply, query->plan.sort_count > 0, error));
     TRB_TRY(check_container(query, &is_usable, error));
     if (!is_usable) return TRB_OK;
 
-    /* A stream usually asks for a page only once it has no rows left. But a direct query with an
+    /* A cursor usually asks for a page only once it has no rows left. But a direct query with an
      * aggregate or groups reads to the end first, to be sure that one page is its whole answer. If
      * a second page has rows, each is only a part, and it takes a plan to combine them. */
-    if (!trb_page_head(&stream->page)) {
-        trb_page spent = stream->page;
-        stream->page = query->incoming;
+    if (!trb_page_head(&cursor->page)) {
+        trb_page spent = cursor->page;
+        cursor->page = query->incoming;
         query->incoming = spent;
     } else if (query->incoming.count > 0) {
         if (query->scope == TRB_EVERY_KEY) return refuse_parts(error);
         query->came_in_parts = true;
         query->phase = PLANNING;
     }
-    return trb_stream_turn(stream, token, error);
+    return trb_range_cursor_turn(cursor, token, error);
 }
 
 bool trb_query_receive(trb_query *query, size_t number, const trb_response *response,
                        trb_text reply) {
-    trb_stream *stream = take_asked(query, number);
+    trb_range_cursor *cursor = take_asked(query, number);
     trb_error *error = &query->failure;
     if (error->code != TRB_OK) return false;
     switch (query->phase) {
     case READING:
-        (void)on_page(query, stream, response->continuation, reply, error);
+        (void)on_page(query, cursor, response->continuation, reply, error);
         return !query->is_map_stale;
     case PLANNING: (void)on_plan(query, reply, error); break;
     case MAPPING: (void)on_ranges(query, response, reply, error); break;
@@ -104,8 +104,9 @@ bool trb_query_receive(trb_query *query, size_t number, const trb_response *resp
     return false;
 }
 
-static bool recover_stream(trb_query *query, const trb_stream *stream, int status, int substatus) {
-    if (stream->target.range_id[0] && trb_range_is_gone(status, substatus)) {
+static bool recover_cursor(trb_query *query, const trb_range_cursor *cursor, int status,
+                           int substatus) {
+    if (cursor->target.range_id[0] && trb_range_is_gone(status, substatus)) {
         query->is_map_stale = true;
         return true;
     }
@@ -117,14 +118,14 @@ static bool recover_stream(trb_query *query, const trb_stream *stream, int statu
                       "prefix, as a list");
         return true;
     }
-    bool sent_callers_token = !stream->has_answered && stream->next_token.size > 0;
+    bool sent_callers_token = !cursor->has_answered && cursor->next_token.size > 0;
     if (status == 400 && sent_callers_token) (void)TRB_WRONG_CONTINUATION(&query->failure);
     return query->failure.code != TRB_OK;
 }
 
 bool trb_query_recover(trb_query *query, size_t number, int status, int substatus) {
-    const trb_stream *stream = take_asked(query, number);
-    if (stream) return recover_stream(query, stream, status, substatus);
+    const trb_range_cursor *cursor = take_asked(query, number);
+    if (cursor) return recover_cursor(query, cursor, status, substatus);
     /* A credential may be allowed to query, and not to read the ranges. */
     if (status != 400 && status != 403) return false;
     if (query->came_in_parts) (void)refuse_parts(&query->failure);

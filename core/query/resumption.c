@@ -1,4 +1,4 @@
-/* Between a query's streams and its continuation. Whatever a continuation says, the streams stay
+/* Between a query's cursors and its continuation. Whatever a continuation says, the cursors stay
  * inside the query's own keys, and give no more rows than its limit. A sorted or direct query
  * counts its earlier rows again. An unsorted one takes their count on trust, so a forged
  * continuation can lead it to rows that lie past its limit, or before its offset. */
@@ -30,7 +30,7 @@ trb_status trb_query_start_direct(trb_query *query, trb_error *error) {
     const trb_position *start = &query->start;
     trb_plan_free(&query->plan);
     trb_merge_free(&query->merge);
-    query->merge = (trb_merge){.plan = &query->plan, .order = TRB_BY_STREAM};
+    query->merge = (trb_merge){.plan = &query->plan, .order = TRB_BY_RANGE};
     query->is_direct = true;
     query->phase = READING;
     if (query->shape.is_distinct && !needs_one_page(query)) query->plan.distinct = TRB_DISTINCT;
@@ -66,7 +66,7 @@ trb_status trb_query_start_planned(trb_query *query, trb_error *error) {
     trb_merge_free(merge);
     merge->plan = plan;
     merge->order = plan->sort_count > 0          ? TRB_BY_SORT_KEY
-                   : trb_query_can_resume(query) ? TRB_BY_STREAM
+                   : trb_query_can_resume(query) ? TRB_BY_RANGE
                                                  : TRB_AS_THEY_COME;
     merge->rereads =
         plan->sort_count > 0 && (trb_plan_is_limited(plan) || !trb_statement_can_start_later(plan));
@@ -86,7 +86,7 @@ trb_status trb_query_aim(trb_query *query, trb_error *error) {
     trb_buffer_clear(&query->mapped_rid);
     trb_buffer_add(&query->mapped_rid, trb_buffer_text(&map->container_rid));
     TRB_TRY(trb_buffer_status(&query->mapped_rid, error));
-    return trb_streams_aim(&query->merge.streams, map, &query->plan, error);
+    return trb_range_cursors_aim(&query->merge.cursors, map, &query->plan, error);
 }
 
 static trb_status refuse(trb_error *error, const char *why) {

@@ -11,16 +11,9 @@ void trb_scope_add_key(trb_buffer *key, trb_text parts) {
     trb_buffer_add_char(key, ']');
 }
 
-static size_t count_parts(trb_text key) {
-    size_t count = 0;
-    trb_text part;
-    for (trb_json_reader list = trb_json_elements(key); trb_json_take(&list, &part);) count++;
-    return count;
-}
-
 trb_status trb_scope_find(const trb_container *container, trb_text key, bool may_be_prefix,
                           trb_scope *scope, trb_span *span, trb_error *error) {
-    size_t given = count_parts(key), whole = container->key_parts;
+    size_t given = trb_json_count(key), whole = container->key_parts;
     if (may_be_prefix && given < TRB_MAX_KEY_PARTS && whole == 0) *scope = TRB_KEY_OR_PREFIX;
     else *scope = given == 0 ? TRB_EVERY_KEY : given < whole ? TRB_KEY_PREFIX : TRB_ONE_KEY;
     if (*scope != TRB_KEY_PREFIX) return TRB_OK;
