@@ -10,6 +10,7 @@ read_globals = {
 files["lua/tributary/types"] = { unused_args = false }
 files["spec/**/*_spec.lua"] = { std = "+busted" }
 files["spec/support/gateway"] = { std = "lua54" }
+files["examples/live"] = { std = "ngx_lua" }
 files["examples/openresty"] = { std = "ngx_lua" }
 files["examples/luanti"] = { std = "luajit", read_globals = { "core" } }
 files["examples/love"] = { std = "luajit", globals = { "love" } }

@@ -1,10 +1,10 @@
-/* One query, as a state machine that does no I/O. A driver runs it:
+/* One query, as a state machine that does no I/O. A driver calls trb_query_advance until that fails
+ * or gives TRB_QUERY_FINISH, and does what each step says:
  *
- *     while (trb_query_advance(query, &step, error) == TRB_OK && step.action != TRB_QUERY_FINISH)
- *         TRB_QUERY_ASK:     side by side, for each number below step.count: run an exchange of
- *                            trb_query_request, and then call trb_query_receive or
- * trb_query_recover TRB_QUERY_WAIT:    sleep for step.seconds TRB_QUERY_DELIVER: hand over
- * step.rows; trb_query_continuation resumes after them
+ * - TRB_QUERY_ASK: for each number below step.count, side by side, run an exchange of
+ *   trb_query_request. Then call trb_query_receive, or trb_query_recover if it failed.
+ * - TRB_QUERY_WAIT: sleep for step.seconds.
+ * - TRB_QUERY_DELIVER: hand over step.rows. trb_query_continuation resumes after them.
  *
  * Its promise: the rows are the whole answer, or a failure ends them. */
 #ifndef TRB_QUERY_H
@@ -43,6 +43,9 @@ typedef struct {
 trb_status trb_query_new(const trb_query_options *options, trb_query **query, trb_error *error);
 void trb_query_free(trb_query *query);
 
+/* The bytes that it holds for rows: its pages, groups and DISTINCT values. */
+size_t trb_query_memory(const trb_query *query);
+
 /* After a failure, every later call gives the same one. */
 trb_status trb_query_advance(trb_query *query, trb_query_step *step, trb_error *error);
 
@@ -60,7 +63,8 @@ bool trb_query_receive(trb_query *query, size_t number, const trb_response *resp
 /* Takes the status of a request that failed. False if the query ends with that failure. */
 bool trb_query_recover(trb_query *query, size_t number, int status, int substatus);
 
-/* Adds the continuation to `out`; or nothing, if no row follows. */
+/* Adds the continuation to `out`; or nothing, if no row follows or the query has not begun. A
+ * query whose text shows that it cannot resume is refused even then. */
 trb_status trb_query_continuation(const trb_query *query, trb_buffer *out, trb_error *error);
 
 #endif

@@ -2,10 +2,12 @@
 #include "query/query_state.h"
 #include "json/lookup.h"
 
-static trb_stream *take_asked(trb_query *query, size_t number) {
+enum { WRONG_PARTITION_KEY = 1001 }; /* a substatus of 400 */
+
+static trb_range_cursor *take_asked(trb_query *query, size_t number) {
     size_t index = query->asked[number];
     query->asked[number] = ANSWERED;
-    return query->phase == READING ? trb_streams_at(&query->merge.streams, index) : NULL;
+    return query->phase == READING ? trb_range_cursors_at(&query->merge.cursors, index) : NULL;
 }
 
 static trb_status refuse_parts(trb_error *error) {
@@ -19,7 +21,7 @@ static trb_status refuse_parts(trb_error *error) {
 
 /* Whether the gateway may yet serve the query alone. It refuses what it cannot answer whole. */
 static bool can_do_without_plan(const trb_query *query) {
-    return query->scope == EVERY_KEY && !query->is_resumed && !query->came_in_parts &&
+    return query->scope == TRB_EVERY_KEY && !query->is_resumed && !query->came_in_parts &&
            query->answer.position == 0 && query->stalls == 0;
 }
 
@@ -44,16 +46,12 @@ static trb_status on_ranges(trb_query *query, const trb_response *response, trb_
     return TRB_OK;
 }
 
-static bool differ(trb_text rid, const trb_buffer *known) {
-    return rid.size > 0 && known->size > 0 && !trb_text_equal(rid, trb_buffer_text(known));
-}
-
 /* A container that was made again uses the same range ids, for other keys. */
 static trb_status check_container(trb_query *query, bool *is_usable, trb_error *error) {
     trb_buffer storage = {0};
     trb_text rid = trb_json_text(query->incoming.container_rid, &storage);
-    bool is_another = differ(rid, &query->container_rid);
-    *is_usable = !differ(rid, &query->mapped_rid);
+    bool is_another = trb_rids_differ(rid, trb_buffer_text(&query->container_rid));
+    *is_usable = !trb_rids_differ(rid, trb_buffer_text(&query->mapped_rid));
     query->is_map_stale |= !*is_usable;
     if (*is_usable && query->container_rid.size == 0) trb_buffer_add(&query->container_rid, rid);
     query->container_rid.failed |= storage.failed;
@@ -65,34 +63,36 @@ static trb_status check_container(trb_query *query, bool *is_usable, trb_error *
     return TRB_NOT_FOUND;
 }
 
-static trb_status on_page(trb_query *query, trb_stream *stream, trb_text token, trb_text reply,
-                          trb_error *error) {
+static trb_status on_page(trb_query *query, trb_range_cursor *cursor, trb_text token,
+                          trb_text reply, trb_error *error) {
     bool is_usable;
     TRB_TRY(trb_page_read(&query->incoming, reply, query->plan.sort_count > 0, error));
     TRB_TRY(check_container(query, &is_usable, error));
     if (!is_usable) return TRB_OK;
 
-    /* Only a query that needs one page asks for another while it has rows. */
-    if (!trb_page_head(&stream->page)) {
-        trb_page spent = stream->page;
-        stream->page = query->incoming;
+    /* A cursor usually asks for a page only once it has no rows left. But a direct query with an
+     * aggregate or groups reads to the end first, to be sure that one page is its whole answer. If
+     * a second page has rows, each is only a part, and it takes a plan to combine them. */
+    if (!trb_page_head(&cursor->page)) {
+        trb_page spent = cursor->page;
+        cursor->page = query->incoming;
         query->incoming = spent;
     } else if (query->incoming.count > 0) {
-        if (query->scope == EVERY_KEY) return refuse_parts(error);
+        if (query->scope == TRB_EVERY_KEY) return refuse_parts(error);
         query->came_in_parts = true;
         query->phase = PLANNING;
     }
-    return trb_stream_turn(stream, token, error);
+    return trb_range_cursor_turn(cursor, token, error);
 }
 
 bool trb_query_receive(trb_query *query, size_t number, const trb_response *response,
                        trb_text reply) {
-    trb_stream *stream = take_asked(query, number);
+    trb_range_cursor *cursor = take_asked(query, number);
     trb_error *error = &query->failure;
     if (error->code != TRB_OK) return false;
     switch (query->phase) {
     case READING:
-        (void)on_page(query, stream, response->continuation, reply, error);
+        (void)on_page(query, cursor, response->continuation, reply, error);
         return !query->is_map_stale;
     case PLANNING: (void)on_plan(query, reply, error); break;
     case MAPPING: (void)on_ranges(query, response, reply, error); break;
@@ -104,21 +104,28 @@ bool trb_query_receive(trb_query *query, size_t number, const trb_response *resp
     return false;
 }
 
-static bool recover_stream(trb_query *query, const trb_stream *stream, int status, int substatus) {
-    if (stream->target.range_id[0] && trb_range_is_gone(status, substatus)) {
+static bool recover_cursor(trb_query *query, const trb_range_cursor *cursor, int status,
+                           int substatus) {
+    if (cursor->target.range_id[0] && trb_range_is_gone(status, substatus)) {
         query->is_map_stale = true;
         return true;
     }
     if (status == 400 && substatus == TRB_NEEDS_QUERY_PLAN && query->plan_refusal.code != TRB_OK)
         query->failure = query->plan_refusal;
-    bool sent_callers_token = !stream->has_answered && stream->next_token.size > 0;
+    if (status == 400 && substatus == WRONG_PARTITION_KEY && query->key.size > 0) {
+        trb_error_set(&query->failure, TRB_ARGUMENT,
+                      "the container's partition key has another number of parts: give it, or its "
+                      "prefix, as a list");
+        return true;
+    }
+    bool sent_callers_token = !cursor->has_answered && cursor->next_token.size > 0;
     if (status == 400 && sent_callers_token) (void)TRB_WRONG_CONTINUATION(&query->failure);
     return query->failure.code != TRB_OK;
 }
 
 bool trb_query_recover(trb_query *query, size_t number, int status, int substatus) {
-    const trb_stream *stream = take_asked(query, number);
-    if (stream) return recover_stream(query, stream, status, substatus);
+    const trb_range_cursor *cursor = take_asked(query, number);
+    if (cursor) return recover_cursor(query, cursor, status, substatus);
     /* A credential may be allowed to query, and not to read the ranges. */
     if (status != 400 && status != 403) return false;
     if (query->came_in_parts) (void)refuse_parts(&query->failure);

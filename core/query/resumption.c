@@ -1,5 +1,7 @@
-/* Between a query's streams and its continuation. Whatever a continuation says, the streams stay
- * inside the query's own keys and limits. */
+/* Between a query's cursors and its continuation. Whatever a continuation says, the cursors stay
+ * inside the query's own keys, and give no more rows than its limit. A sorted or direct query
+ * counts its earlier rows again. An unsorted one takes their count on trust, so a forged
+ * continuation can lead it to rows that lie past its limit, or before its offset. */
 #include "query/query_state.h"
 #include "query/statement.h"
 
@@ -28,13 +30,13 @@ trb_status trb_query_start_direct(trb_query *query, trb_error *error) {
     const trb_position *start = &query->start;
     trb_plan_free(&query->plan);
     trb_merge_free(&query->merge);
-    query->merge = (trb_merge){.plan = &query->plan, .order = TRB_BY_STREAM};
+    query->merge = (trb_merge){.plan = &query->plan, .order = TRB_BY_RANGE};
     query->is_direct = true;
     query->phase = READING;
     if (query->shape.is_distinct && !needs_one_page(query)) query->plan.distinct = TRB_DISTINCT;
     if (!query->is_resumed) return start_afresh(query, error);
 
-    if (!start->is_direct || query->scope == KEY_PREFIX || start->sort_values.size > 0 ||
+    if (!start->is_direct || query->scope == TRB_KEY_PREFIX || start->sort_values.size > 0 ||
         start->segments.size != sizeof(trb_segment))
         return TRB_WRONG_CONTINUATION(error);
     if (!query->shape.is_limited) return trb_merge_start(&query->merge, start, error);
@@ -64,12 +66,12 @@ trb_status trb_query_start_planned(trb_query *query, trb_error *error) {
     trb_merge_free(merge);
     merge->plan = plan;
     merge->order = plan->sort_count > 0          ? TRB_BY_SORT_KEY
-                   : trb_query_can_resume(query) ? TRB_BY_STREAM
+                   : trb_query_can_resume(query) ? TRB_BY_RANGE
                                                  : TRB_AS_THEY_COME;
     merge->rereads =
         plan->sort_count > 0 && (trb_plan_is_limited(plan) || !trb_statement_can_start_later(plan));
     query->is_direct = false;
-    query->phase = query->scope == ONE_KEY ? READING : MAPPING;
+    query->phase = query->scope == TRB_ONE_KEY ? READING : MAPPING;
     if (!query->is_resumed) return start_afresh(query, error);
 
     if (!fits_the_query(query, &query->start)) return TRB_WRONG_CONTINUATION(error);
@@ -84,7 +86,7 @@ trb_status trb_query_aim(trb_query *query, trb_error *error) {
     trb_buffer_clear(&query->mapped_rid);
     trb_buffer_add(&query->mapped_rid, trb_buffer_text(&map->container_rid));
     TRB_TRY(trb_buffer_status(&query->mapped_rid, error));
-    return trb_streams_aim(&query->merge.streams, map, &query->plan, error);
+    return trb_range_cursors_aim(&query->merge.cursors, map, &query->plan, error);
 }
 
 static trb_status refuse(trb_error *error, const char *why) {
@@ -99,7 +101,8 @@ static trb_status refuse(trb_error *error, const char *why) {
 trb_status trb_query_continuation(const trb_query *query, trb_buffer *out, trb_error *error) {
     if (has_groups_or_distinct(query))
         return refuse(error, "DISTINCT and GROUP BY depend on all earlier rows");
-    if (query->failure.code != TRB_OK || query->answer.is_complete) return TRB_OK;
+    if (query->phase == STARTING || query->failure.code != TRB_OK || query->answer.is_complete)
+        return TRB_OK;
     if (query->phase != READING || !trb_query_can_resume(query) || query->merge.lacks_row_numbers)
         return refuse(error, "its rows have no position");
 

@@ -90,6 +90,9 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       for _, text in ipairs({ "", "0", "Z", "a", "a\0", "a\1", "ab", "é", ("é"):rep(128) }) do
         ladder[#ladder + 1] = text
       end
+      local emoji, wide_a = "\240\159\152\128", "\239\188\161" -- U+1F600 is before U+FF21 in UTF-16
+      table.insert(ladder, emoji)
+      table.insert(ladder, wide_a)
       for position = #ladder, 1, -1 do
         put(players, { ["p" .. position] = { score = ladder[position] } })
       end
@@ -101,6 +104,8 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
       for position, value in ipairs(ladder) do
         assert.equal("p" .. position, ids(players, { where = { score = value } }))
       end
+      assert.equal("p22", ids(players, { where = { score = { above = emoji } } }))
+      assert.equal("", ids(players, { where = { score = { above = wide_a } } }))
       assert.equal("p6", ids(players, { where = { score = -0.0 } }))
       assert.equal("p3 p4 p5", ids(players, { where = { score = { below = 0 } } }))
       assert.equal("p10 p11", ids(players, { where = { score = { above = 1 } } }))
@@ -154,6 +159,9 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
         ["unknown index name 'rank'"] = { order_by = "rank" },
         ["unknown option 'over'"] = { where = { score = { over = 1 } } },
         ["unknown option 'sort'"] = { sort = "score" },
+        ["limit, order_by, page_size, session_token, timeout, upkeep, where"] = {
+          orderby = "score",
+        },
         ["has none of above"] = { where = { score = {} } },
         ["a string or a number, not boolean"] = { where = { banned = { above = false } } },
         ["not function"] = { where = { score = print } },
@@ -237,6 +245,34 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
         end
       end)
 
+      it("with a limit neither misses nor repeats a tie, when a range splits", function()
+        repartition({ count = 1 })
+        for number = 15, 40 do
+          put(players, { ["p" .. number] = { score = number % 2 } })
+        end
+        for _, query in ipairs({ { order_by = "score", limit = 100 }, { limit = 100 } }) do
+          local found = ids_in(pages.drain(finder(query), 10, function()
+            repartition({ split = 1 })
+          end))
+          table.sort(found)
+          assert.equal(ids(players), table.concat(found, " "))
+        end
+      end)
+
+      it("with a limit keeps its place while players above it join or leave", function()
+        local top = { order_by = "score", descending = true, limit = 100 }
+        local whole = assert(players:find(top):all())
+        local joined = pages.drain(finder(top), 4, function(rows)
+          put(players, { ["new" .. #rows] = { score = 100 } })
+        end)
+        assert.same(whole, joined)
+        whole = assert(players:find(top):all())
+        local left = pages.drain(finder(top), 4, function(rows)
+          assert(players:delete(rows[#rows].entity_id))
+        end)
+        assert.same(whole, left)
+      end)
+
       it("takes its options in the query too", function()
         local first, continuation = players:find({ order_by = "score", page_size = 2 }):page()
         local rest = players:find({ order_by = "score", continuation = continuation }):all()
@@ -274,15 +310,17 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
           { where = { guild = "red" } },
           { where = { score = { at_least = 3 } }, order_by = "score" },
           { where = { score = { at_most = 1 } }, order_by = "score", descending = true },
-          { order_by = "score", limit = 3 },
+          { where = { guild = "red" }, order_by = "score", limit = 3 },
         }) do
-          local allowed = " " .. ids(players, query) .. " "
+          local allowed = " " .. ids(players, { where = query.where }) .. " "
           for _, position in ipairs({
             "",
             "2",
             "4",
             "-1",
-            ("9"):rep(400),
+            "0:\0",
+            "-9:\0",
+            ("9"):rep(400) .. ":\0",
             "\255",
             pages.position_in(blue),
             pages.position_in(low),
@@ -292,6 +330,7 @@ for _, store in ipairs({ "Cosmos", "SQLite" }) do
             end)
             local rows, _, failure = players:find(query, { continuation = forged }):all()
             assert.equal("argument", failure and failure.code or "argument")
+            assert.is_true(#(rows or {}) <= (query.limit or 14))
             for _, row in ipairs(rows or {}) do
               assert.matches(" " .. row.entity_id .. " ", allowed, 1, true)
             end

@@ -1,5 +1,6 @@
 -- Snapshots in a SQLite file. Reads run at once. In a loop or nginx, changes go to a writer's thread.
 local Backoff = require("tributary.driver.backoff")
+local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local entries = require("tributary.sqlite.entries")
 local failures = require("tributary.support.failure")
@@ -13,6 +14,7 @@ local ngx = package.loaded.ngx
 
 ---@class tributary.SqliteRepository: tributary.Repository
 ---@field in_memory boolean
+---@field private name string its path; or, in memory, a name of its own
 ---@field private is_shared boolean?
 ---@field private is_plain_file boolean? a second connection would find the same store
 ---@field private database tributary.core.Database?
@@ -22,16 +24,22 @@ Repository.__index = Repository
 
 local BACKOFF = Backoff.new(0.001, 0.025)
 local VERSIONS_IN_A_STEP = 100
-local CHANGES = { write = true, delete = true, create = true }
+local CHANGES = { write = true, delete = true, add_feed = true, create = true }
 
 ---@param path string
 ---@return tributary.SqliteRepository
 function Repository.new(path)
+  local database = sqlite.database(path)
   return setmetatable({
-    database = sqlite.database(path),
+    database = database,
+    name = path == ":memory:" and ("%s at %.17g"):format(tostring(database), core.now()) or path,
     in_memory = path == ":memory:",
     is_plain_file = path ~= ":memory:" and not path:find("^file:"),
   }, Repository)
+end
+
+function Repository:location()
+  return self.is_plain_file and self.database and self.database:full_path() or self.name
 end
 
 ---@return tributary.Failure
@@ -99,7 +107,6 @@ function Repository:attempt(lock_timeout, method, ...)
 end
 
 ---Runs a method while the caller waits, and yields only for another writer's lock.
----@private
 ---@param call tributary.Call
 ---@param method string
 ---@param ... any
@@ -131,9 +138,8 @@ function Repository:run(call, method, ...)
 end
 
 ---Runs one of the `CHANGES`, on the writer's thread if the call should yield.
----@private
 ---@param call tributary.Call
----@param method "write"|"delete"|"create"
+---@param method "write"|"delete"|"add_feed"|"create"
 ---@param ... any
 ---@return any, any, tributary.Failure?
 function Repository:change(call, method, ...)
@@ -183,7 +189,7 @@ end
 ---@return tributary.SqliteRepository
 function Repository:share()
   self.is_shared = true
-  return setmetatable({ database = self.database, in_memory = true }, Repository)
+  return setmetatable({ database = self.database, name = self.name, in_memory = true }, Repository)
 end
 
 ---@return true? closed, string? message, tributary.Failure? failure of the last checkpoint
@@ -277,13 +283,38 @@ end
 function Repository:find(call, type_key, wanted, terms)
   return search.pages(call, function(last, limit)
     return self:run(call, "search", type_key, wanted, last, limit)
-  end, terms)
+  end, wanted.limit or math.huge, terms)
 end
 
 function Repository:count(call, type_key, wanted)
   return search.count(call, function(last)
     return self:run(call, "count", type_key, wanted, last)
   end)
+end
+
+---Loaded at first use, since most programs follow nothing.
+local function feed()
+  return require("tributary.sqlite.feed")
+end
+
+function Repository.feed_spans()
+  return { { min = "", max = "FF" } }
+end
+
+function Repository:start_feed(call, from)
+  return failures.result(feed().start(self, call, from))
+end
+
+function Repository.clip_feed(_, position)
+  return position
+end
+
+function Repository:read_feed(call, position, filter, terms)
+  return failures.result(feed().read(self, call, position, filter, terms))
+end
+
+function Repository:feed_lag(call, position)
+  return failures.result(feed().lag(self, call, position))
 end
 
 function Repository.session_token()

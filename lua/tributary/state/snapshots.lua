@@ -6,7 +6,6 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local load_many = require("tributary.state.many")
 local StateType = require("tributary.record.state_type")
-local tables = require("tributary.support.tables")
 
 ---@class tributary.Snapshot
 ---@field state any
@@ -18,11 +17,6 @@ local tables = require("tributary.support.tables")
 ---@field _type tributary.StateType
 local Snapshots = { __name = "tributary.snapshots" }
 Snapshots.__index = Snapshots
-
--- A version is written without reading the one before, so a state that a later program had migrated
--- keeps that schema through the table that it was loaded into.
----@type table<table, tributary.Stored>
-local newer_schemas = setmetatable({}, { __mode = "k" })
 
 local SAVE_OPTIONS = Call.options({ overwrite = "boolean", resend = "boolean" })
 local LOAD_OPTIONS = Call.options({
@@ -59,7 +53,7 @@ function Snapshots:save(entity_id, version, state, options)
     stored, failure = state_type:encode(state)
   end
   if entity and stored then
-    stored = StateType.replacing(stored, newer_schemas[state])
+    stored = StateType.replacing(stored, StateType.loaded_from(state))
     view, failure = change.add_version(call, state_type, entity, stored, given.overwrite)
   end
   if not view then
@@ -98,9 +92,7 @@ function Snapshots:load(entity_id, options)
   if stream and not failure then
     state, failure = state_type:open(envelope and envelope.key or stream:at(0), view and view.state)
   end
-  if type(state) == "table" and view and view.state and view.state.schema > state_type.schema then
-    newer_schemas[state] = tables.merge(view.state, { bytes = "" })
-  end
+  state_type:note_loaded(state, view and view.state)
   if failure then
     return failures.pass(failure)
   elseif state == nil then
@@ -125,6 +117,21 @@ function Snapshots:load_many(entity_ids, options)
     local snapshot, message, failure = self:load(entity_id, own)
     return snapshot and snapshot.version and snapshot or nil, message, failure
   end)
+end
+
+---Each entity's latest state as it changes, a page at a time.
+---@param options? tributary.ChangesOptions
+---@return tributary.ChangeFeed
+function Snapshots:changes(options)
+  return require("tributary.feed").type_changes(self._type, options)
+end
+
+---Hands those pages to `handler`, in the background.
+---@param handler fun(rows: table[]): any, string?
+---@param options? tributary.FollowOptions
+---@return tributary.Follower? follower, string? message, tributary.Failure? failure
+function Snapshots:follow(handler, options)
+  return require("tributary.feed").follow_type(self._type, handler, options)
 end
 
 ---@param state_type tributary.StateType

@@ -5,6 +5,7 @@ local continuation = require("tributary.store.continuation")
 local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
+local key_parts = require("tributary.support.key_parts")
 local paginate = require("tributary.support.paginate")
 local tables = require("tributary.support.tables")
 
@@ -18,13 +19,6 @@ local tables = require("tributary.support.tables")
 
 local listings = {}
 
-local DEFAULT_PAGE_SIZE = 100
-local FILTER = {
-  brook_name = "string",
-  snapshot_storage_name = "string",
-  entity_id = "string",
-  reducers_hash = "string",
-}
 local OPTIONS = Call.options({
   session_token = "string",
   on_corrupt = "function",
@@ -44,21 +38,17 @@ local ENTRIES_OPTIONS = tables.merge(OPTIONS, { since = "seconds" })
 ---@return fun(repository: tributary.Repository, filter: tributary.StreamFilter?, options: table?): tributary.Cursor
 local function define(name, kinds, lister)
   return function(repository, filter, options)
-    local parts = tables.merge(check.options(filter, FILTER))
+    local parts = tables.merge(check.options(filter, key_parts.FILTER))
     local call, given = Call.begin(options, kinds)
-    local _, _, failure = core.stream_key(
-      parts.brook_name or "",
-      parts.snapshot_storage_name or "",
-      parts.entity_id or "",
-      parts.reducers_hash or ""
-    )
+    local failure = key_parts.check(parts)
     if failure then
-      return continuation.failed_cursor(failure)
+      return Cursor.failed(failure)
     end
     local function list(own)
       return repository:entries(call, parts, tables.merge(given, own))
     end
-    local query = { name, repository.format, parts, ("%.17g"):format(given.since or -1) }
+    local query =
+      { name, continuation.store_of(repository), parts, ("%.17g"):format(given.since or -1) }
     return continuation.cursor(query, given.continuation, function(position)
       return lister(list, position, given)
     end)
@@ -86,9 +76,14 @@ local function new_streams(remembers_all)
   return function(entry)
     local stream = entry.key.stream
     local text = tostring(stream)
-    local is_new = text ~= last and not seen[text]
-    seen[text], last = remembers_all or nil, text
-    return is_new and stream or nil
+    if text == last or seen[text] then
+      return nil
+    end
+    last = text
+    if remembers_all then
+      seen[text] = true
+    end
+    return stream
   end
 end
 
@@ -120,12 +115,12 @@ listings.streams = define("streams", OPTIONS, function(list, position, given)
   if not position and not given.page_size then
     return picked_from(assert(list({})), new_streams(true)), without_order
   end
-  local size = given.page_size or DEFAULT_PAGE_SIZE
+  local size = given.page_size or Cursor.DEFAULT_PAGE_SIZE
   local next_entries = (not position or core.parse_stream_key(position))
     and list({
       in_order = true,
       after_stream = position,
-      page_size = math.max(size, DEFAULT_PAGE_SIZE),
+      page_size = math.max(size, Cursor.DEFAULT_PAGE_SIZE),
     })
   if next_entries then
     local streams = Cursor.new(picked_from(next_entries, new_streams(false)))

@@ -6,7 +6,6 @@ local core = require("tributary.core")
 local Cursor = require("tributary.support.cursor")
 local failures = require("tributary.support.failure")
 local index_values = require("tributary.store.index_values")
-local paginate = require("tributary.support.paginate")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.Bounds
@@ -27,7 +26,6 @@ local tables = require("tributary.support.tables")
 
 local search = {}
 
-local DEFAULT_PAGE_SIZE, LARGEST_FETCH = 100, 1000
 local TYPE = { brook_name = "string", snapshot_storage_name = "string", reducers_hash = "string" }
 local BOUNDS = { above = "any", at_least = "any", below = "any", at_most = "any" }
 local COUNT_QUERY = { where = "table" }
@@ -36,12 +34,18 @@ local COUNT_OPTIONS = Call.options({ session_token = "string" })
 local FIND_OPTIONS =
   tables.merge(COUNT_OPTIONS, { continuation = "string", page_size = "positive" })
 
+-- For a caller that takes the query and the options in one table.
+search.FIELDS = {
+  find = tables.merge(FIND_QUERY, FIND_OPTIONS),
+  count = tables.merge(COUNT_QUERY, COUNT_OPTIONS),
+}
+
 ---@param name string
----@param condition any
+---@param wanted any
 ---@return table<string, any> comparisons
-local function comparisons_of(name, condition)
-  local is_range = type(condition) == "table"
-  local comparisons = is_range and check.options(condition, BOUNDS) or { equal = condition }
+local function comparisons_of(name, wanted)
+  local is_range = type(wanted) == "table"
+  local comparisons = is_range and check.options(wanted, BOUNDS) or { equal = wanted }
   if next(comparisons) == nil then
     check.misuse("the condition on %s has none of above, at_least, below and at_most", name)
   end
@@ -57,21 +61,21 @@ end
 
 ---A value may be one that a user typed, so one that no index can hold is a failure, and no misuse.
 ---@param name string
----@param condition any nil for any value
----@return tributary.SearchTerm term, tributary.Failure? failure
-local function term_of(name, condition)
+---@param wanted any nil for any value
+---@return tributary.SearchCondition condition, tributary.Failure? failure
+local function condition_of(name, wanted)
   index_values.check_name(name)
-  local term, failure = { name = name }, nil ---@type table<string, any>, tributary.Failure?
-  for comparison, value in pairs(condition ~= nil and comparisons_of(name, condition) or {}) do
+  local condition, failure = { name = name }, nil ---@type table<string, any>, tributary.Failure?
+  for comparison, value in pairs(wanted ~= nil and comparisons_of(name, wanted) or {}) do
     local normal, problem = index_values.normal(value)
-    term[comparison] = normal
+    condition[comparison] = normal
     failure = problem and failures.new("argument", name .. " is compared with " .. problem)
       or failure
   end
-  return term, failure
+  return condition, failure
 end
 
----Without an order, a term that is one value leads: its entities keep their places as they are saved.
+---Without an order, a condition that is one value leads: its entities keep their places as they are saved.
 ---@param query tributary.IndexQuery
 ---@return string[] names of its indexes, the one that gives the order first
 local function names_of(query)
@@ -108,47 +112,19 @@ local function checked(filter, query)
   end
   local type_key, _, failure =
     core.stream_key(filter.brook_name, filter.snapshot_storage_name, "", filter.reducers_hash)
-  local terms = {}
+  local conditions = {}
   for position, name in ipairs(names_of(query)) do
-    local term, unusable = term_of(name, (query.where or {})[name])
-    terms[position], failure = term, failure or unusable
+    local condition, unusable = condition_of(name, (query.where or {})[name])
+    conditions[position], failure = condition, failure or unusable
   end
   local made = {
-    terms = terms,
+    conditions = conditions,
     is_ordered = query.order_by ~= nil,
     descending = query.descending or false,
     limit = query.limit and math.floor(query.limit),
   }
   ---@cast type_key -nil
   return type_key, made, failure
-end
-
----A search with a limit resumes by rank: it runs again, and passes over the rows that were given. A
----provider's own position could be forged to lie past the limit.
----@param find fun(own: tributary.Terms): tributary.Pager?
----@param limit integer
----@param page_size integer
----@param position string?
----@return tributary.Pager?, tributary.Bookmark?
-local function by_rank(find, limit, page_size, position)
-  local given = tonumber((position or "0"):match("^%d+$") or "")
-  if not given or given > limit then
-    return nil
-  end
-  local fetch_size = math.min(given + page_size + 1, math.max(limit, 1), LARGEST_FETCH)
-  local rows, rank = Cursor.new(assert(find({ page_size = fetch_size }))), 0
-  local function next_row()
-    while rank < limit do
-      local row, message, failure = rows:next()
-      rank = rank + 1
-      if not row or rank > given then
-        return row, message, failure
-      end
-    end
-  end
-  return paginate(next_row, page_size, function(_, count)
-    return ("%d"):format(given + count)
-  end)
 end
 
 ---@param repository tributary.Repository
@@ -160,17 +136,11 @@ function search.find(repository, filter, query, options)
   local type_key, wanted, failure = checked(filter, check.options(query, FIND_QUERY))
   local call, given = Call.begin(options, FIND_OPTIONS)
   if failure then
-    return continuation.failed_cursor(failure)
+    return Cursor.failed(failure)
   end
-  local function find(own)
-    return repository:find(call, type_key, wanted, tables.merge(given, own))
-  end
-  local identity = { "find", repository.format, tostring(type_key), wanted }
+  local identity = { "find", continuation.store_of(repository), tostring(type_key), wanted }
   return continuation.cursor(identity, given.continuation, function(position)
-    if wanted.limit then
-      return by_rank(find, wanted.limit, given.page_size or DEFAULT_PAGE_SIZE, position)
-    end
-    return find({ position = position })
+    return repository:find(call, type_key, wanted, tables.merge(given, { position = position }))
   end)
 end
 

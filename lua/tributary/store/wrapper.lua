@@ -6,6 +6,10 @@ local FUNCTIONS = {
   latest = "reads",
   list = "reads",
   count = "reads",
+  feed_spans = "reads",
+  start_feed = "reads",
+  read_feed = "reads",
+  feed_lag = "reads",
   write = "writes",
   delete = "writes",
   delete_listed = "writes",
@@ -18,6 +22,9 @@ local CURSORS = { "entries", "find" }
 ---@return tributary.Repository
 return function(inner, around)
   local wrapper = { format = inner.format, inner = inner } ---@type table<string, any>
+  function wrapper.location()
+    return inner:location()
+  end
   for name, effect in pairs(FUNCTIONS) do
     wrapper[name] = function(_, call, a, b, c)
       return around(effect, function()
@@ -32,6 +39,9 @@ return function(inner, around)
         return around("reads", next_page)
       end, bookmark
     end
+  end
+  function wrapper.clip_feed(_, position, span)
+    return inner:clip_feed(position, span)
   end
   function wrapper.session_token()
     return inner:session_token()
