@@ -2,20 +2,14 @@
 -- a request. Half of the players change in every frame. Then 100,000 joins and quits, for memory.
 local Gateway = require("spec.support.gateway")
 local memory = require("spec.support.memory")
+local new_player = require("spec.bench.new_player")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
 local PLAYERS, SECONDS, VISITS, BUDGET = 2000, 65, 100000, 0.002
 local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = true }
-
-function PLAYER.default()
-  local items = {}
-  for slot = 1, 72 do
-    items[slot] = { name = "an item's name", slot = slot, durability = 100 + slot }
-  end
-  return { frames = 0, items = items, notes = ("x"):rep(300) }
-end
+PLAYER.default = new_player
 
 local function open(connection_string, container)
   local host = assert(

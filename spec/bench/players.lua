@@ -3,6 +3,7 @@
 -- gateway over TLS at 10 ms a request. First they idle. Then a tenth change in each 30 s, while a second
 -- server sends a message, and takes a player, every second.
 local Gateway = require("spec.support.gateway")
+local new_player = require("spec.bench.new_player")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
@@ -12,14 +13,7 @@ local IDLE_SECONDS = 10
 local JOINS_AT_ONCE = 128
 local PLAYER =
   { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { notify = true, touch = true } }
-
-function PLAYER.default()
-  local items = {}
-  for slot = 1, 72 do
-    items[slot] = { name = "an item's name", slot = slot, durability = 100 + slot }
-  end
-  return { frames = 0, items = items, notes = ("x"):rep(300) }
-end
+PLAYER.default = new_player
 
 local function open(connection_string, container)
   local options = { types = { PLAYER }, connection_string = connection_string }
