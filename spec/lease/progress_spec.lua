@@ -252,3 +252,40 @@ describe("a rolling deploy #drivers", function()
     end
   )
 end)
+
+describe("a holder that waits for another record #drivers", function()
+  for what, more in pairs({ ["a gift's recipient"] = {}, ["its backups"] = { backups = true } }) do
+    it(
+      "is not taken for silent while it waits for " .. what,
+      attended(function()
+        local provider, slow_until = hosts.custom_provider(), 0
+        local slow = setmetatable({}, { __index = provider })
+        function slow.read(_, key, ...)
+          if key.stream.entity_id == "other" or key.stream.reducers_hash:find("backups") then
+            tributary.sleep(math.max(slow_until - tributary.now(), 0))
+          end
+          return provider:read(key, ...)
+        end
+        local leases = { duration = 2, autosave = 0.05 }
+        local definition =
+          { name = games.PLAYER, history = false, leases = leases, default = games.new_player }
+        local types = { fixtures.merge(definition, more) }
+        local host, newcomers = hosts.on_provider(slow, types), hosts.on_provider(provider, types)
+        slow_until = tributary.now() + 3.5
+        local lease = assert(host:states(games.PLAYER):acquire("p"))
+        local results = assert(tributary.all({
+          function()
+            return more.backups or lease:send("other", 1)
+          end,
+          function()
+            tributary.sleep(0.2)
+            lease.state.gold = 25
+            return newcomers:states(games.PLAYER):acquire("p")
+          end,
+        }))
+        assert.equal(25, results[2].state.gold)
+        assert(host:stop() and newcomers:stop())
+      end)
+    )
+  end
+end)

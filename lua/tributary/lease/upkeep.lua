@@ -6,6 +6,7 @@ local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local leaving = require("tributary.lease.leaving")
+local writes = require("tributary.lease.writes")
 
 local now = core.now
 
@@ -13,11 +14,13 @@ local now = core.now
 ---@field private holder tributary.Holder
 ---@field private driver tributary.Driver?
 ---@field private is_in_round boolean?
+---@field private round_call tributary.Call the latest round's
 local Upkeep = {}
 Upkeep.__index = Upkeep
 
 local SHORTEST_TIMEOUT = 3
 local SECONDS_BETWEEN_WARNINGS = 60
+local OVERDUE_SECONDS = 1 -- a round that is so far past its deadline has been killed by the host
 
 ---@param holder tributary.Holder
 ---@return tributary.Upkeep
@@ -89,6 +92,22 @@ local function tend(holder, call)
   end
 end
 
+---A round can wait long for other records, those of a transaction or a backup. A newcomer must not take that
+---for silence. While the round waits for the holder's own record, one more request would not help.
+---@private
+---@param call tributary.Call
+function Upkeep:keep_watch(call)
+  local holder, round = self.holder, self.round_call
+  self.driver:schedule(
+    self,
+    math.min(now() + agenda.period(holder), round.deadline + OVERDUE_SECONDS)
+  )
+  if not holder.open_write and (holder.queue[1] or holder.heard_at >= round.started) then
+    pcall(writes.show_life, holder, call)
+    holder:wake()
+  end
+end
+
 ---@package
 function Upkeep:round()
   local holder, driver = self.holder, self.driver --[[@as tributary.Driver]]
@@ -98,9 +117,13 @@ function Upkeep:round()
     if not holder.is_brief or holder.owner:is_unused(holder) then -- else its last transaction does it
       leaving.release_finally(holder, call)
     end
-  elseif not driver.closed and holder.phase ~= "ended" then
-    self.is_in_round, self.is_urgent = true, false
-    driver:schedule(self, call.deadline + 1) -- in case the host kills this round
+  elseif driver.closed or holder.phase == "ended" then
+    return
+  elseif self.is_in_round and now() < self.round_call.deadline + OVERDUE_SECONDS then
+    self:keep_watch(call)
+  else
+    self.is_in_round, self.round_call, self.is_urgent = true, call, false
+    driver:schedule(self, now() + agenda.period(holder))
     pcall(tend, holder, call)
     self.is_in_round = false
     driver:schedule(self, nil)

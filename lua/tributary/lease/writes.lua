@@ -6,6 +6,7 @@ local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
 
 local now = core.now
 
@@ -142,6 +143,17 @@ function writes.write(holder, call, drafter)
     return nil, call:ending("while other writers kept coming first")
   end)
   return failure
+end
+
+---Reads the record, and writes it as it is if someone is waiting for a sign of life.
+---@param holder tributary.Holder
+---@param call tributary.Call
+---@return tributary.Failure?
+function writes.show_life(holder, call)
+  return writes.read(holder, call)
+    or writes.write(holder, call, function(base)
+      return agenda.owes_write(holder, now()) and tables.merge(base) or nil
+    end)
 end
 
 return writes
