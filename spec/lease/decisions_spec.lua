@@ -174,6 +174,15 @@ describe("a holder", function()
     assert.same({ "finish", true }, { tell("seen", 1, view(50, nil, "[]")), holder.is_rewound })
   end)
 
+  it(
+    "ends when a pending state that it has settled is back, and so never writes half of one",
+    function()
+      local found = view(5)
+      found.etag, found.header.pending, found.pending = "another", { id = "t" }, { bytes = "[]" }
+      assert.same({ "finish", true }, { tell("seen", 1, found), holder.is_rewound })
+    end
+  )
+
   it("lets go at whatever step of a round a release finds it", function()
     tell("leave", 1)
     for _, event in ipairs({

@@ -13,15 +13,17 @@ local function have_same_progress(a, b)
     and ids_a[#ids_a] == ids_b[#ids_b]
 end
 
----Others add messages and settle entries, but only the holder changes the state and its ids. So a
----record with others in it has lost one of the holder's writes, however many writes it counts.
+---Others add messages and settle entries, but only the holder changes the state, its ids and its pending
+---state. So a record with others in it has lost one of the holder's writes, however many writes it counts.
 ---@param found tributary.View
 ---@param known tributary.View
 ---@param verdicts table<string, boolean>
 ---@return boolean
-function standing.follows(found, known, verdicts)
-  local id = entries.pending_id(known)
-  if id and entries.pending_id(found) ~= id then
+local function follows(found, known, verdicts)
+  local id, found_id = entries.pending_id(known), entries.pending_id(found)
+  if found_id and found_id ~= id then
+    return false
+  elseif id and not found_id then
     return have_same_progress(found, entries.resolve(known, id, true) --[[@as tributary.View]])
       or not verdicts[id] and have_same_progress(found, known)
   end
@@ -42,11 +44,11 @@ function standing.of(holder, found)
     return "taken"
   end
   for _, view in ipairs(holder.overtaken or {}) do
-    if standing.follows(found, view, holder.verdicts) then
+    if follows(found, view, holder.verdicts) then
       return "held"
     end
   end
-  return standing.follows(found, holder.view, holder.verdicts) and "held" or "rewound"
+  return follows(found, holder.view, holder.verdicts) and "held" or "rewound"
 end
 
 return standing

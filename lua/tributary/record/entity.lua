@@ -144,6 +144,10 @@ function Entity:prepare(old, new)
   local view = { state = new.state, pending = new.pending }
   local data = not new.header and new.state.bytes
   if new.header then
+    assert(
+      not new.header.pending == not new.pending,
+      "a frame must have both halves of a pending state"
+    )
     local header = headers.for_states(new.header, new.state, new.pending)
     view.header = headers.count_write(header, core.random_id(), old.etag ~= nil)
     data = core.frame.write(assert(core.json.encode(view.header)), new.state, new.pending)
