@@ -15,15 +15,15 @@ local replacements = {}
 local WITHDRAWAL_SECONDS = 5
 local FRESH_DURATIONS = 21 -- a living holder stamps more often
 
----Calls `fn` with a view that nobody else holds and that has nothing left to settle, again for as long
----as it loses a race.
+---Calls `fn` with a view that nobody else holds, again for as long as it loses a race.
 ---@generic T
 ---@param call tributary.Call
 ---@param state_type tributary.StateType
 ---@param entity tributary.Entity
+---@param trades "settle"|"leave" what is done about its transactions first
 ---@param fn fun(view: tributary.View): T?, tributary.Failure? from `etag_retry.written`
 ---@return T? result, tributary.Failure? failure
-local function with_record(call, state_type, entity, fn)
+local function with_record(call, state_type, entity, trades, fn)
   local bid, has_let_go
   local function attempt()
     local view, failure = entity:read(call, { to_replace = true }) ---@type any, tributary.Failure?
@@ -36,7 +36,7 @@ local function with_record(call, state_type, entity, fn)
         return etag_retry.written(nil, failure)
       end
     end
-    if view and not failure then
+    if view and not failure and trades == "settle" then
       view, failure = recovery.settle_all(call, entity, view, true)
     end
     if not view or failure then
@@ -92,7 +92,7 @@ end
 ---@return tributary.Replacement|false|nil replacement, tributary.Failure? failure
 function replacements.replace_state(call, entity, terms, fn)
   local back_up = undoer(call, entity, terms)
-  return with_record(call, terms.state_type, entity, function(old)
+  return with_record(call, terms.state_type, entity, "settle", function(old)
     local state, failure = fn(old)
     local undo
     if state then
@@ -146,8 +146,17 @@ function replacements.create_record(call, entity, envelope)
   return write_record(call, entity, envelope)
 end
 
----An earlier copy of the same record, as in a backup store, has the lease and the trades of its source,
----for which nobody here would answer. But a fresh lease that the source does not share may be alive.
+---Such a record, as in a backup store, has the lease and the trades of its source. Nobody here would
+---answer for them, and settling a trade would change the copies of its other records.
+---@param old tributary.Header?
+---@param new tributary.Header?
+---@return boolean
+local function looks_like_earlier_copy(old, new)
+  local fate = old and new and old.life and new.life == old.life and headers.fate(new, old)
+  return fate == "applied" or fate == "unknown"
+end
+
+---Even in an earlier copy, a fresh lease that the source does not share may be alive.
 ---@param call tributary.Call
 ---@param entity tributary.Entity
 ---@param old tributary.Header?
@@ -157,8 +166,8 @@ local function needs_handover(call, entity, old, new)
   if not old or not (old.lease or old.pending or old.marks or old.mail) then
     return false
   end
-  local fate, claim = new and new.life == old.life and headers.fate(new, old), old.lease
-  if not new or (fate ~= "applied" and fate ~= "unknown") then
+  local claim = old.lease
+  if not new or not looks_like_earlier_copy(old, new) then
     return true
   elseif not claim or claim.holder == (new.lease or {}).holder then
     return false
@@ -181,7 +190,8 @@ function replacements.replace_record(call, entity, terms, known, envelope, check
     return write_record(call, entity, envelope, known.etag)
   end
   local back_up = undoer(call, entity, terms)
-  return with_record(call, terms.state_type, entity, function(old)
+  local is_copy = not terms.purpose and looks_like_earlier_copy(known.header, incoming.header)
+  return with_record(call, terms.state_type, entity, is_copy and "leave" or "settle", function(old)
     local refusal = check(old) or select(2, back_up(old))
     if refusal then
       return nil, refusal
