@@ -9,13 +9,13 @@ local POLL_SECONDS = 1
 
 ---A command that runs for days outlasts an outage: it says so, and tries again.
 ---@generic T
----@param attempt fun(): T?, tributary.Failure?
+---@param attempt fun(): T?, tributary.Failure?, boolean? the last is true if it has lost a race
 ---@return T? result, tributary.Failure? failure one that another try would not mend
 function following.patiently(attempt)
   while true do
     terminal.stop_if_interrupted()
-    local result, failure = attempt()
-    if not (failure and failures.is_transient(failure)) then
+    local result, failure, has_lost_race = attempt()
+    if not (failure and (has_lost_race or failures.is_transient(failure))) then
       return result, failure
     end
     terminal.complain(failure.message .. "; trying again")
@@ -23,27 +23,30 @@ function following.patiently(attempt)
   end
 end
 
+---As `patiently`, but a failure ends the command.
+---@param attempt fun(): any, tributary.Failure?
+---@return any result
+function following.insist(attempt)
+  local result, failure = following.patiently(attempt)
+  return terminal.must(result, failure and failure.message)
+end
+
+---A feed that could not start fails for ever, so one is kept only once it has given a page.
 ---@param stores tributary.cli.Stores
 ---@param store tributary.Store
 ---@param filter tributary.StreamFilter?
 ---@param options table for `store:changes`
----@return fun(): table[] next_page
+---@return fun(): table[]?, tributary.Failure? read_page
 local function open(stores, store, filter, options)
-  local feed = store:changes(filter, stores:listing_options(options))
-  local function read()
-    local rows, _, failure = feed:page()
-    return rows, failure
-  end
-  local has_started = false
+  local opened_at, working = os.time(), nil
   return function()
-    local rows, failure
-    if has_started then
-      rows, failure = following.patiently(read)
-    else
-      rows, failure = read() -- a feed that could not start gives the same failure for ever
+    local feed = working or store:changes(filter, stores:listing_options(options))
+    local rows, _, failure = feed:page()
+    working = rows and feed or working
+    if options.from == "now" then -- a later "now" would miss what changed during the outage
+      options.from = opened_at
     end
-    has_started = true
-    return terminal.must(rows, failure and failure.message)
+    return rows, failure
   end
 end
 
@@ -55,10 +58,10 @@ end
 ---@param options table for `store:changes`
 ---@param take fun(rows: table[], began: integer)
 function following.run(arguments, stores, store, options, take)
-  local next_page, quiet_since = open(stores, store, arguments.filter, options), tributary.now()
+  local read_page, quiet_since = open(stores, store, arguments.filter, options), tributary.now()
   while true do
     local asked_at, began = tributary.now(), os.time()
-    local rows = next_page()
+    local rows = following.insist(read_page)
     take(rows, began)
     terminal.flush()
     if rows[1] then
