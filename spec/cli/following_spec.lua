@@ -1,5 +1,6 @@
 local fixtures = require("spec.support.fixtures")
 local shell = require("spec.support.shell")
+local tables = require("tributary.support.tables")
 local tributary = require("tributary")
 
 local BARE = { name = "GAME.WORLD.BARE.V1", history = false }
@@ -105,6 +106,28 @@ describe("following a store #once", function()
     running = nil
   end)
 
+  for name, rule in pairs({ start = "/pkranges$", ["first page"] = "/docs$" }) do
+    it("watch and copy --follow outlast an outage at their feed's " .. name, function()
+      local states = select(2, desk.open(COSMOS, { BARE })):states(BARE.name)
+      local outage =
+        { seed = 1, rate = 1, rules = { { method = "GET", path = rule, status = 503 } } }
+      for gold, case in ipairs({
+        { '"gold":1', "watch", COSMOS },
+        { "Caught up with %S+ 1 copied", "copy", COSMOS, desk.new_file(), "--follow" },
+      }) do
+        gateway:chaos(outage)
+        start(case[2], "--timeout", "1", tables.unpack(case, 3))
+        await("trying again")
+        set(states, "ada", gold)
+        gateway:chaos()
+        repeat
+          local line = assert(running.read())
+        until line:find(case[1])
+        interrupt()
+      end
+    end)
+  end
+
   for name, case in pairs({
     ["a container to another"] = { COSMOS, "cosmos:db/moved" },
     ["a container to a file"] = { COSMOS },
@@ -162,10 +185,12 @@ describe("following a store #once", function()
     desk.open(to)
     set(states, "ada", 1)
     gateway:requests()
-    gateway:script({ method = "POST", path = "/docs$", delay = 3.5 })
+    gateway:script({ method = "POST", path = "/docs$", skip = 2, delay = 3.5 }) -- after its log's
     start("copy", from, to, "--follow")
+    local posts = 0
     fixtures.eventually(function()
-      return gateway:requests("POST")[1]
+      posts = posts + #gateway:requests("POST")
+      return posts >= 3
     end)
     set(states, "ada", 2)
     assert.matches("1 copied, 0 already there, 1 replaced, 0 differing", await("Caught up"))

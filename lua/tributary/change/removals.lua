@@ -8,6 +8,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local newcomer = require("tributary.lease.newcomer")
 local notices = require("tributary.record.notices")
+local Receipts = require("tributary.change.receipts")
 local recovery = require("tributary.record.recovery")
 local saves = require("tributary.change.saves")
 local server_record = require("tributary.record.server_record")
@@ -203,8 +204,8 @@ local function prune_server(call, entity, dry_run)
   return not failure and { 0 } or nil, failure
 end
 
----As `store:prune`. It leaves backups to their own `keep`, and a stream whose highest version is damaged
----to its operator, who will need an earlier one.
+---As `store:prune`. It leaves backups to their own `keep`, a copy's log to that copy, and a stream whose
+---highest version is damaged to its operator, who will need an earlier one.
 ---@param call tributary.Call
 ---@param store tributary.Store
 ---@param highest tributary.SnapshotKey
@@ -213,7 +214,7 @@ end
 ---@return integer[]? versions that it removed, or with `dry_run` would
 ---@return tributary.Failure? failure
 function removals.prune(call, store, highest, moduli, options)
-  if Backups.owner_of(highest.stream) then
+  if Backups.owner_of(highest.stream) or Receipts.is_log(highest.stream) then
     return {}
   elseif server_record.is_one(highest.stream) then
     return prune_server(call, Entity.new(store, highest), options.dry_run)

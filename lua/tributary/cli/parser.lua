@@ -274,7 +274,7 @@ copy
   :argname("NAME")
 copy:flag(
   "--follow",
-  "Go on copying each change, over what the target has. Deletions are not copied."
+  "Go on copying each change, over its own earlier copies. Deletions are not copied."
 )
 local watch = command("watch", "Print each change from now on, as JSON Lines.", "store")
 local export = command("export", "Write snapshots to standard output, as JSON Lines.", "store")

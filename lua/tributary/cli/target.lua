@@ -5,6 +5,7 @@ local failures = require("tributary.support.failure")
 local following = require("tributary.cli.following")
 local headers = require("tributary.record.header")
 local newer = require("tributary.cli.newer")
+local Receipts = require("tributary.change.receipts")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 local untyped = require("tributary.state.untyped")
@@ -17,12 +18,9 @@ local untyped = require("tributary.state.untyped")
 ---@field private store tributary.Store? nil in a dry run, if it does not exist yet
 ---@field private counts table<tributary.cli.Outcome, integer>
 ---@field private spared table<string, string> by key, why the target's snapshot counts as newer
----@field private opened_at integer
----@field private longest_delay integer with --follow, from reading a change to having written it
+---@field private receipts tributary.Receipts? with --follow
 local Target = {}
 Target.__index = Target
-
-local CLOCK_SLACK_SECONDS = 2
 
 ---Creates the store if it is missing, unless this is a dry run.
 ---@param arguments table
@@ -45,8 +43,6 @@ function Target.open(arguments, stores, address)
     store = store,
     counts = { copied = 0, present = 0, replaced = 0, differing = 0, newer = 0 },
     spared = {},
-    opened_at = os.time(),
-    longest_delay = 0,
   }, Target)
 end
 
@@ -59,48 +55,31 @@ local function are_same(a, b)
     and a.data_size_bytes == b.data_size_bytes
 end
 
----With --follow, whether this run may have written `existing`. Its time is then that of the copy, which
----can be later than the source's next change: but by no more than a change has taken to get here.
+---With --follow, who wrote what the target has. A frame whose last write is one of the source's needs
+---no receipt.
 ---@private
----@param existing tributary.Envelope?
+---@param existing tributary.Envelope? nil if it is corrupt
 ---@param envelope tributary.Envelope
----@return boolean
-function Target:may_be_own(existing, envelope)
-  local time = self.arguments.follow and existing and existing.modified_at
-  return time
-      and time >= self.opened_at - CLOCK_SLACK_SECONDS
-      and time <= (envelope.modified_at or 0) + self.longest_delay + CLOCK_SLACK_SECONDS
-    or false
-end
-
----A record that is further behind than its source remembers counts too.
----@param there tributary.Header?
----@param here tributary.Header?
----@return boolean
-local function is_ancestor(there, here)
-  if not (there and here and there.life and there.life == here.life) then
-    return false
+---@return "own"|"changed"|nil origin nil if it is not known
+function Target:origin(existing, envelope)
+  if not (self.receipts and existing) then
+    return nil
   end
-  local fate = headers.fate(here, there)
-  return fate == "applied" or fate == "unknown"
+  local store, origin = self.store, self.receipts:origin(existing) --[[@cast store -nil]]
+  local there = origin ~= "own" and untyped.header(store, existing)
+  local is_ancestor = there
+    and there.life
+    and headers.fate(untyped.header(store, envelope), there) == "applied"
+  return is_ancestor and "own" or origin
 end
 
 ---The only write over something that the target has.
 ---@private
----@param existing tributary.Envelope? nil if it is corrupt
+---@param found tributary.Inspection
 ---@param envelope tributary.Envelope
 ---@return "replaced"? outcome, tributary.Failure? failure
-function Target:replace(existing, envelope)
+function Target:replace(found, envelope)
   local store = self.store --[[@as tributary.Store]]
-  local found = existing and untyped.inspect_envelope(store, existing) or { etag = "*" }
-  -- The lease and the trades in this run's own copy are the source's. No server here would answer for
-  -- them, and settling a trade would change the copies of its other records.
-  if
-    self:may_be_own(existing, envelope)
-    and is_ancestor(found.header, untyped.header(store, envelope))
-  then
-    found = { etag = found.etag }
-  end
   local _, _, failure = untyped.overwrite(
     store,
     envelope.key,
@@ -119,43 +98,58 @@ function Target:replace(existing, envelope)
   return not failure and "replaced" or nil, failure
 end
 
+---The lease and the trades in such a copy are the source's, so nobody here is asked to let go.
+---@private
+---@param existing tributary.Envelope
+---@param envelope tributary.Envelope
+---@return "replaced"? outcome, tributary.Failure? failure, boolean? has_lost_race
+function Target:replace_own(existing, envelope)
+  local outcome, failure = self:replace({ etag = existing.etag }, envelope)
+  return outcome, failure, failure and failure.code == "precondition_failed"
+end
+
 ---@private
 ---@param existing tributary.Envelope? nil if it is corrupt
 ---@param envelope tributary.Envelope which differs from it
 ---@param is_incremental boolean?
----@return tributary.cli.Outcome? outcome, tributary.Failure? failure
+---@return tributary.cli.Outcome? outcome, tributary.Failure? failure, boolean? has_lost_race
 function Target:resolve(existing, envelope, is_incremental)
   local arguments, name = self.arguments, tostring(envelope.key)
-  if not (arguments.overwrite or arguments.follow) then
-    terminal.complain(name .. ": it differs at the target; --overwrite replaces it")
-    return "differing"
+  local store, origin = self.store, self:origin(existing, envelope) --[[@cast store -nil]]
+  if existing and origin == "own" then
+    return self:replace_own(existing, envelope)
   end
   -- What an earlier line of the file has had to spare did not come from that file.
-  local trusts_times = not (is_incremental or self:may_be_own(existing, envelope))
-    or self.spared[name] ~= nil
-  local evidence = existing and newer(self.store, existing, envelope, trusts_times)
+  local trusts_times = not is_incremental or self.spared[name] ~= nil
+  local evidence = origin == "changed" and "it has been written there since it was copied"
+    or existing
+      and (arguments.overwrite or arguments.follow)
+      and newer(store, existing, envelope, trusts_times)
   if evidence and not arguments.yes then
     self.spared[name] = evidence
     return "newer"
-  elseif arguments.dry_run then
-    local store = self.store --[[@as tributary.Store]]
-    local old = existing and untyped.inspect_envelope(store, existing) or {}
-    desk.show(
-      terminal.say,
-      name .. ": it would be replaced",
-      old,
-      untyped.inspect_envelope(store, envelope)
-    )
-    desk.warn_of_header(terminal.say, old)
-    return "replaced"
+  elseif not (arguments.overwrite or arguments.yes) then
+    terminal.complain(name .. ": it differs at the target; --overwrite replaces it")
+    return "differing"
   end
-  return self:replace(existing, envelope)
+  local old = existing and untyped.inspect_envelope(store, existing) or { etag = "*" }
+  if not arguments.dry_run then
+    return self:replace(old, envelope)
+  end
+  desk.show(
+    terminal.say,
+    name .. ": it would be replaced",
+    existing and old or {},
+    untyped.inspect_envelope(store, envelope)
+  )
+  desk.warn_of_header(terminal.say, old)
+  return "replaced"
 end
 
 ---@private
 ---@param envelope tributary.Envelope
 ---@param is_incremental boolean?
----@return tributary.cli.Outcome? outcome, tributary.Failure? failure
+---@return tributary.cli.Outcome? outcome, tributary.Failure? failure, boolean? has_lost_race
 function Target:write(envelope, is_incremental)
   local stores, store = self.stores, self.store
   local key = envelope.key --[[@as tributary.SnapshotKey]]
@@ -199,16 +193,52 @@ function Target:take(envelope, is_incremental)
   self:count(tostring(envelope.key), self:write(envelope, is_incremental))
 end
 
----@param envelope tributary.Envelope from the source's feed
----@param read_at integer
-function Target:take_change(envelope, read_at)
-  self:count(
-    tostring(envelope.key),
-    following.patiently(function()
+---Comes before `take_changes`.
+---@param source tributary.Store
+function Target:load_receipts(source)
+  self.receipts = following.insist(function()
+    local store = self.store --[[@as tributary.Store]]
+    return Receipts.load(source, self.arguments.filter, store, self.stores:options())
+  end)
+end
+
+---@param envelopes tributary.Envelope[] of which the last for each key is its latest
+function Target:take_changes(envelopes)
+  local receipts, latest = self.receipts, {} --[[@cast receipts -nil]]
+  for _, envelope in ipairs(envelopes) do
+    latest[tostring(envelope.key)] = envelope
+  end
+  envelopes = tables.filter(envelopes, function(envelope)
+    return latest[tostring(envelope.key)] == envelope
+  end)
+  following.insist(function()
+    return receipts:intend(envelopes)
+  end)
+  local position = 0
+  self.stores:side_by_side(function()
+    position = position + 1
+    return envelopes[position]
+  end, function(envelope)
+    local outcome, failure = following.patiently(function()
       return self:write(envelope)
     end)
-  )
-  self.longest_delay = math.max(self.longest_delay, os.time() - read_at)
+    self:count(tostring(envelope.key), outcome, failure)
+    if outcome and outcome ~= "differing" and outcome ~= "newer" then
+      receipts:confirm(envelope)
+    else
+      receipts:withdraw(envelope)
+    end
+  end)
+  self:report_spared()
+end
+
+---A copy that is complete leaves nothing of its own at the target. Any other will be run again.
+function Target:discard_receipts_if_complete()
+  if self.counts.differing + self.counts.newer + self.stores.faults == 0 then
+    following.insist(function()
+      return self.receipts:discard()
+    end)
+  end
 end
 
 ---@return string
