@@ -35,6 +35,13 @@ describe("tributary.json", function()
     assert.is_false(json.decode("false"))
   end)
 
+  it("decodes an escape at the end of a text of any size", function()
+    for size = 0, 1100 do
+      local plain = ("a"):rep(size)
+      assert.equal(plain .. '"\\/', json.decode('"' .. plain .. '\\"\\\\\\/"'))
+    end
+  end)
+
   it("gives a number that Lua would round as a value that prints and compares", function()
     local number = json.decode("79228162514264337593543950335")
     assert.equal("79228162514264337593543950335", tostring(number))

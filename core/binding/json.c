@@ -53,12 +53,14 @@ static int decode(lua_State *L) {
     bool nearest = asks_for_nearest(L, 2);
     /* .NET's StreamWriter starts its text with a byte-order mark. */
     if (trb_text_starts_folded(text, TRB_TEXT("\xEF\xBB\xBF"))) text = trb_text_after(text, 3);
-    trb_buffer *scratch = trb_lua_push_scratch(L);
-    char *room = trb_buffer_reserve(scratch, text.size);
+    /* An object with a finalizer would be a large part of what a small text costs. */
+    char small_room[1024];
+    trb_buffer *scratch = text.size > sizeof small_room ? trb_lua_push_scratch(L) : NULL;
+    char *room = scratch ? trb_buffer_reserve(scratch, text.size) : small_room;
     /* Raised, as Lua's own lack of memory is below, so that a failure always means bad text. */
     if (!room) return luaL_error(L, "not enough memory");
     trb_status status = trb_lua_decode_json(L, text, room, nearest, &error);
-    trb_buffer_free(scratch);
+    if (scratch) trb_buffer_free(scratch);
     return status == TRB_OK ? 1 : trb_lua_fail(L, &error);
 }
 

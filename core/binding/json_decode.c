@@ -29,7 +29,7 @@ typedef struct {
     unsigned char last_members[TRB_JSON_MAX_DEPTH], last_elements[TRB_JSON_MAX_DEPTH];
 } decoder;
 
-enum { LARGEST_GUESS = 32, SLOTS_FOR_A_LEVEL = 6 };
+enum { FIRST_GUESS = 4, LARGEST_GUESS = 32, SLOTS_FOR_A_LEVEL = 6 };
 
 static unsigned char guess_from(size_t count) {
     return count <= LARGEST_GUESS ? (unsigned char)count : 0;
@@ -149,8 +149,8 @@ trb_status trb_lua_decode_json(lua_State *L, trb_text json, char *room, bool nea
     d.room = room;
     d.reader = trb_json_open(json);
     d.path.depth = 0;
-    memset(d.last_members, 0, sizeof d.last_members);
-    memset(d.last_elements, 0, sizeof d.last_elements);
+    memset(d.last_members, FIRST_GUESS, sizeof d.last_members);
+    memset(d.last_elements, FIRST_GUESS, sizeof d.last_elements);
     int slots = json.size < SMALLEST_TEXT_TO_REMEMBER ? 0 : RECENT_STRINGS;
     memset(d.recent, 0, (size_t)slots * sizeof *d.recent);
     luaL_checkstack(L, slots + SLOTS_FOR_A_LEVEL, NULL);

@@ -199,8 +199,8 @@ static int32_t take_code_unit(trb_text *raw) {
 }
 
 static const char *take_escape(trb_text *raw, int32_t *point) {
-    static const char letters[] = "/\"\\bfnrt";
-    static const char meanings[] = "/\"\\\b\f\n\r\t";
+    static const char letters[] = "\\bfnrt";
+    static const char meanings[] = "\\\b\f\n\r\t";
     const char *letter = raw->size > 1 ? memchr(letters, raw->data[1], sizeof letters - 1) : NULL;
     if (letter) {
         *point = (unsigned char)meanings[letter - letters];
@@ -221,13 +221,17 @@ const char *trb_json_unescape(trb_text raw, char *out, size_t *size) {
     size_t written = 0;
     while (raw.size > 0) {
         size_t plain = trb_json_plain_size(raw);
-        if (plain > 0) {
-            memmove(out + written, raw.data, plain);
-            written += plain;
-            raw = trb_text_after(raw, plain);
+        if (plain > 0) memmove(out + written, raw.data, plain);
+        written += plain;
+        raw = trb_text_after(raw, plain);
+        if (raw.size == 0) break;
+        unsigned char first = (unsigned char)raw.data[0];
+        /* Cosmos writes about ten of these into each item. */
+        if (first == '\\' && raw.size > 1 && (raw.data[1] == '/' || raw.data[1] == '"')) {
+            out[written++] = raw.data[1];
+            raw = trb_text_after(raw, 2);
             continue;
         }
-        unsigned char first = (unsigned char)raw.data[0];
         if (first < 0x20) return "a string has a raw control character";
         int32_t point;
         if (first == '\\') {
