@@ -196,6 +196,17 @@ describe("a copy that is run again #once", function()
     assert.same(contents(source), contents(target))
   end)
 
+  for _, id in ipairs({ "a", "b" }) do
+    it("leaves the trade in a copy of " .. id .. ", who was erased and came back", function()
+      open()
+      trade_around(follow_until_interrupted, 1)
+      assert(host:erase(id))
+      feeds.set(host:states(LEASED.name), id, 1)
+      follow(0)
+      assert.same(contents(source), contents(target))
+    end)
+  end
+
   for _, later_writes in ipairs({ 0, PAST_THE_WRITE_IDS }) do
     it(("with --overwrite settles no trade of a copy %d behind"):format(later_writes), function()
       open()
