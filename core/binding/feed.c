@@ -37,7 +37,7 @@ static int close_feed(lua_State *L) {
     return 0;
 }
 
-/* (container, job, { partition_key, position, since, page_size }) -> the job */
+/* (container, job, { partition_key, position, continues_pass, since, page_size }) -> the job */
 static int new_feed(lua_State *L) {
     static const char *const jobs[] = {
         [TRB_FEED_MAP] = "map",   [TRB_FEED_START] = "start",     [TRB_FEED_PIN] = "pin",
@@ -50,6 +50,7 @@ static int new_feed(lua_State *L) {
         .job = (trb_feed_job)luaL_checkoption(L, 2, NULL, jobs),
         .container = handle->container,
         .position = trb_lua_text_field(L, 3, "position"),
+        .continues_pass = trb_lua_flag_field(L, 3, "continues_pass"),
         .page_size = (int64_t)trb_lua_number_field(L, 3, "page_size", 0),
     };
     lua_getfield(L, 3, "partition_key");
@@ -230,8 +231,8 @@ trb_status trb_lua_read_feed_step(trb_lua_request *request) {
     size_t number;
     trb_feed *feed = feed_of(request, &number);
     trb_text reply = trb_buffer_text(&trb_exchange_reply(request->exchange)->body);
-    lua_pushboolean(request->L, trb_feed_receive(feed, number,
-                                                 trb_exchange_response(request->exchange), reply));
+    trb_feed_receive(feed, number, trb_exchange_response(request->exchange), reply);
+    lua_pushboolean(request->L, false); /* a job is short, so no reply renews its timeout */
     return TRB_OK;
 }
 

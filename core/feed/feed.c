@@ -25,9 +25,11 @@ static trb_status read_options(trb_feed *feed, const trb_feed_options *options, 
     trb_scope_add_key(&feed->key, options->partition_key);
     TRB_TRY(trb_buffer_status(&feed->key, error));
     TRB_TRY(identify(feed->container, trb_buffer_text(&feed->key), &feed->identity, error));
-    if (resumes(feed))
-        return trb_feed_position_read(options->position, &feed->identity, &feed->position, error);
     feed->position.since = options->since;
+    if (!resumes(feed)) return TRB_OK;
+    TRB_TRY(trb_feed_position_read(options->position, &feed->identity, &feed->position, error));
+    if (feed->job != TRB_FEED_READ || !options->continues_pass)
+        trb_feed_position_reopen(&feed->position);
     return TRB_OK;
 }
 
@@ -37,6 +39,7 @@ trb_status trb_feed_new(const trb_feed_options *options, trb_feed **feed, trb_er
     *made = (trb_feed){.job = options->job,
                        .container = options->container,
                        .may_be_prefix = options->may_be_prefix,
+                       .is_pinning = options->job == TRB_FEED_PIN,
                        .page_size = trb_rows_in_a_page(options->page_size)};
     trb_status status = read_options(made, options, error);
     if (status == TRB_OK) *feed = made;
@@ -105,11 +108,17 @@ static trb_status aim(trb_feed *feed, trb_error *error) {
     return is_direct ? TRB_OK : trb_feed_position_aim(&feed->position, map, error);
 }
 
-static void ask_all(trb_feed *feed) {
+static void ask_all(trb_feed *feed, trb_feed_stage stage) {
     for (size_t i = 0; i < trb_feed_part_count(&feed->position); i++)
-        if (!trb_feed_part_at(&feed->position, i)->is_done &&
+        if (trb_feed_part_at(&feed->position, i)->stage == stage &&
             feed->asked_count < TRB_MAX_RANGES_AT_ONCE)
             feed->asked[feed->asked_count++] = i;
+}
+
+static bool are_all_done(const trb_feed_position *position) {
+    for (size_t i = 0; i < trb_feed_part_count(position); i++)
+        if (trb_feed_part_at(position, i)->stage != TRB_PART_DONE) return false;
+    return true;
 }
 
 static bool has_busy_part(const trb_feed_position *position) {
@@ -119,7 +128,8 @@ static bool has_busy_part(const trb_feed_position *position) {
 }
 
 /* The parts take turns, so that none starves another. A busy one is asked alone, for a whole page.
- * Quiet ones are asked side by side, and share a page. */
+ * Quiet ones are asked side by side, and share a page. Beside a busy one, which can keep a pass
+ * going for long, that includes those that are done. */
 static void ask_in_turn(trb_feed *feed) {
     trb_feed_position *position = &feed->position;
     size_t count = trb_feed_part_count(position), most = TRB_MAX_RANGES_AT_ONCE;
@@ -129,23 +139,31 @@ static void ask_in_turn(trb_feed *feed) {
         const trb_feed_part *part = trb_feed_part_at(position, position->turn);
         if (!part->is_quiet && feed->asked_count > 0) return;
         if (!part->is_quiet) most = 1;
-        if (!part->is_quiet || (!part->is_done && (!has_busy || position->lap == 0)))
+        if (!part->is_quiet || (has_busy ? position->lap == 0 : part->stage != TRB_PART_DONE))
             feed->asked[feed->asked_count++] = position->turn;
         position->turn = (position->turn + 1) % count;
         if (position->turn == 0) position->lap = (position->lap + 1) % TRB_FEED_LAPS;
     }
 }
 
+static void ask_for_page(trb_feed *feed) {
+    ask_all(feed, TRB_PART_NEAR_END);
+    feed->is_pinning = feed->asked_count > 0;
+    if (!feed->is_pinning) ask_in_turn(feed);
+}
+
 static void ask_or_finish(trb_feed *feed) {
-    bool has_page = feed->result.page_count > 0;
-    if (feed->job != TRB_FEED_READ) ask_all(feed);
-    else if (!has_page) ask_in_turn(feed);
+    bool is_done = are_all_done(&feed->position);
+    if (feed->job != TRB_FEED_READ) ask_all(feed, TRB_PART_OPEN);
+    else if (!is_done && feed->result.page_count == 0) ask_for_page(feed);
     if (feed->asked_count > 0) return;
 
     feed->phase = FINISHED;
-    feed->result.is_caught_up = !has_page;
+    feed->result.is_caught_up = is_done;
+    if (!is_done) return;
     /* So that an idle feed's text stays the same. */
-    if (!has_page) feed->position.turn = feed->position.lap = 0;
+    feed->position.turn = feed->position.lap = 0;
+    trb_feed_position_reopen(&feed->position);
 }
 
 /* A stale aim has the container looked up at once; and after a pause, if that did not help. */
@@ -193,11 +211,15 @@ static void request_page(const trb_feed *feed, const trb_feed_part *part,
     operation->never_hedge = true; /* a lagging region's 304 would pass for having caught up */
     if (feed->scope == TRB_ONE_KEY) trb_scope_address(trb_buffer_text(&feed->key), operation);
     else operation->target = &part->target;
-    if (feed->job == TRB_FEED_PIN) operation->if_none_match = TRB_TEXT("*");
-    else if (part->etag[0]) operation->if_none_match = trb_text_of(part->etag);
+    operation->page_size = 1;
+    if (feed->is_pinning) {
+        operation->if_none_match = TRB_TEXT("*");
+        return;
+    }
+    if (part->etag[0]) operation->if_none_match = trb_text_of(part->etag);
     operation->since = feed->position.since;
-    operation->page_size =
-        feed->job == TRB_FEED_READ ? feed->page_size / (int64_t)feed->asked_count : 1;
+    if (feed->job == TRB_FEED_READ)
+        operation->page_size = feed->page_size / (int64_t)feed->asked_count;
 }
 
 void trb_feed_request(const trb_feed *feed, size_t number, trb_operation *operation) {

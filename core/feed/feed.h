@@ -3,7 +3,10 @@
  * from one job to the next is the position, so a job that fails loses nothing.
  *
  * Its promise: reads that each start at the position which the last one gave bring every item's
- * latest version, or a failure. */
+ * latest version, or a failure.
+ *
+ * Reads form passes. A pass ends once each range has been read to its end, each in its own time,
+ * since those of a busy container are never all quiet at once. */
 #ifndef TRB_FEED_H
 #define TRB_FEED_H
 
@@ -26,8 +29,9 @@ typedef struct {
     trb_text partition_key;   /* the JSON of its parts, joined by commas; no text for every key */
     bool may_be_prefix;
     trb_text position;
-    int64_t since;     /* a Unix time, which is included */
-    int64_t page_size; /* 0 for the usual, and -1 for large. The service may give more */
+    bool continues_pass; /* that of the read which gave `position`; otherwise a pass begins */
+    int64_t since;       /* a Unix time, which is included */
+    int64_t page_size;   /* 0 for the usual, and -1 for large. The service may give more */
 } trb_feed_options;
 
 typedef struct {
@@ -35,18 +39,18 @@ typedef struct {
      * driver, which uses them up. If one is not a page, the job has failed after all. */
     trb_buffer pages[TRB_MAX_RANGES_AT_ONCE];
     size_t page_count;
-    bool is_caught_up; /* every range said 304 to this read, so nothing earlier is left */
+    bool is_caught_up; /* the pass has ended: all that was written before it has been given */
     int64_t lag;
 } trb_feed_result;
 
 trb_status trb_feed_new(const trb_feed_options *options, trb_feed **feed, trb_error *error);
 void trb_feed_free(trb_feed *feed);
 
-/* These five are as a query's. trb_feed_receive is true if the reply took the job further. */
+/* These five are as a query's. */
 trb_status trb_feed_advance(trb_feed *feed, trb_query_step *step, trb_error *error);
 bool trb_feed_is_asking(const trb_feed *feed, size_t number);
 void trb_feed_request(const trb_feed *feed, size_t number, trb_operation *operation);
-bool trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply);
+void trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply);
 bool trb_feed_recover(trb_feed *feed, size_t number, int status, int substatus);
 
 /* NULL until the job has finished well. */

@@ -39,6 +39,7 @@ struct trb_feed {
     int stalls;         /* how often in a row the aim has been stale */
     bool must_wait;
 
+    bool is_pinning; /* these requests ask where "now" is */
     size_t asked_count;
     size_t asked[TRB_MAX_RANGES_AT_ONCE]; /* each request's part, or ANSWERED */
 };

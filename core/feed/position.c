@@ -29,6 +29,11 @@ trb_status trb_feed_position_begin(trb_feed_position *position, const trb_span *
     return trb_buffer_status(&position->parts, error);
 }
 
+void trb_feed_position_reopen(trb_feed_position *position) {
+    for (size_t i = 0; i < trb_feed_part_count(position); i++)
+        trb_feed_part_at(position, i)->stage = TRB_PART_OPEN;
+}
+
 bool trb_feed_position_is_within(const trb_feed_position *position, const trb_span *span) {
     return trb_epk_compare(&trb_feed_part_at(position, 0)->target.span.min, &span->min) >= 0 &&
            trb_epk_compare(&last_part(position)->target.span.max, &span->max) <= 0;
@@ -61,7 +66,8 @@ static void add_or_join(trb_feed_position *position, const trb_feed_part *part,
     trb_span both = {last->target.span.min, part->target.span.max};
     trb_range_map_cut(map, &both, &last->target);
     last->is_quiet &= part->is_quiet;
-    last->is_done &= part->is_done;
+    if (part->stage < last->stage) last->stage = part->stage;
+    if (part->goal > last->goal) last->goal = part->goal;
 }
 
 trb_status trb_feed_position_aim(trb_feed_position *position, const trb_range_map *map,
@@ -95,7 +101,8 @@ trb_status trb_feed_position_write(const trb_feed_position *position, const trb_
         const trb_feed_part *part = trb_feed_part_at(position, i);
         trb_put_text(&bytes, trb_text_of(part->target.span.max.hex));
         trb_put_text(&bytes, trb_text_of(part->etag));
-        trb_put_number(&bytes, part->is_quiet);
+        trb_put_number(&bytes, 2 * (uint64_t)part->stage + part->is_quiet);
+        if (part->stage == TRB_PART_PINNED) trb_put_number(&bytes, (uint64_t)part->goal);
     }
 
     trb_status status = trb_buffer_status(&bytes, error);
@@ -114,7 +121,10 @@ static bool take_part(trb_text *rest, trb_feed_part *part) {
     trb_span *span = &part->target.span;
     if (!trb_epk_read(trb_take_text(rest), &span->max)) return false;
     trb_text etag = trb_take_text(rest);
-    part->is_quiet = trb_take_number(rest, 1);
+    uint64_t progress = trb_take_number(rest, 2 * TRB_PART_DONE + 1);
+    part->is_quiet = progress % 2;
+    part->stage = (trb_feed_stage)(progress / 2);
+    if (part->stage == TRB_PART_PINNED) part->goal = (int64_t)trb_take_number(rest, INT64_MAX);
     return rest->data && (etag.size == 0 || trb_feed_part_set_etag(part, etag)) &&
            trb_epk_compare(&span->min, &span->max) < 0 &&
            trb_epk_compare(&span->max, &TRB_ALL_KEYS.max) <= 0;

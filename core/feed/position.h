@@ -15,11 +15,21 @@ enum {
 /* The last second that an HTTP date can spell. */
 #define TRB_LATEST_FEED_START INT64_C(253402300799)
 
+/* How far a part has come in the job at hand, or in a pass of reads. replies.c moves it on. */
+typedef enum {
+    TRB_PART_OPEN,
+    TRB_PART_NEAR_END, /* a page seems to have reached the end, so the range's "now" is pinned next
+                        */
+    TRB_PART_PINNED,   /* as `goal` */
+    TRB_PART_DONE,
+} trb_feed_stage;
+
 typedef struct {
     trb_target target; /* it has a range's id once it is aimed */
     char etag[96];     /* empty at the beginning */
-    bool is_quiet;     /* its last answer was a 304 */
-    bool is_done;      /* for the job at hand. The text does not have this */
+    bool is_quiet;     /* its last answer left nothing behind */
+    trb_feed_stage stage;
+    int64_t goal; /* an LSN */
 } trb_feed_part;
 
 /* It owns `parts`. */
@@ -28,7 +38,7 @@ typedef struct {
     trb_rid container_rid; /* whose etags they are */
     int64_t since;         /* the first second whose changes are wanted; 0 for all */
     size_t turn;           /* the part to ask next */
-    unsigned lap;          /* while some parts have rows, the quiet ones are asked in lap 0 alone */
+    unsigned lap; /* while some parts are behind, the quiet ones are asked in lap 0 alone */
 } trb_feed_position;
 
 static inline size_t trb_feed_part_count(const trb_feed_position *position) {
@@ -45,6 +55,9 @@ bool trb_feed_part_set_etag(trb_feed_part *part, trb_text etag);
 /* Makes it the beginning of that span. */
 trb_status trb_feed_position_begin(trb_feed_position *position, const trb_span *span,
                                    trb_error *error);
+
+/* Forgets how far each part has come in a pass. */
+void trb_feed_position_reopen(trb_feed_position *position);
 
 bool trb_feed_position_is_within(const trb_feed_position *position, const trb_span *span);
 

@@ -62,8 +62,10 @@ static trb_status measure(trb_feed *feed, trb_feed_part *part, trb_text session_
                           trb_text reply, trb_error *error) {
     trb_page page = {0};
     trb_status status = trb_page_read(&page, reply, false, error);
-    part->is_done = page.count > 0;
-    if (part->is_done) feed->result.lag += estimate_lag(&page, session_token);
+    if (page.count > 0) {
+        part->stage = TRB_PART_DONE;
+        feed->result.lag += estimate_lag(&page, session_token);
+    }
     trb_page_free(&page);
     return status;
 }
@@ -75,33 +77,61 @@ static trb_status keep_page(trb_feed_result *result, trb_text reply, trb_error *
     return trb_buffer_status(page, error);
 }
 
+/* Today an etag is a quoted LSN. With any other, only a 304 ends a part's pass. */
+static bool read_lsn(trb_text etag, int64_t *lsn) {
+    return etag.size > 2 && trb_text_to_natural((trb_text){etag.data + 1, etag.size - 2}, lsn);
+}
+
+static void note_goal(trb_feed_part *part, trb_text etag) {
+    bool has_reached = trb_text_equal(etag, trb_text_of(part->etag));
+    part->stage = has_reached ? TRB_PART_DONE : TRB_PART_PINNED;
+    if (!read_lsn(etag, &part->goal)) part->goal = INT64_MAX;
+}
+
+/* A range that never pauses never says 304. It is done at a page that passes two tests, since
+ * neither would do alone:
+ * - It reaches a "now" that was pinned in this pass. But an item that has been written again since
+ *   has moved behind that, and a page may stop short of it.
+ * - It reaches the LSN in its own session token, so it did not stop short. But the service offers
+ *   that LSN only for estimates. */
+static void note_page(trb_feed_part *part, const trb_response *response) {
+    int64_t reached = 0, latest = trb_session_token_lsn(response->session_token);
+    part->is_quiet = latest >= 0 && read_lsn(response->etag, &reached) && reached >= latest;
+    if (!part->is_quiet) return;
+    if (part->stage == TRB_PART_OPEN) part->stage = TRB_PART_NEAR_END;
+    else if (part->stage == TRB_PART_PINNED && reached >= part->goal) part->stage = TRB_PART_DONE;
+}
+
 static trb_status on_answer(trb_feed *feed, trb_feed_part *part, const trb_response *response,
                             trb_text reply, trb_error *error) {
     bool is_page = response->status != 304, is_usable;
     TRB_TRY(check_container(feed, is_page ? reply : TRB_NO_TEXT, &is_usable, error));
     if (!is_usable) return TRB_OK;
+    if (feed->is_pinning && feed->job == TRB_FEED_READ) {
+        note_goal(part, response->etag);
+        return TRB_OK;
+    }
     if (!trb_feed_part_set_etag(part, response->etag))
         return TRB_FAIL(error, TRB_CONFIGURATION,
                         "the reply has no etag of a feed: this server has no change feed");
-    part->is_quiet = !is_page;
-    part->is_done = !is_page || feed->job == TRB_FEED_PIN;
-    if (part->is_done) return TRB_OK;
-    return feed->job == TRB_FEED_READ ? keep_page(&feed->result, reply, error)
-                                      : measure(feed, part, response->session_token, reply, error);
+    if (!is_page || feed->is_pinning) {
+        part->is_quiet = true;
+        part->stage = TRB_PART_DONE;
+        return TRB_OK;
+    }
+    if (feed->job == TRB_FEED_MEASURE)
+        return measure(feed, part, response->session_token, reply, error);
+    note_page(part, response);
+    return keep_page(&feed->result, reply, error);
 }
 
-bool trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply) {
+void trb_feed_receive(trb_feed *feed, size_t number, const trb_response *response, trb_text reply) {
     trb_feed_part *part = take_asked(feed, number);
     trb_error *error = &feed->failure;
-    if (error->code != TRB_OK) return false;
-    if (part) {
-        bool has_moved = !trb_text_equal(response->etag, trb_text_of(part->etag));
-        return on_answer(feed, part, response, reply, error) == TRB_OK && !feed->is_aim_stale &&
-               (has_moved || part->is_done);
-    }
-    if (feed->phase == MAPPING) (void)on_ranges(feed, response, reply, error);
+    if (error->code != TRB_OK) return;
+    if (part) (void)on_answer(feed, part, response, reply, error);
+    else if (feed->phase == MAPPING) (void)on_ranges(feed, response, reply, error);
     else (void)on_description(feed, error);
-    return false;
 }
 
 bool trb_feed_recover(trb_feed *feed, size_t number, int status, int substatus) {

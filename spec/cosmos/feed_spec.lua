@@ -61,7 +61,6 @@ describe("a container's feed #drivers", function()
     assert.same(sequence(21, 30), sorted(drain(items:changes({ from = time, page_size = 2 }))))
     assert.same({}, (drain(items:changes({ from = time + 60.5 }))))
     assert.equal(30, #drain(items:changes({ from = 0 })))
-    expect.failure("argument", "Unix time", items:changes({ from = time * 1000 }):page())
   end)
 
   for name, settings in pairs({
@@ -154,6 +153,22 @@ describe("a container's feed #drivers", function()
     end
     assert.is_true(others >= 25, others) -- all but those that wait behind the flood
     assert.is_true(#feed_requests(gateway) < 80)
+  end)
+
+  it("does not take a session token's word that a page has reached the end", function()
+    local items = ranged.container(gateway, 1, {})
+    local feed = items:changes()
+    ranged.put(gateway, numbered(3))
+    local short = {
+      path = "/docs$",
+      status = 200,
+      headers = { etag = '"0"', ["x-ms-session-token"] = "0:-1#0" },
+      body = '{"Documents":[]}',
+    }
+    gateway:script(short, fixtures.merge({ skip = 1 }, short))
+    gateway:requests()
+    assert.same({ 1, 2, 3 }, (drain(feed)))
+    assert.equal("*", feed_requests(gateway)[2].headers["if-none-match"])
   end)
 
   it("sees this client's writes on a replica that lags", function()
@@ -311,7 +326,7 @@ describe("a container's feed #drivers", function()
 
   it("raises on misuse", function()
     local items = fixtures.container(gateway)
-    for _, from in ipairs({ "start", -1, 0 / 0, false }) do
+    for _, from in ipairs({ "start", -1, 0 / 0, false, os.time() * 1000 }) do
       expect.misuse("from must be", function()
         items:changes({ from = from })
       end)

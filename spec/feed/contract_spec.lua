@@ -4,11 +4,17 @@ local feeds = require("spec.support.feeds")
 local fixtures = require("spec.support.fixtures")
 local frame = require("tributary.core").frame
 local games = require("spec.support.game")
+local positions = require("tributary.feed.position")
+local Source = require("tributary.feed.source")
 local tributary = require("tributary")
 
 local drain, gold, set = feeds.drain, feeds.gold, feeds.set
 
 local ACCOUNT = { name = "BANK.ACCOUNT.STATE.V1", history = true, reducers_hash = "9F2C" }
+
+local function source_of(states)
+  return Source.of_type(states._type)
+end
 
 for _, store_name in ipairs(feeds.STORES) do
   describe("changes on " .. store_name .. " #drivers", function()
@@ -95,7 +101,7 @@ for _, store_name in ipairs(feeds.STORES) do
       refuses(store:changes(nil, { continuation = continuation }))
       refuses(host:snapshots(ACCOUNT.name):changes({ continuation = continuation }))
 
-      local positions, source = require("tributary.feed.position"), players:changes()._source
+      local source = source_of(players)
       local function forged(changes)
         local position = fixtures.merge(positions.decode(source, continuation), changes)
         return players:changes({ continuation = positions.encode(source, position) })
@@ -271,7 +277,31 @@ for _, store_name in ipairs(feeds.STORES) do
         local shown = frame.read(drain(whole)[1].data)
         assert.same({ '{"gold":10}' }, { shown.state.bytes, shown.pending })
         assert.same({ ada = 10, bo = 10 }, gold(drain(feed)))
-        assert.same({}, feed._reader.position.undecided)
+        assert.same({}, positions.decode(source_of(players), select(2, feed:page())).undecided)
+      end)
+
+      it("spends nothing on one that was abandoned long ago, until its first is written", function()
+        prepare()
+        local source = source_of(players)
+        local position = positions.decode(source, select(2, drain(players:changes())))
+        position.undecided[tostring(players:stream("bo"):at(0))] = {
+          etag = store:read(players:stream("bo"):at(0)).etag,
+          sequence = 1,
+          since = os.time() - 600,
+          patience = 15,
+          is_shown = true,
+        }
+        local options = { continuation = positions.encode(source, position) }
+        local feed, reads = players:changes(options), spy.on(store._repository, "read")
+        assert.same({}, (drain(feed)))
+        assert.spy(reads).was.called(2)
+        for _ = 1, 3 do
+          assert.same({}, (drain(feed)))
+        end
+        assert.spy(reads).was.called(2)
+        reads:revert()
+        commit()
+        assert.same({ ada = 5, bo = 15 }, gold(drain(feed)))
       end)
 
       it("gives the store's feed a frame with the committed state", function()

@@ -1,4 +1,5 @@
 -- The pure parts of a follower.
+local progress = require("tributary.feed.progress")
 local random = require("spec.support.random")
 local sharing = require("tributary.feed.sharing")
 local undecided = require("tributary.feed.undecided")
@@ -67,6 +68,20 @@ describe("sharing", function()
   end)
 end)
 
+describe("progress", function()
+  it(
+    "stays behind a record that is put off, but not behind those that later passes put off",
+    function()
+      local now, reached = progress.NONE, {}
+      for pass, names in ipairs({ {}, { "a" }, { "a", "b" }, { "c" }, { "d" }, {} }) do
+        now = progress.after(progress.after(now, names), {}, { at = pass })
+        reached[pass] = now.caught_up.at
+      end
+      assert.same({ 1, 1, 1, 3, 4, 6 }, reached)
+    end
+  )
+end)
+
 describe("an undecided record", function()
   local entry = undecided.new({ etag = "e", header = { lease = { duration = 15 } } }, 7, 100)
 
@@ -74,6 +89,13 @@ describe("an undecided record", function()
     assert.same({ "pending" }, { undecided.next(entry, "committed", 100) })
     for _, finding in ipairs({ "moved_on", "open", "aborted" }) do
       assert.same({ nil, entry }, { undecided.next(entry, finding, 102) })
+    end
+  end)
+
+  it("is checked ever more rarely once it is overdue, and at least hourly", function()
+    local _, kept = undecided.next(entry, "open", 103)
+    for wall, pause in pairs({ [115] = 1, [116] = 16, [132] = 32, [99999] = 3600 }) do
+      assert.equal(pause, undecided.pause(kept, wall))
     end
   end)
 

@@ -172,12 +172,12 @@ for _, store_name in ipairs(feeds.STORES) do
         await_shares("2 2")
         -- As on a busy store, whenever the waiter looks, something follows.
         local source = other._worker.source
-        local ask, row = source.ask, { key = players:stream("p1"):at(0) }
-        function source.ask(self, name, call, position, ...)
+        local fetch, row = source.fetch, { key = players:stream("p1"):at(0) }
+        function source.fetch(self, name, call, position, ...)
           if name == "read_feed" and call.context == "waiter" then
             return { rows = { row }, position = position, caught_up = true }
           end
-          return ask(self, name, call, position, ...)
+          return fetch(self, name, call, position, ...)
         end
         local expected = feeds.fill(players, 12, 1)
         assert(other:caught_up({ context = "waiter" }))

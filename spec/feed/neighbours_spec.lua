@@ -158,6 +158,38 @@ describe("a follower's records", function()
   )
 end)
 
+describe("a feed in nginx #once", function()
+  local gateway = fixtures.gateway()
+
+  it("has one reader at a time, and outlasts one that is killed", function()
+    local nginx = Nginx.start({
+      server = ([[
+      location / { content_by_lua_block {
+        local name = "GAME.WORLD.PLAYER.V1"
+        local host = assert(require("tributary").open("cosmos:db/saves", {
+          connection_string = %q, types = { { name = name, history = false } } }))
+        local players = host:states(name)
+        local feed = players:changes()
+        assert(players:update("ada", function() return { gold = 1 } end))
+        local reader = ngx.thread.spawn(feed.page, feed)
+        ngx.say(tostring(select(2, pcall(feed.page, feed))))
+        assert(ngx.thread.kill(reader))
+        local is_free, rows
+        for _ = 1, 500 do
+          is_free, rows = pcall(feed.page, feed)
+          if is_free then break end
+          ngx.sleep(0.01)
+        end
+        ngx.say(is_free and rows[1].entity_id)
+      } }]]):format(gateway.connection_string_for(gateway.http)),
+    })
+    finally(function()
+      nginx:stop()
+    end)
+    assert.matches("another task is reading this feed.*\nada\n$", nginx:get("/"))
+  end)
+end)
+
 describe("a follower in nginx #once", function()
   local HTTP = [[
     lua_shared_dict sink 1m;

@@ -130,6 +130,39 @@ describe("the feed of a SQLite file", function()
     assert.is_true(bytes_read_by({ continuation = continuation }) < 50000)
   end)
 
+  it("stops before a position that would be too long to resume, and goes on later", function()
+    assert(host:stop())
+    path = ":memory:"
+    open()
+    local function write(id, data)
+      local key = tributary.stream_key(("B"):rep(1000), "N", id, ""):at(0)
+      assert(
+        store:write(key, { data = data, data_content_type = "application/vnd.tributary.frame" })
+      )
+      return tostring(key.stream)
+    end
+    local first = write("first", feeds.frame({ epoch = "e1" }, 1))
+    local feed, marks = store:changes(nil, { page_size = 200 }), {}
+    for number = 1, 800 do
+      marks[number] = { id = "t" .. number, others = { "x" } }
+      local pending = { id = "t" .. number, first = first, epoch = "e1" }
+      write("p" .. number, feeds.frame({ pending = pending }, 1, 2))
+    end
+    local rows, continuation, failure
+    repeat
+      assert(not continuation or #continuation <= 1024 * 1024)
+      rows, continuation, failure = feed:page()
+    until not rows or not rows[1]
+    assert.equal("too_large", failure.code)
+
+    write("first", feeds.frame({ epoch = "e1", marks = marks }, 1))
+    local committed = 0
+    for _, row in ipairs(drain(feed)) do
+      committed = committed + (row.data:find('"gold":2') and 1 or 0)
+    end
+    assert.equal(800, committed)
+  end)
+
   it("leaves every sync to the writer's thread in a loop", function()
     local folder = shell.folder()
     local disk = Disk.new(folder)

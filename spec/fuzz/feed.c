@@ -13,7 +13,7 @@ static void answer(trb_feed *feed, size_t number, trb_text reply) {
     trb_response response = {
         .status = trb_text_equal(reply, TRB_TEXT("=")) ? 304 : 200,
         .etag = TRB_TEXT("\"7\""),
-        .session_token = TRB_TEXT("0:-1#9223372036854775807"),
+        .session_token = reply.size % 2 ? TRB_TEXT("0:-1#7") : TRB_TEXT("0:-1#9223372036854775807"),
     };
     if (trb_text_equal(reply, TRB_TEXT("!"))) trb_feed_recover(feed, number, 410, TRB_RANGE_GONE);
     else trb_feed_receive(feed, number, &response, reply);
@@ -67,6 +67,7 @@ FUZZ_TARGET {
     trb_feed_free(feed);
 
     options.job = jobs[(unsigned char)first.data[0] % TRB_COUNT(jobs)];
+    options.continues_pass = options.job == TRB_FEED_READ;
     options.position = trb_buffer_text(&sealed);
     if (trb_feed_new(&options, &feed, &error) == TRB_OK) {
         run(feed, input);

@@ -265,7 +265,7 @@ end
 
 ---The items as they change. "now" is fixed before it returns. Failures come from `feed:page()`.
 ---@param options? tributary.ItemFeedOptions
----@return tributary.ItemFeed
+---@return tributary.Feed
 function Container:changes(options)
   return require("tributary.cosmos.item_feed")(self._sender, self._native, options)
 end

@@ -62,11 +62,13 @@ end
 
 ---@param call tributary.Call
 ---@param position string
----@param page_size integer?
+---@param terms { page_size: integer?, continues_pass: boolean? }
 ---@param filter tributary.StreamFilter? with it the rows are snapshots' documents, and else items
 ---@return { rows: table[], position: string, caught_up: boolean }? page, tributary.Failure? failure
-function Jobs:read(call, position, page_size, filter)
-  return self:run(call, "read", { position = position, page_size = page_size }, function(engine)
+function Jobs:read(call, position, terms, filter)
+  local options =
+    { position = position, page_size = terms.page_size, continues_pass = terms.continues_pass }
+  return self:run(call, "read", options, function(engine)
     local page = { caught_up = engine:is_caught_up() }
     local message, failure
     page.position, message, failure = engine:position()

@@ -4,6 +4,7 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local Feed = require("tributary.support.feed")
 local Group = require("tributary.feed.group")
 local key_parts = require("tributary.support.key_parts")
 local lag_after = require("tributary.feed.lag")
@@ -39,7 +40,7 @@ local FOREIGN = { continuation = true, container_replaced = true }
 ---@param given tributary.FollowOptions
 local function check_options(given)
   local name = given.name
-  start.check(given)
+  Feed.check_from(given.from)
   if name and (#name > LONGEST_NAME or not name:find("^[A-Za-z0-9_.-]+$")) then
     check.misuse("name must be 1 to %d letters, digits, '-', '_' and '.'", LONGEST_NAME)
   elseif name and given.continuation then
@@ -60,7 +61,7 @@ local function join(call, worker, name)
     leaves, failure = worker.group:survey(call)
   end
   if leaves then
-    failure = select(2, worker.source:ask("feed_lag", call, leaves[1].position.at))
+    failure = select(2, worker.source:fetch("feed_lag", call, leaves[1].position.at))
   end
   if failure and FOREIGN[failure.reason] then
     local text = "the positions of the follower '%s' are those of another store, or of one that was made again. "

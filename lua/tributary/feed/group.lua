@@ -244,7 +244,7 @@ end
 ---@param share tributary.Share
 ---@return boolean? was_divided, tributary.Failure? failure
 function Group:divide(call, share)
-  local ranges, failure = self.source:ask("feed_spans", call)
+  local ranges, failure = self.source:fetch("feed_spans", call)
   local cuts = ranges and sharing.cuts(share.span, ranges)
   if not cuts or not cuts[1] or Group.has_ended(share) then
     return false, failure

@@ -31,7 +31,7 @@ end
 ---@param store tributary.Store
 ---@param filter tributary.StreamFilter?
 ---@param options table?
----@return tributary.ChangeFeed
+---@return tributary.Feed
 function feed.store_changes(store, filter, options)
   local call, given = Call.begin(options, STORE_CHANGES_OPTIONS)
   return Changes.new(source_of(store, filter, given.raw), call, given)
@@ -39,7 +39,7 @@ end
 
 ---@param state_type tributary.StateType
 ---@param options table?
----@return tributary.ChangeFeed
+---@return tributary.Feed
 function feed.type_changes(state_type, options)
   return Changes.new(Source.of_type(state_type), Call.begin(options, Changes.OPTIONS))
 end

@@ -17,8 +17,9 @@ return function(call, source, position)
   for _, entry in pairs(position.undecided) do
     count = count + (entry.is_shown and 0 or 1)
   end
-  for _ = 1, MOST_READS do
-    local page, failure = source:ask("read_feed", call, at, source.filter, { on_corrupt = ignore })
+  for number = 1, MOST_READS do
+    local terms = { on_corrupt = ignore, continues_pass = number > 1 }
+    local page, failure = source:fetch("read_feed", call, at, source.filter, terms)
     if not page then
       return nil, failure
     end
@@ -30,6 +31,6 @@ return function(call, source, position)
       return count
     end
   end
-  local rest, failure = source:ask("feed_lag", call, at)
+  local rest, failure = source:fetch("feed_lag", call, at)
   return rest and count + rest, failure
 end

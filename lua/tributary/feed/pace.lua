@@ -1,14 +1,14 @@
 -- When a follower next reads one of its spans, as the table RULES. No I/O, and no clock.
 
 ---@class tributary.Pace
----@field phase "draining"|"waiting"|"idle"|"failing" it waits for an undecided transaction
 ---@field due number
 ---@field failures integer in a row
 ---@field caught_up_at number all that was written before this has been handled
 
 ---@class tributary.PaceEvent
----@field name "more"|"undecided"|"caught_up"|"failed"|"unheld"|"awaited"
----@field began number? when the read did
+---@field name "more"|"passed"|"failed"|"unheld"|"awaited"
+---@field began number? with "passed": when the pass that has ended began
+---@field caught_up_at number? with "passed"
 
 ---@class tributary.PaceTerms
 ---@field interval number
@@ -17,29 +17,29 @@
 
 local pace = {}
 
-local SECONDS_BETWEEN_ASKS = 0.1
+local SECONDS_BETWEEN_AWAITED_PASSES = 0.1
 
 ---@type table<string, fun(old: tributary.Pace, event: tributary.PaceEvent, terms: tributary.PaceTerms, now: number): table?>
 local RULES = {}
 
 function RULES.more(_, _, _, now)
-  return { phase = "draining", due = now, failures = 0 }
+  return { due = now, failures = 0 }
 end
 
-function RULES.undecided(_, event, terms)
-  local pause = terms.awaited_since and math.min(terms.interval, SECONDS_BETWEEN_ASKS)
-  return { phase = "waiting", due = event.began + (pause or terms.interval), failures = 0 }
-end
-
-function RULES.caught_up(_, event, terms, now)
-  local is_too_early = event.began < (terms.awaited_since or -math.huge)
-  local due = is_too_early and now or event.began + terms.interval
-  return { phase = "idle", due = due, failures = 0, caught_up_at = event.began }
+---One pass in each interval, however busy the store is, unless somebody waits for more than it brought.
+function RULES.passed(_, event, terms, now)
+  local awaited_since, due = terms.awaited_since or -math.huge, event.began + terms.interval
+  if event.began < awaited_since then
+    due = now
+  elseif event.caught_up_at < awaited_since then
+    due = math.min(due, event.began + SECONDS_BETWEEN_AWAITED_PASSES)
+  end
+  return { due = due, failures = 0, caught_up_at = event.caught_up_at }
 end
 
 function RULES.failed(old, _, terms, now)
   local failures = old.failures + 1
-  return { phase = "failing", due = now + terms.backoff:delay(failures), failures = failures }
+  return { due = now + terms.backoff:delay(failures), failures = failures }
 end
 
 ---The store has been silent for a lease's duration, so another process may have the span.
@@ -48,13 +48,13 @@ function RULES.unheld(_, _, terms, now)
 end
 
 function RULES.awaited(old, _, _, now)
-  return old.phase ~= "failing" and { due = math.min(old.due, now) } or nil
+  return old.failures == 0 and { due = math.min(old.due, now) } or nil
 end
 
 ---@param now number
 ---@return tributary.Pace
 function pace.new(now)
-  return { phase = "draining", due = now, failures = 0, caught_up_at = -math.huge }
+  return { due = now, failures = 0, caught_up_at = -math.huge }
 end
 
 ---@param old tributary.Pace

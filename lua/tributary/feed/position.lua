@@ -1,6 +1,7 @@
 -- Where a feed stands, and the text for that. No I/O.
 local continuation = require("tributary.store.continuation")
 local core = require("tributary.core")
+local failures = require("tributary.support.failure")
 local key_parts = require("tributary.support.key_parts")
 
 ---It is never changed.
@@ -24,6 +25,18 @@ end
 function positions.encode(source, position)
   local text = assert(core.json.encode(position.undecided)) .. "\n" .. position.at
   return continuation.of(source.query, text)
+end
+
+---Refuses a position whose text `decode` would refuse. Only its undecided records can make it so long.
+---@param source tributary.FeedSource
+---@param position tributary.Position
+---@return tributary.Failure?
+function positions.check(source, position)
+  if #positions.encode(source, position) > MAX_BYTES then
+    local text = "the feed's position would be over 1 MiB, since so many transactions are undecided. "
+      .. "It goes on once some have been settled"
+    return failures.new("too_large", text)
+  end
 end
 
 ---A stranger's entry must not make the feed read a key that it would not show.

@@ -3,47 +3,65 @@
 local all = require("tributary.driver.all")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
-local entries = require("tributary.record.entries")
 local failures = require("tributary.support.failure")
-local headers = require("tributary.record.header")
+local positions = require("tributary.feed.position")
+local progress = require("tributary.feed.progress")
 local Recent = require("tributary.feed.recent")
-local recovery = require("tributary.record.recovery")
 local tables = require("tributary.support.tables")
 local undecided = require("tributary.feed.undecided")
+local verdict = require("tributary.feed.verdict")
+
+---The last look at an undecided record.
+---@class tributary.Check
+---@field at number
+---@field due number the next
+---@field first string? the stream of its transaction's first participant
+
+---@alias tributary.Shown { writes: integer, digest: string }
 
 ---@class tributary.FeedBatch
 ---@field rows table[]
 ---@field position tributary.Position after those
----@field has_more boolean the next read should follow at once
----@field is_withholding boolean? a record's state is kept back until its transaction is known
----@field is_waiting boolean? for that, or for a transaction that may yet commit
----@field notes table<string, any> for `recent`
+---@field pass tributary.Moment when its pass began
+---@field ends_pass boolean
+---@field progress tributary.Progress
+---@field put_off string[] the records whose latest state a later pass must bring
+---@field checks table<string, tributary.Check> by snapshot key
+---@field shown table<string, tributary.Shown> by snapshot key
+---@field versions table<string, integer> by stream: one above this is its highest
 
 ---@class tributary.Reader
 ---@field position tributary.Position
 ---@field private source tributary.FeedSource
 ---@field private terms { page_size: integer?, on_corrupt: fun(failure: tributary.Failure)? }
----@field private recent tributary.Recent what it has shown, by stream or snapshot key
----@field private asked_all_at number
+---@field private waits_for fun(entry: tributary.Undecided, wall: integer): boolean
+---@field private pass tributary.Moment? when the one under way began
+---@field private progress tributary.Progress
+---@field private checks table<string, tributary.Check>
+---@field private shown tributary.Recent
+---@field private versions tributary.Recent
 local Reader = {}
 Reader.__index = Reader
 
 local READS_AT_ONCE = 8
 local BYTES_WITHOUT_A_PAUSE = 256 * 1024 -- decoding a page must not hold up a frame
-local SECONDS_BETWEEN_OVERDUE_ASKS = 10
 local AWAITS_AN_UPGRADE = { newer_format = true, newer_schema = true }
 
 ---@param source tributary.FeedSource
 ---@param position tributary.Position
 ---@param given { page_size: integer?, on_corrupt: function? }
+---@param waits_for fun(entry: tributary.Undecided, wall: integer): boolean whether it keeps the feed from catching up
 ---@return tributary.Reader
-function Reader.new(source, position, given)
+function Reader.new(source, position, given, waits_for)
   return setmetatable({
     source = source,
     position = position,
     terms = { page_size = given.page_size, on_corrupt = given.on_corrupt },
-    recent = Recent.new(),
-    asked_all_at = -math.huge,
+    waits_for = waits_for,
+    progress = progress.NONE,
+    checks = {},
+    shown = Recent.new(),
+    versions = Recent.new(),
   }, Reader)
 end
 
@@ -54,8 +72,8 @@ end
 ---@return tributary.Failure? failure one that was not passed over
 function Reader:pass_over(key, failure)
   failure.key, failure.entity_id = key, key.stream.entity_id
-  local may_pass = failures.is_transient(failure) or AWAITS_AN_UPGRADE[failure.reason]
-  if may_pass or not self.terms.on_corrupt then
+  local is_readable_later = failures.is_transient(failure) or AWAITS_AN_UPGRADE[failure.reason]
+  if is_readable_later or not self.terms.on_corrupt then
     return failure
   end
   self.terms.on_corrupt(failure)
@@ -74,12 +92,12 @@ function Reader:is_repeat(batch, key, view)
     return false
   end
   local name, state = tostring(key), view.state --[[@as tributary.Stored]]
-  local last = self.recent:get(name)
+  local last = self.shown:get(name)
   if not (last or header.lease or header.mail) then
     return false
   end
   local digest = header.life .. state.schema .. core.frame.digest(state.bytes)
-  batch.notes[name] = { writes = header.writes, digest = digest }
+  batch.shown[name] = { writes = header.writes, digest = digest }
   return last ~= nil and last.digest == digest and last.writes + 1 == header.writes
 end
 
@@ -152,7 +170,7 @@ end
 ---@param changes tributary.FeedRow[]
 ---@return tributary.FeedRow[]? changes, tributary.Failure? failure
 function Reader:only_highest(call, batch, changes)
-  local highest = batch.notes
+  local highest, outdated = batch.versions, {}
   for _, change in ipairs(changes) do
     local name = tostring(change.key.stream)
     highest[name] = math.max(highest[name] or 0, change.key.version)
@@ -161,137 +179,129 @@ function Reader:only_highest(call, batch, changes)
     return change.key.version == highest[tostring(change.key.stream)]
   end)
   local doubtful = tables.filter(changes, function(change)
-    return change.key.version <= (self.recent:get(tostring(change.key.stream)) or math.huge)
+    return change.key.version <= (self.versions:get(tostring(change.key.stream)) or math.huge)
   end)
   local _, failure = for_each(call, doubtful, function(change)
     local stream, version = change.key.stream, change.key.version
-    local found, unread = self.source:ask("latest", call, stream, { newer_than = version })
+    local name = tostring(stream)
+    local found, unread = self.source:fetch("latest", call, stream, { newer_than = version })
     local is_damaged = unread and unread.code == "corrupt" -- `load` would not go below that either
     if is_damaged or found and found.key.version > version then
-      highest[tostring(stream)], batch.has_more = nil, true
+      outdated[change], batch.put_off[#batch.put_off + 1] = true, name
+      -- The one that was found needs no query, or an entity that never rests would never show.
+      highest[name] = found and math.max(found.key.version - 1, self.versions:get(name) or 0) or nil
     end
     return nil, not is_damaged and unread or nil
   end)
   return not failure and tables.filter(changes, function(change)
-    return highest[tostring(change.key.stream)]
+    return not outdated[change]
   end) or nil,
     failure
 end
 
----@param call tributary.Call
----@param entity tributary.Entity
----@param pending tributary.Pending
----@return tributary.Finding? finding, tributary.Failure? failure
-local function ask_first(call, entity, pending)
-  local first, failure = entity:named(pending.first)
-  local view
-  if first then
-    view, failure = first:read(call)
+---The undecided records to check now. Each pass checks those that may yet commit. One that is overdue is
+---checked ever more rarely; but at once if its first participant is written, as a commit does, or if
+---somebody has begun to wait.
+---@private
+---@param batch tributary.FeedBatch
+---@param changes tributary.FeedRow[] the read's
+---@param wall integer
+---@param awaited_since number?
+---@return string[] names
+function Reader:due_for_check(batch, changes, wall, awaited_since)
+  local waiting, written, now = batch.position.undecided, {}, core.now()
+  for _, change in ipairs(changes) do
+    written[tostring(change.key.stream)] = true
   end
-  if not view then
-    local is_unreadable = recovery.is_unreadable(failure --[[@as tributary.Failure]])
-    return is_unreadable and "open" or nil, not is_unreadable and failure or nil
-  end
-  return entries.is_marked(view, pending.id) and "committed"
-    or (view.header or {}).epoch == pending.epoch and "open"
-    or "aborted"
+  return tables.filter(tables.sorted_keys(waiting), function(name)
+    local last, entry = self.checks[name], waiting[name]
+    if
+      not last
+      or entry ~= self.position.undecided[name]
+      or last.due <= now
+      or written[last.first]
+    then
+      return true
+    end
+    local is_awaited = awaited_since ~= nil and last.at < awaited_since
+    return batch.ends_pass and (is_awaited or not undecided.is_overdue(entry, wall))
+  end)
 end
 
----@class tributary.Answer
----@field finding tributary.Finding
----@field view tributary.View?
-
----@param call tributary.Call
----@param entity tributary.Entity
----@param entry tributary.Undecided
----@param view tributary.View? if it has just come from the feed
----@return tributary.Answer? answer, tributary.Failure? failure
-local function ask(call, entity, entry, view)
-  local was_at_hand, failure = view ~= nil, nil
-  if not view then
-    local found
-    found, failure = entity:read(call, { to_replace = true })
-    view = found or nil
+---@private
+---@param batch tributary.FeedBatch
+---@param name string
+---@param found tributary.FeedVerdict
+---@param wall integer
+---@return tributary.Failure?
+function Reader:decide(batch, name, found, wall)
+  local entry = batch.position.undecided[name]
+  local state, kept = undecided.next(entry, found.finding, wall)
+  batch.position.undecided[name] = kept
+  if not kept and found.finding == "moved_on" then
+    batch.put_off[#batch.put_off + 1] = name
+  elseif state then
+    local key = core.parse_snapshot_key(name) --[[@as tributary.SnapshotKey]]
+    local is_committed = state == "pending"
+    local sequence = 2 * entry.sequence + (is_committed and 1 or 0)
+    return self:show(batch, key, verdict.apply(found.view, is_committed), sequence)
   end
-  if not view then
-    return nil, failure
-  elseif view.etag ~= entry.etag or not view.pending then
-    return { finding = "moved_on" }
-  end
-  local finding
-  finding, failure = ask_first(call, entity, view.header.pending)
-  if finding and finding ~= "committed" and not was_at_hand and not entry.is_shown then
-    -- The mark may have been dropped since, and then this record has moved on too.
-    local newer
-    newer, failure = entity:read(call, { if_none_match = view.etag, to_replace = true })
-    finding = newer and "moved_on" or finding
-  end
-  return not failure and { finding = finding, view = view } or nil, failure
-end
-
----What shows can change without a write to the record, so it has no etag that stays good.
----@param view tributary.View
----@param is_committed boolean
----@return tributary.View
-local function resolved(view, is_committed)
-  return headers.with(entries.resolve(view, view.header.pending.id, is_committed), {
-    etag = Entity.SUPERSEDED,
-    modified_at = view.modified_at,
-    content_type = view.content_type,
-  })
 end
 
 ---@private
 ---@param call tributary.Call
 ---@param batch tributary.FeedBatch
+---@param changes tributary.FeedRow[]
 ---@param at_hand table<string, tributary.View>
----@param asks_all boolean also about those that are overdue
+---@param awaited_since number?
 ---@return tributary.Failure?
-function Reader:decide(call, batch, at_hand, asks_all)
-  local waiting, wall = batch.position.undecided, os.time()
-  local names = tables.filter(tables.sorted_keys(waiting), function(name)
-    return asks_all or not undecided.is_overdue(waiting[name], wall)
-  end)
-  local answers, failure = for_each(call, names, function(name)
+function Reader:check_undecided(call, batch, changes, at_hand, awaited_since)
+  local waiting, wall, now = batch.position.undecided, os.time(), core.now()
+  local names = self:due_for_check(batch, changes, wall, awaited_since)
+  local verdicts, failure = for_each(call, names, function(name)
     local key = core.parse_snapshot_key(name) --[[@as tributary.SnapshotKey]]
-    return ask(call, Entity.new(self.source.store, key), waiting[name], at_hand[name])
+    return verdict.find(call, Entity.new(self.source.store, key), waiting[name], at_hand[name])
   end)
-  for position, answer in ipairs(answers or {}) do
+  for position, found in ipairs(verdicts or {}) do
     local name = names[position]
-    local sequence, state, kept =
-      waiting[name].sequence, undecided.next(waiting[name], answer.finding, wall)
-    waiting[name] = kept
-    batch.has_more = batch.has_more or not kept and answer.finding == "moved_on"
-    batch.is_withholding = batch.is_withholding or kept and not kept.is_shown
-    batch.is_waiting = batch.is_waiting or kept and not undecided.is_overdue(kept, wall)
-    if state and not failure then
-      local key = core.parse_snapshot_key(name) --[[@as tributary.SnapshotKey]]
-      local is_committed = state == "pending"
-      failure = self:show(
-        batch,
-        key,
-        resolved(answer.view, is_committed),
-        2 * sequence + (is_committed and 1 or 0)
-      )
+    failure = failure or self:decide(batch, name, found, wall)
+    batch.checks[name] = waiting[name]
+      and {
+        at = now,
+        due = now + undecided.pause(waiting[name], wall),
+        first = found.view and found.view.header.pending.first,
+      }
+  end
+  for name, entry in pairs(waiting) do
+    batch.checks[name] = batch.checks[name] or self.checks[name]
+    if batch.ends_pass and self.waits_for(entry, wall) then
+      batch.put_off[#batch.put_off + 1] = name
     end
   end
-  return failure
+  return failure or positions.check(self.source, batch.position)
 end
 
 ---@param call tributary.Call
----@param is_awaited boolean? somebody waits to hear that it has caught up
+---@param moment tributary.Moment the present one
+---@param awaited_since number? when somebody began to wait for it to catch up
 ---@return tributary.FeedBatch? batch, tributary.Failure? failure
-function Reader:read(call, is_awaited)
+function Reader:read(call, moment, awaited_since)
   local source, from, at_hand = self.source, self.position, {}
-  local page, failure = source:ask("read_feed", call, from.at, source.filter, self.terms)
+  local terms = tables.merge(self.terms, { continues_pass = self.pass ~= nil })
+  local page, failure = source:fetch("read_feed", call, from.at, source.filter, terms)
   if not page then
     return nil, failure
   end
   local batch = {
     rows = {},
     position = { at = page.position, undecided = tables.merge(from.undecided) },
-    has_more = not page.caught_up,
-    notes = {},
+    pass = self.pass or moment,
+    ends_pass = page.caught_up,
+    progress = self.progress,
+    put_off = {},
+    checks = {},
+    shown = {},
+    versions = {},
   }
   ---@type tributary.FeedRow[]?
   local changes = tables.filter(page.rows, function(change)
@@ -309,19 +319,28 @@ function Reader:read(call, is_awaited)
     bytes, failure = bytes + #change.envelope.data, failure or self:take(batch, change, at_hand)
   end
   if not failure and next(batch.position.undecided) then
-    local asks_all = is_awaited or core.now() - self.asked_all_at >= SECONDS_BETWEEN_OVERDUE_ASKS
-    failure = self:decide(call, batch, at_hand, asks_all)
-    self.asked_all_at = asks_all and core.now() or self.asked_all_at
+    failure = self:check_undecided(call, batch, page.rows, at_hand, awaited_since)
   end
+  batch.progress =
+    progress.after(self.progress, batch.put_off, batch.ends_pass and batch.pass or nil)
   return not failure and batch or nil, failure
 end
 
 ---@param batch tributary.FeedBatch the last that was read
 function Reader:accept(batch)
-  self.position = batch.position
-  for name, note in pairs(batch.notes) do
-    self.recent:set(name, note)
+  self.position, self.progress, self.checks = batch.position, batch.progress, batch.checks
+  self.pass = not batch.ends_pass and batch.pass or nil
+  for name, shown in pairs(batch.shown) do
+    self.shown:set(name, shown)
   end
+  for name, version in pairs(batch.versions) do
+    self.versions:set(name, version)
+  end
+end
+
+---Has the next read begin a pass, whether or not the last has ended.
+function Reader:begin_pass()
+  self.pass = nil
 end
 
 return Reader

@@ -74,7 +74,7 @@ end
 ---@param call tributary.Call
 ---@param ... any
 ---@return any result, tributary.Failure? failure
-function Source:ask(name, call, ...)
+function Source:fetch(name, call, ...)
   local repository = self.store._repository -- a rig replaces it
   return failures.outcome(repository[name](repository, call:with({}), ...))
 end

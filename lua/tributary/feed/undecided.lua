@@ -1,5 +1,5 @@
 -- What a feed does about a record that has a pending state, with no I/O and no clock. A commit does not
--- write to that record, so the feed keeps it in its position and asks again.
+-- write to that record, so the feed keeps it in its position and checks it again.
 --
 -- A mark proves a commit. That there is none proves nothing at first, since a read can be stale, and
 -- the current state may then be older than one which has been shown. So that answer counts only
@@ -19,6 +19,7 @@ local tables = require("tributary.support.tables")
 local undecided = {}
 
 local LONGEST_LAG_SECONDS = 2
+local SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 3600
 
 ---After a lease's duration anyone may fence the transaction, so its server is presumed dead.
 ---@param view tributary.View
@@ -66,6 +67,22 @@ end
 ---@return boolean
 function undecided.is_overdue(entry, wall)
   return entry.is_shown == true and age(entry, wall) > entry.patience
+end
+
+---Whether no state of its record has been given out yet.
+---@param entry tributary.Undecided
+---@return boolean
+function undecided.is_withheld(entry)
+  return not entry.is_shown
+end
+
+---An abandoned transaction stays open until somebody wants one of its players, so the pauses double.
+---@param entry tributary.Undecided one that has just been checked
+---@param wall integer
+---@return number seconds until its next check, unless something calls for one sooner
+function undecided.pause(entry, wall)
+  return undecided.is_overdue(entry, wall) and math.min(age(entry, wall), LONGEST_PAUSE_SECONDS)
+    or SHORTEST_PAUSE_SECONDS
 end
 
 return undecided

@@ -14,6 +14,7 @@ local Reader = require("tributary.feed.reader")
 local Rounds = require("tributary.feed.rounds")
 local sharing = require("tributary.feed.sharing")
 local tables = require("tributary.support.tables")
+local undecided = require("tributary.feed.undecided")
 
 local now = core.now
 
@@ -149,10 +150,17 @@ function Worker:tell(track, event)
   end
 end
 
+---@param entry tributary.Undecided
+---@param wall integer
+---@return boolean
+local function may_yet_commit(entry, wall)
+  return not undecided.is_overdue(entry, wall)
+end
+
 ---@param position tributary.Position
 ---@param share tributary.Share?
 function Worker:add_track(position, share)
-  local reader = Reader.new(self.source, position, self.given)
+  local reader = Reader.new(self.source, position, self.given, may_yet_commit)
   table.insert(self.tracks, tables.merge(pace.new(now()), { reader = reader, share = share }))
   self.reading:wake()
 end
@@ -187,7 +195,7 @@ end
 ---@private
 ---@param call tributary.Call
 ---@param track tributary.Track
----@return string event, tributary.Failure? failure of the store
+---@return tributary.PaceEvent event, tributary.Failure? failure of the store
 function Worker:read_page(call, track)
   local group = self.group --[[@as tributary.Group]]
   local share = track.share
@@ -196,35 +204,39 @@ function Worker:read_page(call, track)
     was_divided, failure = group:divide(call, share)
   end
   if was_divided or not self:may_follow(call, track) then
-    return "unheld"
+    return { name = "unheld" }
   end
-  local writes = share and Group.writes_of(share)
   if not failure then
-    batch, failure = track.reader:read(call, self.awaited_since ~= nil)
+    local moment = { at = now(), writes = share and Group.writes_of(share) }
+    batch, failure = track.reader:read(call, moment, self.awaited_since)
   end
   if not batch then
-    return "failed", failure
+    return { name = "failed" }, failure
   elseif not self:may_follow(call, track) then
-    return "unheld"
+    return { name = "unheld" }
   end
 
   local has_rows = batch.rows[1] ~= nil
   failure = has_rows and self:hand_over(batch.rows) or nil
   if failure then
     self:report("its handler", failure, false)
-    return "failed"
+    return { name = "failed" }
   end
-  local event = batch.has_more and "more" or batch.is_waiting and "undecided" or "caught_up"
+  local caught_up = batch.progress.caught_up
   track.reader:accept(batch)
   if share then
-    group:note(share, batch.position, event == "caught_up" and writes or nil)
+    group:note(share, batch.position, caught_up.writes)
   end
   -- A save is a change too, and moves the position. So only rows call for one, and the rest waits for
   -- the lease's next write. After a failure the lease's upkeep tries again, and says so.
   if share and has_rows and not self.is_halted and not Group.has_ended(share) then
     share.lease:save(self:renewed(call):inner_options())
   end
-  return event
+  return {
+    name = batch.ends_pass and "passed" or "more",
+    began = batch.pass.at,
+    caught_up_at = caught_up.at,
+  }
 end
 
 ---One page of each track that is due. The handler gets one page at a time.
@@ -232,15 +244,15 @@ end
 ---@param call tributary.Call
 function Worker:read_due(call)
   for _, track in ipairs(tables.merge(self.tracks)) do
-    local began, step = now(), self:renewed(call)
-    if track.due <= began and not self.is_halted and not step:is_over() then
+    local step = self:renewed(call)
+    if track.due <= now() and not self.is_halted and not step:is_over() then
       local returned, event, failure = pcall(self.read_page, self, step, track)
       if not returned then
         self:report("reading", failures.adopt("invalid_operation", event), false)
       elseif failure then
         self:report("reading", failure, true)
       end
-      self:tell(track, { name = returned and event or "failed", began = began })
+      self:tell(track, returned and event or { name = "failed" })
     end
     if track.share and Group.has_ended(track.share) then
       self.tracks = tables.without(self.tracks, { track })

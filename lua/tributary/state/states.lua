@@ -227,7 +227,7 @@ end
 
 ---Each entity's latest state as it changes, a page at a time.
 ---@param options? tributary.ChangesOptions
----@return tributary.ChangeFeed
+---@return tributary.Feed
 function States:changes(options)
   return require("tributary.feed").type_changes(self._type, options)
 end

@@ -14,7 +14,7 @@ local tables = require("tributary.support.tables")
 ---@class tributary.Store
 ---@field format string
 ---@field supports_conditions boolean
----@field changes fun(self, filter: tributary.StreamFilter?, options: tributary.StoreChangesOptions?): tributary.ChangeFeed
+---@field changes fun(self, filter: tributary.StreamFilter?, options: tributary.StoreChangesOptions?): tributary.Feed
 ---@field follow fun(self, handler: function, options: tributary.StoreFollowOptions?): tributary.Follower?, string?, tributary.Failure?
 ---@field decode_change? fun(self, envelope: tributary.Envelope): tributary.Envelope?, string?, tributary.Failure? a wrapper's, for what a feed has read
 ---@field _services tributary.Resolver its host's. Hosting adds this, `changes` and `follow`, which need leases

@@ -19,6 +19,7 @@
 ---@field on_corrupt? fun(failure: tributary.Failure) for `list`, `entries` and `read_feed`, which then pass over what has no key
 ---@field page_size? integer for `entries`, `find` and `read_feed`
 ---@field position? string for the first two: what their bookmark gave, or what a stranger has made of that
+---@field continues_pass? boolean for `read_feed`: the position is from a read whose pass has not ended. Otherwise a pass begins
 ---@field in_order? boolean for `entries`: by stream, and then it needs no bookmark
 ---@field after_stream? string with `in_order`: only the streams whose keys follow this
 ---@field if_absent? boolean for `write`, which is otherwise `conflict`
@@ -60,7 +61,7 @@
 ---@class tributary.FeedPage
 ---@field rows tributary.FeedRow[] it may be empty although more is to come
 ---@field position string after those
----@field caught_up boolean all that was written before this read has arrived
+---@field caught_up boolean the pass has ended: all that was written before its first read has arrived
 
 ---Each function returns one result, or nil, a message and a failure. Absent is nil alone.
 ---@class tributary.Repository

@@ -278,7 +278,7 @@ function Repository:clip_feed(position, span)
 end
 
 function Repository:read_feed(call, position, filter, terms)
-  local page, failure = self.operations:feed():read(call, position, terms.page_size, filter)
+  local page, failure = self.operations:feed():read(call, position, terms, filter)
   if not page then
     return failures.pass(failure)
   end
