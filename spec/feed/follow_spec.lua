@@ -2,6 +2,7 @@
 local expect = require("spec.support.expect")
 local feeds = require("spec.support.feeds")
 local fixtures = require("spec.support.fixtures")
+local frame = require("tributary.core").frame
 local games = require("spec.support.game")
 local hosts = require("spec.support.hosts")
 local tributary = require("tributary")
@@ -294,6 +295,46 @@ for _, store_name in ipairs(feeds.STORES) do
         assert.same(expected, sink.gold)
       end)
     )
+
+    it("knows records that were copied along from another kind of store", function()
+      local address = store_name == "Cosmos" and "sqlite::memory:" or "cosmos:db/other"
+      local origin = assert(tributary.open(address, {
+        connection_string = game.gateway.connection_string,
+        types = { { name = games.PLAYER, history = false } },
+      }))
+      assert(assert(origin:states(games.PLAYER):follow(error, named())):stop())
+      local source = fixtures.store_of(origin)
+      for key in source:keys():each() do
+        assert(store:write(key, source:read(key)))
+      end
+      assert(origin:stop())
+      local failure =
+        expect.failure("invalid_operation", "new name", players:follow(error, named()))
+      assert.equal("foreign_position", failure.reason)
+    end)
+
+    it("calls a record corrupt whose cuts do not divide its span", function()
+      assert(assert(players:follow(error, named())):stop())
+      for _, cuts in ipairs({
+        "[]",
+        '{"a":1}',
+        "[1]",
+        '["00"]',
+        '["FF"]',
+        '["2","1"]',
+        '["1","10"]',
+        '["1x"]',
+      }) do
+        for key in store:keys():each() do
+          local envelope = assert(store:read(key))
+          local state =
+            { encoding = frame.PLAIN, bytes = ('{"position":"","cuts":%s}'):format(cuts) }
+          local data = frame.write(frame.read(envelope.data).header, state)
+          assert(store:write(key, { data = data, data_content_type = envelope.data_content_type }))
+        end
+        expect.failure("corrupt", "is damaged", players:follow(error, named()))
+      end
+    end)
 
     it("raises for misuse, and has then stored nothing", function()
       for text, options in pairs({

@@ -53,9 +53,8 @@ end
 ---Makes the follower's first record, or checks that its records are for this store.
 ---@param call tributary.Call
 ---@param worker tributary.Worker
----@param name string
 ---@return tributary.Failure?
-local function join(call, worker, name)
+local function join(call, worker)
   local leaves, failure = nil, call.refusal or key_parts.check(worker.source.filter)
   if not failure then
     leaves, failure = worker.group:survey(call)
@@ -63,12 +62,7 @@ local function join(call, worker, name)
   if leaves then
     failure = select(2, worker.source:fetch("feed_lag", call, leaves[1].position.at))
   end
-  if failure and FOREIGN[failure.reason] then
-    local text = "the positions of the follower '%s' are those of another store, or of one that was made again. "
-      .. "Give it a new name, or delete its records"
-    return failures.new("invalid_operation", text:format(name), { reason = "foreign_position" })
-  end
-  return failure
+  return failure and FOREIGN[failure.reason] and worker.group:foreign_position() or failure
 end
 
 ---@param follower tributary.Follower
@@ -103,7 +97,7 @@ local function new(source, handler, call, options)
 
   local position, failure
   if group then
-    failure = join(call, worker, given.name)
+    failure = join(call, worker)
   else
     position, failure = start.position(call, source, given)
   end

@@ -65,31 +65,41 @@ function Group.new(source, store, logger, given)
   }, Group)
 end
 
----It is short, since some containers tell keys apart by their first 100 bytes.
+---It is short, since some containers tell keys apart by their first 100 bytes. It is the same in every
+---kind of store, so that records which were copied along are found, and refused.
 ---@private
 ---@param span tributary.Span
 ---@return string
 function Group:id_of(span)
-  local named = { self.source.query, sharing.plain(span.min), sharing.plain(span.max) }
+  local named = { self.source.subject, sharing.plain(span.min), sharing.plain(span.max) }
   local digest = core.frame.digest(assert(core.json.encode(named)))
   return ("%02x"):rep(ID_BYTES):format(digest:byte(1, ID_BYTES))
 end
 
+---@return tributary.Failure
+function Group:foreign_position()
+  local text = "the positions of the follower '%s' are those of another store, or of one that was made again. "
+    .. "Give it a new name, or delete its records"
+  local name = self.state_type.definition.reducers_hash
+  return failures.new("invalid_operation", text:format(name), { reason = "foreign_position" })
+end
+
 ---@private
----@param id string
+---@param span tributary.Span
 ---@param checkpoint any
 ---@return tributary.Position? position, tributary.Failure? failure
-function Group:position_of(id, checkpoint)
+function Group:position_of(span, checkpoint)
   local is_whole = type(checkpoint) == "table"
     and type(checkpoint.position) == "string"
-    and type(checkpoint.cuts or {}) == "table"
+    and (checkpoint.cuts == nil or sharing.can_divide(span, checkpoint.cuts))
     and type(checkpoint.caught_up_after or 0) == "number"
-  local position = is_whole and positions.decode(self.source, checkpoint.position)
-  if not position then
-    local text = "the follower's record %s is damaged"
-    return nil, failures.new("corrupt", text:format(tostring((self.state_type:stream(id)))))
+  if not is_whole then
+    local stream = self.state_type:stream(self:id_of(span))
+    return nil,
+      failures.new("corrupt", ("the follower's record %s is damaged"):format(tostring(stream)))
   end
-  return position
+  local position = positions.decode(self.source, checkpoint.position) -- its seal covers the kind of store
+  return position, not position and self:foreign_position() or nil
 end
 
 ---The first process to come decides where the follower starts.
@@ -132,7 +142,7 @@ function Group:look_at(call, node)
   local checkpoint, header = {}, view.header or {}
   if view.state then
     checkpoint = self.state_type:decode(entity.key, view.state)
-    position, failure = self:position_of(id, checkpoint)
+    position, failure = self:position_of(node.span, checkpoint)
   end
   return position and {
     id = id,
@@ -203,7 +213,7 @@ function Group:take(call, leaf)
   if not lease then
     return nil, failure and failure.code ~= "conflict" and failure or nil
   end
-  local position, damage = self:position_of(leaf.id, lease.state)
+  local position, damage = self:position_of(leaf.span, lease.state)
   if not position or lease.state.cuts then
     lease:release(call:inner_options())
     return nil, damage

@@ -91,6 +91,24 @@ function sharing.cuts(span, ranges)
   return cuts
 end
 
+---Whether a stored value can have come from `cuts`, so that each part is smaller than the span.
+---@param span tributary.Span
+---@param cuts any
+---@return boolean
+function sharing.can_divide(span, cuts)
+  if type(cuts) ~= "table" or cuts[1] == nil then
+    return false
+  end
+  local last = sharing.plain(span.min)
+  for _, cut in ipairs(cuts) do
+    if type(cut) ~= "string" or not cut:find("^[0-9A-F]+$") or sharing.plain(cut) <= last then
+      return false
+    end
+    last = sharing.plain(cut)
+  end
+  return last < sharing.plain(span.max)
+end
+
 ---@param span tributary.Span
 ---@param cuts string[]
 ---@return tributary.Span[]

@@ -11,7 +11,8 @@ local sizes = require("tributary.store.sizes")
 ---@field store tributary.Store
 ---@field filter tributary.StreamFilter
 ---@field kind "raw"|"store"|"states"|"snapshots"
----@field query table all that decides its rows, as JSON can hold it
+---@field subject table what it is of, in any store, as JSON can hold it
+---@field query table that, and the kind of store
 ---@field private state_type tributary.StateType?
 local Source = {}
 Source.__index = Source
@@ -32,6 +33,7 @@ local function new(store, filter, kind, state_type)
     store = store,
     filter = filter,
     kind = kind,
+    subject = { kind, filter },
     query = { "changes", repository.format, kind, filter },
     state_type = state_type,
   }, Source)
