@@ -37,12 +37,26 @@ describe("the feed of a SQLite file", function()
     host:stop()
   end)
 
-  it("is not there until it is first asked for, even by a host that only reads", function()
+  it("is added when it is first asked for, but never by a host that only reads", function()
     fixtures.fill(store, fixtures.stream(), 1, 2)
-    assert.equal("snapshots\n", sql(".tables"))
-    assert(host:stop())
+    local writer, keeper, rows = host, assert(tributary.open("sqlite::memory:")), nil
     open({ read_only = true })
-    assert.equal("v1 v2", data_in(drain(store:changes(nil, { from = "beginning" }))))
+    local function follow()
+      return store:follow(function(page)
+        rows = page
+      end, { name = "n", from = "beginning", checkpoints = keeper })
+    end
+    assert.equal(
+      "read_only",
+      expect.failure("forbidden", "may write", store:changes():page()).reason
+    )
+    expect.failure("forbidden", "may write", follow())
+    assert.equal("snapshots\n", sql(".tables"))
+
+    drain(fixtures.store_of(writer):changes())
+    assert(assert(follow()):caught_up())
+    assert.equal("v1 v2", data_in(rows))
+    assert(writer:stop() and keeper:stop())
   end)
 
   it("gives what is older than itself first, and then what was written meanwhile", function()

@@ -60,10 +60,15 @@ end
 ---@param repository tributary.SqliteRepository
 ---@param call tributary.Call
 ---@param from "beginning"|"now"|number
+---@param terms? { read_only: boolean? }
 ---@return string? position, tributary.Failure? failure
-function feed.start(repository, call, from)
+function feed.start(repository, call, from, terms)
   local head, _, failure = repository:run(call, "describe_feed")
-  if head and head.id == 0 then
+  if head and head.id == 0 and terms and terms.read_only then
+    local text = "the file has no feed yet, and a read_only host cannot add its tables. "
+      .. "Call changes() once on a host that may write"
+    return nil, failures.new("forbidden", text, { reason = "read_only" })
+  elseif head and head.id == 0 then
     _, _, failure = repository:change(call, "add_feed")
     if not failure then
       head, _, failure = repository:run(call, "describe_feed")

@@ -301,8 +301,8 @@ function Repository.feed_spans()
   return { { min = "", max = "FF" } }
 end
 
-function Repository:start_feed(call, from)
-  return failures.result(feed().start(self, call, from))
+function Repository:start_feed(call, from, terms)
+  return failures.result(feed().start(self, call, from, terms))
 end
 
 function Repository.clip_feed(_, position)

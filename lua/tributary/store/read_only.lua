@@ -5,10 +5,14 @@ local wrap = require("tributary.store.wrapper")
 ---@param repository tributary.Repository
 ---@return tributary.Repository
 return function(repository)
-  return wrap(repository, function(effect, proceed)
+  local wrapper = wrap(repository, function(effect, proceed)
     if effect == "writes" then
       return failures.pass(failures.read_only())
     end
     return proceed()
   end)
+  function wrapper.start_feed(_, call, from)
+    return repository:start_feed(call, from, { read_only = true })
+  end
+  return wrapper
 end

@@ -147,9 +147,10 @@ function Repository:feed_spans(call) end
 
 ---@param call tributary.Call
 ---@param from "beginning"|"now"|number "now" is pinned before it returns; a Unix time includes its second
+---@param terms? { read_only: boolean? } with that, a store that would have to be prepared for its first feed refuses
 ---@return string? position for the whole store
 ---@return string? message, tributary.Failure? failure
-function Repository:start_feed(call, from) end
+function Repository:start_feed(call, from, terms) end
 
 ---The position of only that span's keys, with no I/O.
 ---@param position string
