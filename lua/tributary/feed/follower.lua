@@ -110,7 +110,7 @@ local function new(source, handler, call, options)
   if position then
     worker:add_track(position)
   end
-  worker.sharing:wake()
+  worker.sharing_rounds:wake()
   return follower
 end
 
@@ -130,7 +130,7 @@ end
 ---@return tributary.Track?
 local function track_of(worker, leaf)
   for _, track in ipairs(worker.tracks) do
-    if track.share.lease.entity_id == leaf.id and not Group.has_ended(track.share) then
+    if track.share.id == leaf.id and not Group.has_ended(track.share) then
       return track
     end
   end
@@ -180,10 +180,10 @@ local function await_catching_up(worker, call)
   for _, track in ipairs(worker.tracks) do
     worker:tell(track, { name = "awaited" })
   end
-  worker.reading:wake()
+  worker.reading_rounds:wake()
   while true do
-    worker.sharing:stand_in(call)
-    worker.reading:stand_in(call)
+    worker.sharing_rounds:stand_in(call)
+    worker.reading_rounds:stand_in(call)
     if worker.is_halted then
       return stopped()
     elseif have_own_caught_up(worker, call.started) and now() >= look_at then
@@ -205,7 +205,7 @@ local function await_catching_up(worker, call)
       return call:ending("while it waited for the follower" .. why)
     end
     local due = math.min(call.deadline, now() + SECONDS_BETWEEN_LOOKS)
-    call:driver():wait(worker.progress, worker.reading:next_turn(call, due), call)
+    call:driver():wait(worker.progress, worker.reading_rounds:next_turn(call, due), call)
   end
 end
 
@@ -263,6 +263,11 @@ function Follower:lag(options)
   return failures.result(total, failure)
 end
 
+---For its host: it starts nothing more, though `stop` is still to come.
+function Follower:_halt()
+  self._worker:halt()
+end
+
 ---Ends it. It waits for a handler that is running, stores the positions, and lets go of its ranges.
 ---@param options? tributary.CallOptions
 ---@return true? stopped, string? message, tributary.Failure? failure
@@ -274,7 +279,7 @@ function Follower:stop(options)
   worker:halt()
   local failure
   if not is_inside_handler(worker) then
-    failure = worker.reading:await_end(call:within(call.timeout / 2))
+    failure = worker.reading_rounds:await_end(call:within(call.timeout / 2))
   end
   local unreleased = worker.group and worker.group:close(call)
   enlist(self, nil)

@@ -8,6 +8,7 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local follower_record = require("tributary.record.follower_record")
 local HeldLeases = require("tributary.lease.held_leases")
+local insight = require("tributary.lease.insight")
 local Listeners = require("tributary.lease.listeners")
 local positions = require("tributary.feed.position")
 local sharing = require("tributary.feed.sharing")
@@ -60,7 +61,7 @@ function Group.new(source, store, logger, given)
     source = source,
     from = given.from,
     state_type = state_type,
-    leases = HeldLeases.new(state_type, Backups.new(state_type), Listeners.new(store)),
+    leases = HeldLeases.new(state_type, Backups.new(state_type), Listeners.new(store, logger)),
     member = core.random_id(),
   }, Group)
 end
@@ -196,8 +197,10 @@ function Group:survey(call)
   return not first and leaves or nil, first
 end
 
+---A span that this process has taken.
 ---@class tributary.Share
----@field lease tributary.Lease
+---@field id string
+---@field lease tributary.Lease for this file alone
 ---@field span tributary.Span
 ---@field position tributary.Position
 
@@ -219,20 +222,46 @@ function Group:take(call, leaf)
     return nil, damage
   end
   lease.state.member = self.member
-  return { lease = lease, span = leaf.span, position = position }
+  return { id = leaf.id, lease = lease, span = leaf.span, position = position }
 end
 
 ---The number of the last write to its record that a holder knows of.
 ---@param share tributary.Share
 ---@return integer
 function Group.writes_of(share)
-  return share.lease._holder.view.header.writes
+  return insight.writes(share.lease)
 end
 
 ---@param share tributary.Share
 ---@return boolean
 function Group.has_ended(share)
-  return share.lease._holder.phase ~= "holding"
+  return insight.has_ended(share.lease)
+end
+
+---@param share tributary.Share
+---@return boolean
+function Group.is_divided(share)
+  return share.lease.state.cuts ~= nil
+end
+
+---Whether no other process can have the span. In a plain script it finds that out itself.
+---@param call tributary.Call
+---@param share tributary.Share
+---@return boolean
+function Group.is_held(call, share)
+  if not share.lease:is_held() then
+    insight.poll_if_unattended(share.lease, call)
+  end
+  return share.lease:is_held()
+end
+
+---Stores what has been noted. After a failure the lease's upkeep tries again, and says so.
+---@param call tributary.Call
+---@param share tributary.Share
+function Group.save(call, share)
+  if not Group.has_ended(share) then
+    share.lease:save(call:inner_options())
+  end
 end
 
 ---Notes a position, for the lease's next save.

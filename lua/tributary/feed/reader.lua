@@ -4,9 +4,9 @@ local all = require("tributary.driver.all")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local Memory = require("tributary.feed.memory")
 local positions = require("tributary.feed.position")
 local progress = require("tributary.feed.progress")
-local Recent = require("tributary.feed.recent")
 local tables = require("tributary.support.tables")
 local undecided = require("tributary.feed.undecided")
 local verdict = require("tributary.feed.verdict")
@@ -38,8 +38,8 @@ local verdict = require("tributary.feed.verdict")
 ---@field private pass tributary.Moment? when the one under way began
 ---@field private progress tributary.Progress
 ---@field private checks table<string, tributary.Check>
----@field private shown tributary.Recent
----@field private versions tributary.Recent
+---@field private shown tributary.FeedMemory
+---@field private versions tributary.FeedMemory
 local Reader = {}
 Reader.__index = Reader
 
@@ -60,8 +60,8 @@ function Reader.new(source, position, given, waits_for)
     waits_for = waits_for,
     progress = progress.NONE,
     checks = {},
-    shown = Recent.new(),
-    versions = Recent.new(),
+    shown = Memory.new(),
+    versions = Memory.new(),
   }, Reader)
 end
 

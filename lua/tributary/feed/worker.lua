@@ -27,8 +27,8 @@ local now = core.now
 ---@field source tributary.FeedSource
 ---@field group tributary.Group?
 ---@field tracks tributary.Track[]
----@field reading tributary.Rounds
----@field sharing tributary.Rounds
+---@field reading_rounds tributary.Rounds
+---@field sharing_rounds tributary.Rounds
 ---@field progress tributary.Event pulsed after each read, and when it halts
 ---@field is_halted boolean?
 ---@field handling_in thread|true|nil while the handler runs
@@ -38,7 +38,7 @@ local now = core.now
 ---@field private logger tributary.Logger
 ---@field private cancel tributary.Cancellation
 ---@field private stillness tributary.Stillness
----@field private share_at number
+---@field private rebalance_at number
 local Worker = {}
 Worker.__index = Worker
 
@@ -66,7 +66,7 @@ function Worker.new(source, handler, given, logger, group)
     progress = Event.new(),
     cancel = new_cancellation(),
     stillness = {},
-    share_at = 0,
+    rebalance_at = 0,
   }, Worker)
   given.on_corrupt = given.on_corrupt or self:log_corrupt()
   local function rounds(work, due_at)
@@ -79,8 +79,8 @@ function Worker.new(source, handler, given, logger, group)
       on_exit = bind(Worker.halt, self), -- each lease's own upkeep then lets go
     })
   end
-  self.reading = rounds(Worker.read_due, Worker.read_at)
-  self.sharing = rounds(Worker.share, Worker.next_share_at)
+  self.reading_rounds = rounds(Worker.read_due, Worker.read_at)
+  self.sharing_rounds = rounds(Worker.rebalance, Worker.next_rebalance_at)
   return self
 end
 
@@ -128,18 +128,34 @@ function Worker:renewed(call, more)
 end
 
 ---@private
+---@param level "warn"|"error"
 ---@param what string
 ---@param failure tributary.Failure
----@param is_the_stores boolean
-function Worker:report(what, failure, is_the_stores)
-  local is_lasting = is_the_stores and not failures.is_transient(failure)
-  if is_the_stores and failure.reason == "closed" then
-    self:halt()
-  elseif not self.is_halted and failure.code ~= "cancelled" then
+---@param is_lasting boolean `caught_up` does not wait for it to pass
+function Worker:note_trouble(level, what, failure, is_lasting)
+  if not self.is_halted and failure.code ~= "cancelled" then
     self.trouble = { failure = failure, at = now(), is_lasting = is_lasting }
-    local level = is_the_stores and not is_lasting and "warn" or "error"
     self:log(level, what .. " failed, and will be tried again: " .. failure.message)
   end
+end
+
+---@private
+---@param what string
+---@param failure tributary.Failure one of the store's
+function Worker:report_store(what, failure)
+  local is_lasting = not failures.is_transient(failure)
+  if failure.reason == "closed" then
+    self:halt()
+  else
+    self:note_trouble(is_lasting and "error" or "warn", what, failure, is_lasting)
+  end
+end
+
+---@private
+---@param what string
+---@param raised any what the user's code raised, or failed with
+function Worker:report_raised(what, raised)
+  self:note_trouble("error", what, failures.adopt("invalid_operation", raised), false)
 end
 
 ---@param track tributary.Track
@@ -162,7 +178,7 @@ end
 function Worker:add_track(position, share)
   local reader = Reader.new(self.source, position, self.given, may_yet_commit)
   table.insert(self.tracks, tables.merge(pace.new(now()), { reader = reader, share = share }))
-  self.reading:wake()
+  self.reading_rounds:wake()
 end
 
 ---@private
@@ -184,11 +200,7 @@ end
 ---@param track tributary.Track
 ---@return boolean
 function Worker:may_follow(call, track)
-  local lease = track.share and track.share.lease
-  if lease and not lease:is_held() and not lease._holder.upkeep:runs_beside(call) then
-    lease:poll(call:inner_options())
-  end
-  return not self.is_halted and (not lease or lease:is_held())
+  return (not track.share or Group.is_held(call, track.share)) and not self.is_halted
 end
 
 ---Reads a page, and hands it over.
@@ -219,7 +231,7 @@ function Worker:read_page(call, track)
   local has_rows = batch.rows[1] ~= nil
   failure = has_rows and self:hand_over(batch.rows) or nil
   if failure then
-    self:report("its handler", failure, false)
+    self:report_raised("its handler", failure)
     return { name = "failed" }
   end
   local caught_up = batch.progress.caught_up
@@ -228,9 +240,9 @@ function Worker:read_page(call, track)
     group:note(share, batch.position, caught_up.writes)
   end
   -- A save is a change too, and moves the position. So only rows call for one, and the rest waits for
-  -- the lease's next write. After a failure the lease's upkeep tries again, and says so.
-  if share and has_rows and not self.is_halted and not Group.has_ended(share) then
-    share.lease:save(self:renewed(call):inner_options())
+  -- the lease's next write.
+  if share and has_rows and not self.is_halted then
+    Group.save(self:renewed(call), share)
   end
   return {
     name = batch.ends_pass and "passed" or "more",
@@ -248,16 +260,16 @@ function Worker:read_due(call)
     if track.due <= now() and not self.is_halted and not step:is_over() then
       local returned, event, failure = pcall(self.read_page, self, step, track)
       if not returned then
-        self:report("reading", failures.adopt("invalid_operation", event), false)
+        self:report_raised("reading", event)
       elseif failure then
-        self:report("reading", failure, true)
+        self:report_store("reading", failure)
       end
       self:tell(track, returned and event or { name = "failed" })
     end
     if track.share and Group.has_ended(track.share) then
       self.tracks = tables.without(self.tracks, { track })
-      self.share_at = track.share.lease.state.cuts and 0 or self.share_at
-      self.sharing:wake()
+      self.rebalance_at = Group.is_divided(track.share) and 0 or self.rebalance_at
+      self.sharing_rounds:wake()
     end
     self.progress:pulse()
   end
@@ -291,7 +303,7 @@ function Worker:take_a_share(call)
     local share, failure = group:take(call, chosen[position] --[[@as tributary.Leaf]])
     if share then
       self:add_track(share.position, share)
-      share.lease:save(call:inner_options()) -- so that the others count it as this process's
+      Group.save(call, share) -- so that the others count it as this process's
     end
     first = first or failure
   end, call)
@@ -300,28 +312,29 @@ end
 
 ---@package
 ---@param call tributary.Call
-function Worker:share(call)
-  self.share_at = now() + self.given.duration / 2 * (0.5 + core.jitter() / 2)
+function Worker:rebalance(call)
+  self.rebalance_at = now() + self.given.duration / 2 * (0.5 + core.jitter() / 2)
   local returned, failure = pcall(self.take_a_share, self, call)
-  if not returned or failure then
-    failure = returned and failure or failures.adopt("invalid_operation", failure)
-    self:report("sharing its ranges", failure, returned)
+  if not returned then
+    self:report_raised("sharing its ranges", failure)
+  elseif failure then
+    self:report_store("sharing its ranges", failure)
   end
   self.progress:pulse()
 end
 
 ---@package
 ---@return number?
-function Worker:next_share_at()
-  return self.group and not self.is_halted and self.share_at or nil
+function Worker:next_rebalance_at()
+  return self.group and not self.is_halted and self.rebalance_at or nil
 end
 
 ---It starts nothing more, and cancels its requests. A handler that is running goes on.
 function Worker:halt()
   self.is_halted = true
   self.cancel:cancel()
-  self.reading:wake()
-  self.sharing:wake()
+  self.reading_rounds:wake()
+  self.sharing_rounds:wake()
   self.progress:pulse()
 end
 

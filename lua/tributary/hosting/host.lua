@@ -140,7 +140,7 @@ local function stop_followers(host, call)
   local followers, first = tables.merge(host.services._followers), nil
   local share = call:within(call.timeout / 2) -- the leases must have time left
   for follower in pairs(followers) do
-    follower._worker:halt()
+    follower:_halt()
   end
   for follower in pairs(followers) do
     local _, _, failure = follower:stop(share:inner_options())
