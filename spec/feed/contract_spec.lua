@@ -223,6 +223,28 @@ for _, store_name in ipairs(feeds.STORES) do
       assert.equal("newer_schema", expect.failure("invalid_operation", "", feed:page()).reason)
     end)
 
+    it("takes a migration that raises as one that refuses, and names the entity", function()
+      feeds.fill(players, 3, 1)
+      set(players, "p2", 2)
+      local function migrate(state)
+        assert(state.gold ~= 2, "a bug")
+      end
+      local later, seen = game.server(nil, { migrations = { migrate } }), {}
+      local lenient = later:changes({
+        from = "beginning",
+        on_corrupt = function(failure)
+          seen[#seen + 1] = failure.entity_id
+        end,
+      })
+      assert.same({ { p1 = 1, p3 = 1 }, { "p2" } }, { gold(drain(lenient)), seen })
+      local strict = later:changes()
+      set(players, "p1", 2)
+      assert.matches(
+        "p1.*a bug",
+        expect.failure("invalid_operation", "migration", strict:page()).message
+      )
+    end)
+
     it("keeps a later program's schema on a history's row that is saved again", function()
       local function times_ten(state)
         state.gold = state.gold * 10

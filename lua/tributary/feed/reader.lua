@@ -72,7 +72,9 @@ end
 ---@return tributary.Failure? failure one that was not passed over
 function Reader:pass_over(key, failure)
   failure.key, failure.entity_id = key, key.stream.entity_id
-  local is_readable_later = failures.is_transient(failure) or AWAITS_AN_UPGRADE[failure.reason]
+  local is_readable_later = failures.is_transient(failure)
+    or failures.is_out_of_memory(failure)
+    or AWAITS_AN_UPGRADE[failure.reason]
   if is_readable_later or not self.terms.on_corrupt then
     return failure
   end

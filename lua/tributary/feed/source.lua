@@ -124,8 +124,11 @@ function Source:row(key, view, sequence, envelope)
     envelope.sequence = sequence
     return envelope
   end
-  local state, failure = self.state_type:decode(key, view.state)
-  if failure then
+  local returned, state, failure = pcall(self.state_type.decode, self.state_type, key, view.state)
+  if not returned then
+    local text = ("a migration of %s raised: %s"):format(tostring(key), tostring(state))
+    return nil, failures.new("invalid_operation", text)
+  elseif failure then
     return nil, failure
   end
   local row = {
