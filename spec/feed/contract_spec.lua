@@ -291,6 +291,53 @@ for _, store_name in ipairs(feeds.STORES) do
         assert.same({ 5, 15, 16 }, { #rows, rows[4].state.gold, gold(rows).bo })
       end)
 
+      it("shows both halves of one that was prepared before its start", function()
+        prepare()
+        local feed, whole = players:changes(), store:changes({ entity_id = "bo" })
+        local rows, continuation = drain(players:changes())
+        assert.same({}, rows)
+        commit()
+        assert.equal('{"gold":15}', frame.read(drain(whole)[1].data).state.bytes)
+        assert.same(
+          { ada = 5, bo = 15 },
+          gold(drain(game.server():changes({ continuation = continuation })))
+        )
+        rows = drain(feed)
+        commit() -- the mark again, as a stamp leaves it
+        game.plant("bo", feeds.frame({ writes = 2 }, 15))
+        for _, row in ipairs(drain(feed)) do
+          rows[#rows + 1] = row
+        end
+        assert.same({ 4, { ada = 5, bo = 15 } }, { #rows, gold(rows) })
+      end)
+
+      it("tells a named follower of such a one whose first is of another type", function()
+        local guild, sink = fixtures.stream(), feeds.sink()
+        game.plant(
+          "bo",
+          feeds.frame({ pending = { id = "t1", first = tostring(guild), epoch = "e1" } }, 10, 15)
+        )
+        local follower = assert(players:follow(sink.handler, { name = "n" }))
+        assert(follower:stop())
+        local marks = { { id = "t1", others = { tostring(players:stream("bo")) } } }
+        assert(store:write(guild:at(0), {
+          data = feeds.frame({ epoch = "e1", marks = marks }, 5),
+          data_content_type = "application/vnd.tributary.frame",
+        }))
+        assert(assert(players:follow(sink.handler, { name = "n" })):caught_up())
+        assert.same({ bo = 15 }, sink.gold)
+      end)
+
+      it("stops looking for such ones five minutes after its start", function()
+        for seconds, is_looking in pairs({ [200] = true, [400] = false }) do
+          local _, continuation = drain(players:changes({ from = os.time() - seconds }))
+          assert.equal(
+            is_looking,
+            positions.decode(source_of(players), continuation).started ~= nil
+          )
+        end
+      end)
+
       it("never shows an aborted one, and stops asking", function()
         local feed, whole = players:changes({ timeout = 0.2 }), store:changes({ entity_id = "bo" })
         prepare()

@@ -171,8 +171,7 @@ function Group:add_parts(parent, nodes)
     if not at then
       return failure
     end
-    nodes[#nodes + 1] =
-      { span = span, inherited = { at = at, undecided = parent.position.undecided } }
+    nodes[#nodes + 1] = { span = span, inherited = tables.merge(parent.position, { at = at }) }
   end
 end
 

@@ -1,4 +1,5 @@
 -- How much follows a position.
+local straddling = require("tributary.feed.straddling")
 local tables = require("tributary.support.tables")
 
 local MOST_READS = 3
@@ -18,8 +19,9 @@ return function(call, source, position)
     count = count + (entry.is_shown and 0 or 1)
   end
   for number = 1, MOST_READS do
+    local marked = position.started and {}
     local terms = { on_corrupt = ignore, continues_pass = number > 1 }
-    local page, failure = source:fetch("read_feed", call, at, source.filter, terms)
+    local page, failure = straddling.read_feed(call, source, at, terms, marked)
     if not page then
       return nil, failure
     end
@@ -27,6 +29,7 @@ return function(call, source, position)
       page.position, count + #tables.filter(page.rows, function(change)
         return source:shows(change.key)
       end)
+    count = count + #tables.sorted_keys(marked or {})
     if page.caught_up then
       return count
     end

@@ -8,22 +8,29 @@ local key_parts = require("tributary.support.key_parts")
 ---@class tributary.Position
 ---@field at string the repository's
 ---@field undecided table<string, tributary.Undecided> by snapshot key
+---@field started integer? a Unix time, for as long as it looks for transactions that straddle its start
 
 local positions = {}
 
 local MAX_BYTES, MAX_SEQUENCE = 1024 * 1024, 2 ^ 52
 
 ---@param at string
+---@param started integer?
 ---@return tributary.Position
-function positions.new(at)
-  return { at = at, undecided = {} }
+function positions.new(at, started)
+  return { at = at, undecided = {}, started = started }
 end
 
 ---@param source tributary.FeedSource
 ---@param position tributary.Position
 ---@return string
 function positions.encode(source, position)
-  local text = assert(core.json.encode(position.undecided)) .. "\n" .. position.at
+  local started = position.started and ("%d"):format(position.started) or ""
+  local text = assert(core.json.encode(position.undecided))
+    .. "\n"
+    .. started
+    .. "\n"
+    .. position.at
   return continuation.of(source.query, text)
 end
 
@@ -62,11 +69,12 @@ end
 ---@param text string
 ---@return tributary.Position? position, tributary.Failure? failure
 function positions.decode(source, text)
-  local json, at = (continuation.position_of(source.query, text, MAX_BYTES) or ""):match(
-    "^([^\n]*)\n(.*)$"
+  local json, started, at = (continuation.position_of(source.query, text, MAX_BYTES) or ""):match(
+    "^([^\n]*)\n(%d*)\n(.*)$"
   )
   local undecided = json and core.json.decode(json)
-  if type(undecided) ~= "table" then
+  started = tonumber(started or "")
+  if type(undecided) ~= "table" or started and not core.is_whole(started) then
     return nil, continuation.refusal()
   end
   for name, entry in pairs(undecided) do
@@ -74,7 +82,7 @@ function positions.decode(source, text)
       return nil, continuation.refusal()
     end
   end
-  return { at = at, undecided = undecided }
+  return { at = at, undecided = undecided, started = started }
 end
 
 return positions

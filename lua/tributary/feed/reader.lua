@@ -1,12 +1,13 @@
 -- Turns a repository's changes into a source's rows. `read` changes nothing, and `accept` moves on, so
 -- a batch that was not accepted is read again.
-local all = require("tributary.driver.all")
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
+local for_each = require("tributary.feed.for_each")
 local Memory = require("tributary.feed.memory")
 local positions = require("tributary.feed.position")
 local progress = require("tributary.feed.progress")
+local straddling = require("tributary.feed.straddling")
 local tables = require("tributary.support.tables")
 local undecided = require("tributary.feed.undecided")
 local verdict = require("tributary.feed.verdict")
@@ -17,7 +18,7 @@ local verdict = require("tributary.feed.verdict")
 ---@field due number the next
 ---@field first string? the stream of its transaction's first participant
 
----@alias tributary.Shown { writes: integer, digest: string }
+---@alias tributary.Shown { writes: integer, digest: string? }
 
 ---@class tributary.FeedBatch
 ---@field rows table[]
@@ -43,7 +44,6 @@ local verdict = require("tributary.feed.verdict")
 local Reader = {}
 Reader.__index = Reader
 
-local READS_AT_ONCE = 8
 local BYTES_WITHOUT_A_PAUSE = 256 * 1024 -- decoding a page must not hold up a frame
 local AWAITS_AN_UPGRADE = { newer_format = true, newer_schema = true }
 
@@ -95,7 +95,8 @@ function Reader:is_repeat(batch, key, view)
   end
   local name, state = tostring(key), view.state --[[@as tributary.Stored]]
   local last = self.shown:get(name)
-  if not (last or header.lease or header.mail) then
+  if not (last and last.digest or header.lease or header.mail) then
+    batch.shown[name] = batch.position.started and { writes = header.writes } -- for show_straddling
     return false
   end
   local digest = header.life .. state.schema .. core.frame.digest(state.bytes)
@@ -146,22 +147,6 @@ function Reader:take(batch, change, at_hand)
   end
   local name = tostring(key)
   waiting[name], at_hand[name] = undecided.new(view, change.sequence, os.time()), view
-end
-
----Calls `fn` for each element, side by side.
----@param call tributary.Call
----@param list any[]
----@param fn fun(element: any): any, tributary.Failure?
----@return any[]? results, tributary.Failure? failure the first
-local function for_each(call, list, fn)
-  local results, first = {}, nil
-  all.each(#list, call.blocking and 1 or READS_AT_ONCE, function(position)
-    if not first then
-      local result, failure = fn(list[position])
-      results[position], first = result, first or failure
-    end
-  end, call)
-  return not first and results or nil, first
 end
 
 ---A history's versions can be written in any order, and only its highest is its latest state. The store
@@ -283,6 +268,33 @@ function Reader:check_undecided(call, batch, changes, at_hand, awaited_since)
   return failure or positions.check(self.source, batch.position)
 end
 
+---Shows the committed states that the feed will not bring, since they were written before its start.
+---@private
+---@param call tributary.Call
+---@param batch tributary.FeedBatch
+---@param marked table<string, tributary.Marked>
+---@param started integer
+---@return tributary.Failure?
+function Reader:show_straddling(call, batch, marked, started)
+  local names = tables.filter(tables.sorted_keys(marked), function(name)
+    return not (batch.position.undecided[name] or batch.shown[name] or self.shown:get(name))
+  end)
+  local views, failure = for_each(call, names, function(name)
+    return straddling.find(call, self.source, marked[name], started)
+  end)
+  for position, name in ipairs(views and names or {}) do
+    local view = (views or {})[position]
+    if view then
+      failure = failure or self:show(batch, marked[name].key, view, straddling.SEQUENCE)
+      -- Its next write is no repeat, since that has a true sequence.
+      batch.shown[name] = { writes = view.header.writes }
+    else
+      batch.put_off[#batch.put_off + 1] = name
+    end
+  end
+  return failure
+end
+
 ---@param call tributary.Call
 ---@param moment tributary.Moment the present one
 ---@param awaited_since number? when somebody began to wait for it to catch up
@@ -290,13 +302,18 @@ end
 function Reader:read(call, moment, awaited_since)
   local source, from, at_hand = self.source, self.position, {}
   local terms = tables.merge(self.terms, { continues_pass = self.pass ~= nil })
-  local page, failure = source:fetch("read_feed", call, from.at, source.filter, terms)
+  local marked = from.started and {}
+  local page, failure = straddling.read_feed(call, source, from.at, terms, marked)
   if not page then
     return nil, failure
   end
   local batch = {
     rows = {},
-    position = { at = page.position, undecided = tables.merge(from.undecided) },
+    position = {
+      at = page.position,
+      undecided = tables.merge(from.undecided),
+      started = from.started,
+    },
     pass = self.pass or moment,
     ends_pass = page.caught_up,
     progress = self.progress,
@@ -322,6 +339,12 @@ function Reader:read(call, moment, awaited_since)
   end
   if not failure and next(batch.position.undecided) then
     failure = self:check_undecided(call, batch, page.rows, at_hand, awaited_since)
+  end
+  if marked then
+    failure = failure or self:show_straddling(call, batch, marked, from.started)
+    if batch.ends_pass and straddling.is_over(from.started, batch.pass) then
+      batch.position.started = nil
+    end
   end
   batch.progress =
     progress.after(self.progress, batch.put_off, batch.ends_pass and batch.pass or nil)

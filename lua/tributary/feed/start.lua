@@ -1,6 +1,7 @@
 -- Where a feed or a follower starts.
 local key_parts = require("tributary.support.key_parts")
 local positions = require("tributary.feed.position")
+local straddling = require("tributary.feed.straddling")
 
 local start = {}
 
@@ -16,8 +17,9 @@ function start.position(call, source, given)
   elseif given.continuation then
     return positions.decode(source, given.continuation)
   end
-  local at, failure = source:fetch("start_feed", call, given.from or "now")
-  return at and positions.new(at), failure
+  local from = given.from or "now"
+  local at, failure = source:fetch("start_feed", call, from)
+  return at and positions.new(at, straddling.start_of(source, from)), failure
 end
 
 return start
