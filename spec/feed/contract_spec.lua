@@ -4,11 +4,17 @@ local feeds = require("spec.support.feeds")
 local fixtures = require("spec.support.fixtures")
 local frame = require("tributary.core").frame
 local games = require("spec.support.game")
+local positions = require("tributary.feed.position")
+local Source = require("tributary.feed.source")
 local tributary = require("tributary")
 
 local drain, gold, set = feeds.drain, feeds.gold, feeds.set
 
 local ACCOUNT = { name = "BANK.ACCOUNT.STATE.V1", history = true, reducers_hash = "9F2C" }
+
+local function source_of(states)
+  return Source.of_type(states._type)
+end
 
 for _, store_name in ipairs(feeds.STORES) do
   describe("changes on " .. store_name .. " #drivers", function()
@@ -95,7 +101,7 @@ for _, store_name in ipairs(feeds.STORES) do
       refuses(store:changes(nil, { continuation = continuation }))
       refuses(host:snapshots(ACCOUNT.name):changes({ continuation = continuation }))
 
-      local positions, source = require("tributary.feed.position"), players:changes()._source
+      local source = source_of(players)
       local function forged(changes)
         local position = fixtures.merge(positions.decode(source, continuation), changes)
         return players:changes({ continuation = positions.encode(source, position) })
@@ -217,6 +223,28 @@ for _, store_name in ipairs(feeds.STORES) do
       assert.equal("newer_schema", expect.failure("invalid_operation", "", feed:page()).reason)
     end)
 
+    it("takes a migration that raises as one that refuses, and names the entity", function()
+      feeds.fill(players, 3, 1)
+      set(players, "p2", 2)
+      local function migrate(state)
+        assert(state.gold ~= 2, "a bug")
+      end
+      local later, seen = game.server(nil, { migrations = { migrate } }), {}
+      local lenient = later:changes({
+        from = "beginning",
+        on_corrupt = function(failure)
+          seen[#seen + 1] = failure.entity_id
+        end,
+      })
+      assert.same({ { p1 = 1, p3 = 1 }, { "p2" } }, { gold(drain(lenient)), seen })
+      local strict = later:changes()
+      set(players, "p1", 2)
+      assert.matches(
+        "p1.*a bug",
+        expect.failure("invalid_operation", "migration", strict:page()).message
+      )
+    end)
+
     it("keeps a later program's schema on a history's row that is saved again", function()
       local function times_ten(state)
         state.gold = state.gold * 10
@@ -263,6 +291,53 @@ for _, store_name in ipairs(feeds.STORES) do
         assert.same({ 5, 15, 16 }, { #rows, rows[4].state.gold, gold(rows).bo })
       end)
 
+      it("shows both halves of one that was prepared before its start", function()
+        prepare()
+        local feed, whole = players:changes(), store:changes({ entity_id = "bo" })
+        local rows, continuation = drain(players:changes())
+        assert.same({}, rows)
+        commit()
+        assert.equal('{"gold":15}', frame.read(drain(whole)[1].data).state.bytes)
+        assert.same(
+          { ada = 5, bo = 15 },
+          gold(drain(game.server():changes({ continuation = continuation })))
+        )
+        rows = drain(feed)
+        commit() -- the mark again, as a stamp leaves it
+        game.plant("bo", feeds.frame({ writes = 2 }, 15))
+        for _, row in ipairs(drain(feed)) do
+          rows[#rows + 1] = row
+        end
+        assert.same({ 4, { ada = 5, bo = 15 } }, { #rows, gold(rows) })
+      end)
+
+      it("tells a named follower of such a one whose first is of another type", function()
+        local guild, sink = fixtures.stream(), feeds.sink()
+        game.plant(
+          "bo",
+          feeds.frame({ pending = { id = "t1", first = tostring(guild), epoch = "e1" } }, 10, 15)
+        )
+        local follower = assert(players:follow(sink.handler, { name = "n" }))
+        assert(follower:stop())
+        local marks = { { id = "t1", others = { tostring(players:stream("bo")) } } }
+        assert(store:write(guild:at(0), {
+          data = feeds.frame({ epoch = "e1", marks = marks }, 5),
+          data_content_type = "application/vnd.tributary.frame",
+        }))
+        assert(assert(players:follow(sink.handler, { name = "n" })):caught_up())
+        assert.same({ bo = 15 }, sink.gold)
+      end)
+
+      it("stops looking for such ones five minutes after its start", function()
+        for seconds, is_looking in pairs({ [200] = true, [400] = false }) do
+          local _, continuation = drain(players:changes({ from = os.time() - seconds }))
+          assert.equal(
+            is_looking,
+            positions.decode(source_of(players), continuation).started ~= nil
+          )
+        end
+      end)
+
       it("never shows an aborted one, and stops asking", function()
         local feed, whole = players:changes({ timeout = 0.2 }), store:changes({ entity_id = "bo" })
         prepare()
@@ -271,7 +346,31 @@ for _, store_name in ipairs(feeds.STORES) do
         local shown = frame.read(drain(whole)[1].data)
         assert.same({ '{"gold":10}' }, { shown.state.bytes, shown.pending })
         assert.same({ ada = 10, bo = 10 }, gold(drain(feed)))
-        assert.same({}, feed._reader.position.undecided)
+        assert.same({}, positions.decode(source_of(players), select(2, feed:page())).undecided)
+      end)
+
+      it("spends nothing on one that was abandoned long ago, until its first is written", function()
+        prepare()
+        local source = source_of(players)
+        local position = positions.decode(source, select(2, drain(players:changes())))
+        position.undecided[tostring(players:stream("bo"):at(0))] = {
+          etag = store:read(players:stream("bo"):at(0)).etag,
+          sequence = 1,
+          since = os.time() - 600,
+          patience = 15,
+          is_shown = true,
+        }
+        local options = { continuation = positions.encode(source, position) }
+        local feed, reads = players:changes(options), spy.on(store._repository, "read")
+        assert.same({}, (drain(feed)))
+        assert.spy(reads).was.called(2)
+        for _ = 1, 3 do
+          assert.same({}, (drain(feed)))
+        end
+        assert.spy(reads).was.called(2)
+        reads:revert()
+        commit()
+        assert.same({ ada = 5, bo = 15 }, gold(drain(feed)))
       end)
 
       it("gives the store's feed a frame with the committed state", function()

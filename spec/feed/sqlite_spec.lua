@@ -37,12 +37,26 @@ describe("the feed of a SQLite file", function()
     host:stop()
   end)
 
-  it("is not there until it is first asked for, even by a host that only reads", function()
+  it("is added when it is first asked for, but never by a host that only reads", function()
     fixtures.fill(store, fixtures.stream(), 1, 2)
-    assert.equal("snapshots\n", sql(".tables"))
-    assert(host:stop())
+    local writer, keeper, rows = host, assert(tributary.open("sqlite::memory:")), nil
     open({ read_only = true })
-    assert.equal("v1 v2", data_in(drain(store:changes(nil, { from = "beginning" }))))
+    local function follow()
+      return store:follow(function(page)
+        rows = page
+      end, { name = "n", from = "beginning", checkpoints = keeper })
+    end
+    assert.equal(
+      "read_only",
+      expect.failure("forbidden", "may write", store:changes():page()).reason
+    )
+    expect.failure("forbidden", "may write", follow())
+    assert.equal("snapshots\n", sql(".tables"))
+
+    drain(fixtures.store_of(writer):changes())
+    assert(assert(follow()):caught_up())
+    assert.equal("v1 v2", data_in(rows))
+    assert(writer:stop() and keeper:stop())
   end)
 
   it("gives what is older than itself first, and then what was written meanwhile", function()
@@ -128,6 +142,39 @@ describe("the feed of a SQLite file", function()
     end
     assert.is_true(bytes_read_by({ continuation = continuation }) > 1000000)
     assert.is_true(bytes_read_by({ continuation = continuation }) < 50000)
+  end)
+
+  it("stops before a position that would be too long to resume, and goes on later", function()
+    assert(host:stop())
+    path = ":memory:"
+    open()
+    local function write(id, data)
+      local key = tributary.stream_key(("B"):rep(1000), "N", id, ""):at(0)
+      assert(
+        store:write(key, { data = data, data_content_type = "application/vnd.tributary.frame" })
+      )
+      return tostring(key.stream)
+    end
+    local first = write("first", feeds.frame({ epoch = "e1" }, 1))
+    local feed, marks = store:changes(nil, { page_size = 200 }), {}
+    for number = 1, 800 do
+      marks[number] = { id = "t" .. number, others = { "x" } }
+      local pending = { id = "t" .. number, first = first, epoch = "e1" }
+      write("p" .. number, feeds.frame({ pending = pending }, 1, 2))
+    end
+    local rows, continuation, failure
+    repeat
+      assert(not continuation or #continuation <= 1024 * 1024)
+      rows, continuation, failure = feed:page()
+    until not rows or not rows[1]
+    assert.equal("too_large", failure.code)
+
+    write("first", feeds.frame({ epoch = "e1", marks = marks }, 1))
+    local committed = 0
+    for _, row in ipairs(drain(feed)) do
+      committed = committed + (row.data:find('"gold":2') and 1 or 0)
+    end
+    assert.equal(800, committed)
   end)
 
   it("leaves every sync to the writer's thread in a loop", function()

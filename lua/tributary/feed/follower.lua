@@ -4,6 +4,7 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local Feed = require("tributary.support.feed")
 local Group = require("tributary.feed.group")
 local key_parts = require("tributary.support.key_parts")
 local lag_after = require("tributary.feed.lag")
@@ -39,7 +40,7 @@ local FOREIGN = { continuation = true, container_replaced = true }
 ---@param given tributary.FollowOptions
 local function check_options(given)
   local name = given.name
-  start.check(given)
+  Feed.check_from(given.from)
   if name and (#name > LONGEST_NAME or not name:find("^[A-Za-z0-9_.-]+$")) then
     check.misuse("name must be 1 to %d letters, digits, '-', '_' and '.'", LONGEST_NAME)
   elseif name and given.continuation then
@@ -52,22 +53,16 @@ end
 ---Makes the follower's first record, or checks that its records are for this store.
 ---@param call tributary.Call
 ---@param worker tributary.Worker
----@param name string
 ---@return tributary.Failure?
-local function join(call, worker, name)
+local function join(call, worker)
   local leaves, failure = nil, call.refusal or key_parts.check(worker.source.filter)
   if not failure then
     leaves, failure = worker.group:survey(call)
   end
   if leaves then
-    failure = select(2, worker.source:ask("feed_lag", call, leaves[1].position.at))
+    failure = select(2, worker.source:fetch("feed_lag", call, leaves[1].position.at))
   end
-  if failure and FOREIGN[failure.reason] then
-    local text = "the positions of the follower '%s' are those of another store, or of one that was made again. "
-      .. "Give it a new name, or delete its records"
-    return failures.new("invalid_operation", text:format(name), { reason = "foreign_position" })
-  end
-  return failure
+  return failure and FOREIGN[failure.reason] and worker.group:foreign_position() or failure
 end
 
 ---@param follower tributary.Follower
@@ -102,7 +97,7 @@ local function new(source, handler, call, options)
 
   local position, failure
   if group then
-    failure = join(call, worker, given.name)
+    failure = join(call, worker)
   else
     position, failure = start.position(call, source, given)
   end
@@ -115,7 +110,7 @@ local function new(source, handler, call, options)
   if position then
     worker:add_track(position)
   end
-  worker.sharing:wake()
+  worker.sharing_rounds:wake()
   return follower
 end
 
@@ -135,7 +130,7 @@ end
 ---@return tributary.Track?
 local function track_of(worker, leaf)
   for _, track in ipairs(worker.tracks) do
-    if track.share.lease.entity_id == leaf.id and not Group.has_ended(track.share) then
+    if track.share.id == leaf.id and not Group.has_ended(track.share) then
       return track
     end
   end
@@ -185,10 +180,10 @@ local function await_catching_up(worker, call)
   for _, track in ipairs(worker.tracks) do
     worker:tell(track, { name = "awaited" })
   end
-  worker.reading:wake()
+  worker.reading_rounds:wake()
   while true do
-    worker.sharing:stand_in(call)
-    worker.reading:stand_in(call)
+    worker.sharing_rounds:stand_in(call)
+    worker.reading_rounds:stand_in(call)
     if worker.is_halted then
       return stopped()
     elseif have_own_caught_up(worker, call.started) and now() >= look_at then
@@ -210,7 +205,7 @@ local function await_catching_up(worker, call)
       return call:ending("while it waited for the follower" .. why)
     end
     local due = math.min(call.deadline, now() + SECONDS_BETWEEN_LOOKS)
-    call:driver():wait(worker.progress, worker.reading:next_turn(call, due), call)
+    call:driver():wait(worker.progress, worker.reading_rounds:next_turn(call, due), call)
   end
 end
 
@@ -268,6 +263,11 @@ function Follower:lag(options)
   return failures.result(total, failure)
 end
 
+---For its host: it starts nothing more, though `stop` is still to come.
+function Follower:_halt()
+  self._worker:halt()
+end
+
 ---Ends it. It waits for a handler that is running, stores the positions, and lets go of its ranges.
 ---@param options? tributary.CallOptions
 ---@return true? stopped, string? message, tributary.Failure? failure
@@ -279,7 +279,7 @@ function Follower:stop(options)
   worker:halt()
   local failure
   if not is_inside_handler(worker) then
-    failure = worker.reading:await_end(call:within(call.timeout / 2))
+    failure = worker.reading_rounds:await_end(call:within(call.timeout / 2))
   end
   local unreleased = worker.group and worker.group:close(call)
   enlist(self, nil)

@@ -8,6 +8,7 @@ local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local follower_record = require("tributary.record.follower_record")
 local HeldLeases = require("tributary.lease.held_leases")
+local insight = require("tributary.lease.insight")
 local Listeners = require("tributary.lease.listeners")
 local positions = require("tributary.feed.position")
 local sharing = require("tributary.feed.sharing")
@@ -60,36 +61,46 @@ function Group.new(source, store, logger, given)
     source = source,
     from = given.from,
     state_type = state_type,
-    leases = HeldLeases.new(state_type, Backups.new(state_type), Listeners.new(store)),
+    leases = HeldLeases.new(state_type, Backups.new(state_type), Listeners.new(store, logger)),
     member = core.random_id(),
   }, Group)
 end
 
----It is short, since some containers tell keys apart by their first 100 bytes.
+---It is short, since some containers tell keys apart by their first 100 bytes. It is the same in every
+---kind of store, so that records which were copied along are found, and refused.
 ---@private
 ---@param span tributary.Span
 ---@return string
 function Group:id_of(span)
-  local named = { self.source.query, sharing.plain(span.min), sharing.plain(span.max) }
+  local named = { self.source.subject, sharing.plain(span.min), sharing.plain(span.max) }
   local digest = core.frame.digest(assert(core.json.encode(named)))
   return ("%02x"):rep(ID_BYTES):format(digest:byte(1, ID_BYTES))
 end
 
+---@return tributary.Failure
+function Group:foreign_position()
+  local text = "the positions of the follower '%s' are those of another store, or of one that was made again. "
+    .. "Give it a new name, or delete its records"
+  local name = self.state_type.definition.reducers_hash
+  return failures.new("invalid_operation", text:format(name), { reason = "foreign_position" })
+end
+
 ---@private
----@param id string
+---@param span tributary.Span
 ---@param checkpoint any
 ---@return tributary.Position? position, tributary.Failure? failure
-function Group:position_of(id, checkpoint)
+function Group:position_of(span, checkpoint)
   local is_whole = type(checkpoint) == "table"
     and type(checkpoint.position) == "string"
-    and type(checkpoint.cuts or {}) == "table"
+    and (checkpoint.cuts == nil or sharing.can_divide(span, checkpoint.cuts))
     and type(checkpoint.caught_up_after or 0) == "number"
-  local position = is_whole and positions.decode(self.source, checkpoint.position)
-  if not position then
-    local text = "the follower's record %s is damaged"
-    return nil, failures.new("corrupt", text:format(tostring((self.state_type:stream(id)))))
+  if not is_whole then
+    local stream = self.state_type:stream(self:id_of(span))
+    return nil,
+      failures.new("corrupt", ("the follower's record %s is damaged"):format(tostring(stream)))
   end
-  return position
+  local position = positions.decode(self.source, checkpoint.position) -- its seal covers the kind of store
+  return position, not position and self:foreign_position() or nil
 end
 
 ---The first process to come decides where the follower starts.
@@ -132,7 +143,7 @@ function Group:look_at(call, node)
   local checkpoint, header = {}, view.header or {}
   if view.state then
     checkpoint = self.state_type:decode(entity.key, view.state)
-    position, failure = self:position_of(id, checkpoint)
+    position, failure = self:position_of(node.span, checkpoint)
   end
   return position and {
     id = id,
@@ -160,8 +171,7 @@ function Group:add_parts(parent, nodes)
     if not at then
       return failure
     end
-    nodes[#nodes + 1] =
-      { span = span, inherited = { at = at, undecided = parent.position.undecided } }
+    nodes[#nodes + 1] = { span = span, inherited = tables.merge(parent.position, { at = at }) }
   end
 end
 
@@ -186,8 +196,10 @@ function Group:survey(call)
   return not first and leaves or nil, first
 end
 
+---A span that this process has taken.
 ---@class tributary.Share
----@field lease tributary.Lease
+---@field id string
+---@field lease tributary.Lease for this file alone
 ---@field span tributary.Span
 ---@field position tributary.Position
 
@@ -203,26 +215,52 @@ function Group:take(call, leaf)
   if not lease then
     return nil, failure and failure.code ~= "conflict" and failure or nil
   end
-  local position, damage = self:position_of(leaf.id, lease.state)
+  local position, damage = self:position_of(leaf.span, lease.state)
   if not position or lease.state.cuts then
     lease:release(call:inner_options())
     return nil, damage
   end
   lease.state.member = self.member
-  return { lease = lease, span = leaf.span, position = position }
+  return { id = leaf.id, lease = lease, span = leaf.span, position = position }
 end
 
 ---The number of the last write to its record that a holder knows of.
 ---@param share tributary.Share
 ---@return integer
 function Group.writes_of(share)
-  return share.lease._holder.view.header.writes
+  return insight.writes(share.lease)
 end
 
 ---@param share tributary.Share
 ---@return boolean
 function Group.has_ended(share)
-  return share.lease._holder.phase ~= "holding"
+  return insight.has_ended(share.lease)
+end
+
+---@param share tributary.Share
+---@return boolean
+function Group.is_divided(share)
+  return share.lease.state.cuts ~= nil
+end
+
+---Whether no other process can have the span. In a plain script it finds that out itself.
+---@param call tributary.Call
+---@param share tributary.Share
+---@return boolean
+function Group.is_held(call, share)
+  if not share.lease:is_held() then
+    insight.poll_if_unattended(share.lease, call)
+  end
+  return share.lease:is_held()
+end
+
+---Stores what has been noted. After a failure the lease's upkeep tries again, and says so.
+---@param call tributary.Call
+---@param share tributary.Share
+function Group.save(call, share)
+  if not Group.has_ended(share) then
+    share.lease:save(call:inner_options())
+  end
 end
 
 ---Notes a position, for the lease's next save.
@@ -244,7 +282,7 @@ end
 ---@param share tributary.Share
 ---@return boolean? was_divided, tributary.Failure? failure
 function Group:divide(call, share)
-  local ranges, failure = self.source:ask("feed_spans", call)
+  local ranges, failure = self.source:fetch("feed_spans", call)
   local cuts = ranges and sharing.cuts(share.span, ranges)
   if not cuts or not cuts[1] or Group.has_ended(share) then
     return false, failure

@@ -1,4 +1,5 @@
 -- How much follows a position.
+local straddling = require("tributary.feed.straddling")
 local tables = require("tributary.support.tables")
 
 local MOST_READS = 3
@@ -17,8 +18,10 @@ return function(call, source, position)
   for _, entry in pairs(position.undecided) do
     count = count + (entry.is_shown and 0 or 1)
   end
-  for _ = 1, MOST_READS do
-    local page, failure = source:ask("read_feed", call, at, source.filter, { on_corrupt = ignore })
+  for number = 1, MOST_READS do
+    local marked = position.started and {}
+    local terms = { on_corrupt = ignore, continues_pass = number > 1 }
+    local page, failure = straddling.read_feed(call, source, at, terms, marked)
     if not page then
       return nil, failure
     end
@@ -26,10 +29,11 @@ return function(call, source, position)
       page.position, count + #tables.filter(page.rows, function(change)
         return source:shows(change.key)
       end)
+    count = count + #tables.sorted_keys(marked or {})
     if page.caught_up then
       return count
     end
   end
-  local rest, failure = source:ask("feed_lag", call, at)
+  local rest, failure = source:fetch("feed_lag", call, at)
   return rest and count + rest, failure
 end

@@ -11,7 +11,8 @@ local sizes = require("tributary.store.sizes")
 ---@field store tributary.Store
 ---@field filter tributary.StreamFilter
 ---@field kind "raw"|"store"|"states"|"snapshots"
----@field query table all that decides its rows, as JSON can hold it
+---@field subject table what it is of, in any store, as JSON can hold it
+---@field query table that, and the kind of store
 ---@field private state_type tributary.StateType?
 local Source = {}
 Source.__index = Source
@@ -32,6 +33,7 @@ local function new(store, filter, kind, state_type)
     store = store,
     filter = filter,
     kind = kind,
+    subject = { kind, filter },
     query = { "changes", repository.format, kind, filter },
     state_type = state_type,
   }, Source)
@@ -74,7 +76,7 @@ end
 ---@param call tributary.Call
 ---@param ... any
 ---@return any result, tributary.Failure? failure
-function Source:ask(name, call, ...)
+function Source:fetch(name, call, ...)
   local repository = self.store._repository -- a rig replaces it
   return failures.outcome(repository[name](repository, call:with({}), ...))
 end
@@ -122,8 +124,11 @@ function Source:row(key, view, sequence, envelope)
     envelope.sequence = sequence
     return envelope
   end
-  local state, failure = self.state_type:decode(key, view.state)
-  if failure then
+  local returned, state, failure = pcall(self.state_type.decode, self.state_type, key, view.state)
+  if not returned then
+    local text = ("a migration of %s raised: %s"):format(tostring(key), tostring(state))
+    return nil, failures.new("invalid_operation", text)
+  elseif failure then
     return nil, failure
   end
   local row = {

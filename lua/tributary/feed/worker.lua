@@ -14,6 +14,7 @@ local Reader = require("tributary.feed.reader")
 local Rounds = require("tributary.feed.rounds")
 local sharing = require("tributary.feed.sharing")
 local tables = require("tributary.support.tables")
+local undecided = require("tributary.feed.undecided")
 
 local now = core.now
 
@@ -26,8 +27,8 @@ local now = core.now
 ---@field source tributary.FeedSource
 ---@field group tributary.Group?
 ---@field tracks tributary.Track[]
----@field reading tributary.Rounds
----@field sharing tributary.Rounds
+---@field reading_rounds tributary.Rounds
+---@field sharing_rounds tributary.Rounds
 ---@field progress tributary.Event pulsed after each read, and when it halts
 ---@field is_halted boolean?
 ---@field handling_in thread|true|nil while the handler runs
@@ -37,7 +38,7 @@ local now = core.now
 ---@field private logger tributary.Logger
 ---@field private cancel tributary.Cancellation
 ---@field private stillness tributary.Stillness
----@field private share_at number
+---@field private rebalance_at number
 local Worker = {}
 Worker.__index = Worker
 
@@ -65,7 +66,7 @@ function Worker.new(source, handler, given, logger, group)
     progress = Event.new(),
     cancel = new_cancellation(),
     stillness = {},
-    share_at = 0,
+    rebalance_at = 0,
   }, Worker)
   given.on_corrupt = given.on_corrupt or self:log_corrupt()
   local function rounds(work, due_at)
@@ -78,8 +79,8 @@ function Worker.new(source, handler, given, logger, group)
       on_exit = bind(Worker.halt, self), -- each lease's own upkeep then lets go
     })
   end
-  self.reading = rounds(Worker.read_due, Worker.read_at)
-  self.sharing = rounds(Worker.share, Worker.next_share_at)
+  self.reading_rounds = rounds(Worker.read_due, Worker.read_at)
+  self.sharing_rounds = rounds(Worker.rebalance, Worker.next_rebalance_at)
   return self
 end
 
@@ -127,18 +128,34 @@ function Worker:renewed(call, more)
 end
 
 ---@private
+---@param level "warn"|"error"
 ---@param what string
 ---@param failure tributary.Failure
----@param is_the_stores boolean
-function Worker:report(what, failure, is_the_stores)
-  local is_lasting = is_the_stores and not failures.is_transient(failure)
-  if is_the_stores and failure.reason == "closed" then
-    self:halt()
-  elseif not self.is_halted and failure.code ~= "cancelled" then
+---@param is_lasting boolean `caught_up` does not wait for it to pass
+function Worker:note_trouble(level, what, failure, is_lasting)
+  if not self.is_halted and failure.code ~= "cancelled" then
     self.trouble = { failure = failure, at = now(), is_lasting = is_lasting }
-    local level = is_the_stores and not is_lasting and "warn" or "error"
     self:log(level, what .. " failed, and will be tried again: " .. failure.message)
   end
+end
+
+---@private
+---@param what string
+---@param failure tributary.Failure one of the store's
+function Worker:report_store(what, failure)
+  local is_lasting = not failures.is_transient(failure)
+  if failure.reason == "closed" then
+    self:halt()
+  else
+    self:note_trouble(is_lasting and "error" or "warn", what, failure, is_lasting)
+  end
+end
+
+---@private
+---@param what string
+---@param raised any what the user's code raised, or failed with
+function Worker:report_raised(what, raised)
+  self:note_trouble("error", what, failures.adopt("invalid_operation", raised), false)
 end
 
 ---@param track tributary.Track
@@ -149,12 +166,19 @@ function Worker:tell(track, event)
   end
 end
 
+---@param entry tributary.Undecided
+---@param wall integer
+---@return boolean
+local function may_yet_commit(entry, wall)
+  return not undecided.is_overdue(entry, wall)
+end
+
 ---@param position tributary.Position
 ---@param share tributary.Share?
 function Worker:add_track(position, share)
-  local reader = Reader.new(self.source, position, self.given)
+  local reader = Reader.new(self.source, position, self.given, may_yet_commit)
   table.insert(self.tracks, tables.merge(pace.new(now()), { reader = reader, share = share }))
-  self.reading:wake()
+  self.reading_rounds:wake()
 end
 
 ---@private
@@ -176,18 +200,14 @@ end
 ---@param track tributary.Track
 ---@return boolean
 function Worker:may_follow(call, track)
-  local lease = track.share and track.share.lease
-  if lease and not lease:is_held() and not lease._holder.upkeep:runs_beside(call) then
-    lease:poll(call:inner_options())
-  end
-  return not self.is_halted and (not lease or lease:is_held())
+  return (not track.share or Group.is_held(call, track.share)) and not self.is_halted
 end
 
 ---Reads a page, and hands it over.
 ---@private
 ---@param call tributary.Call
 ---@param track tributary.Track
----@return string event, tributary.Failure? failure of the store
+---@return tributary.PaceEvent event, tributary.Failure? failure of the store
 function Worker:read_page(call, track)
   local group = self.group --[[@as tributary.Group]]
   local share = track.share
@@ -196,35 +216,39 @@ function Worker:read_page(call, track)
     was_divided, failure = group:divide(call, share)
   end
   if was_divided or not self:may_follow(call, track) then
-    return "unheld"
+    return { name = "unheld" }
   end
-  local writes = share and Group.writes_of(share)
   if not failure then
-    batch, failure = track.reader:read(call, self.awaited_since ~= nil)
+    local moment = { at = now(), writes = share and Group.writes_of(share) }
+    batch, failure = track.reader:read(call, moment, self.awaited_since)
   end
   if not batch then
-    return "failed", failure
+    return { name = "failed" }, failure
   elseif not self:may_follow(call, track) then
-    return "unheld"
+    return { name = "unheld" }
   end
 
   local has_rows = batch.rows[1] ~= nil
   failure = has_rows and self:hand_over(batch.rows) or nil
   if failure then
-    self:report("its handler", failure, false)
-    return "failed"
+    self:report_raised("its handler", failure)
+    return { name = "failed" }
   end
-  local event = batch.has_more and "more" or batch.is_waiting and "undecided" or "caught_up"
+  local caught_up = batch.progress.caught_up
   track.reader:accept(batch)
   if share then
-    group:note(share, batch.position, event == "caught_up" and writes or nil)
+    group:note(share, batch.position, caught_up.writes)
   end
   -- A save is a change too, and moves the position. So only rows call for one, and the rest waits for
-  -- the lease's next write. After a failure the lease's upkeep tries again, and says so.
-  if share and has_rows and not self.is_halted and not Group.has_ended(share) then
-    share.lease:save(self:renewed(call):inner_options())
+  -- the lease's next write.
+  if share and has_rows and not self.is_halted then
+    Group.save(self:renewed(call), share)
   end
-  return event
+  return {
+    name = batch.ends_pass and "passed" or "more",
+    began = batch.pass.at,
+    caught_up_at = caught_up.at,
+  }
 end
 
 ---One page of each track that is due. The handler gets one page at a time.
@@ -232,20 +256,20 @@ end
 ---@param call tributary.Call
 function Worker:read_due(call)
   for _, track in ipairs(tables.merge(self.tracks)) do
-    local began, step = now(), self:renewed(call)
-    if track.due <= began and not self.is_halted and not step:is_over() then
+    local step = self:renewed(call)
+    if track.due <= now() and not self.is_halted and not step:is_over() then
       local returned, event, failure = pcall(self.read_page, self, step, track)
       if not returned then
-        self:report("reading", failures.adopt("invalid_operation", event), false)
+        self:report_raised("reading", event)
       elseif failure then
-        self:report("reading", failure, true)
+        self:report_store("reading", failure)
       end
-      self:tell(track, { name = returned and event or "failed", began = began })
+      self:tell(track, returned and event or { name = "failed" })
     end
     if track.share and Group.has_ended(track.share) then
       self.tracks = tables.without(self.tracks, { track })
-      self.share_at = track.share.lease.state.cuts and 0 or self.share_at
-      self.sharing:wake()
+      self.rebalance_at = Group.is_divided(track.share) and 0 or self.rebalance_at
+      self.sharing_rounds:wake()
     end
     self.progress:pulse()
   end
@@ -279,7 +303,7 @@ function Worker:take_a_share(call)
     local share, failure = group:take(call, chosen[position] --[[@as tributary.Leaf]])
     if share then
       self:add_track(share.position, share)
-      share.lease:save(call:inner_options()) -- so that the others count it as this process's
+      Group.save(call, share) -- so that the others count it as this process's
     end
     first = first or failure
   end, call)
@@ -288,28 +312,29 @@ end
 
 ---@package
 ---@param call tributary.Call
-function Worker:share(call)
-  self.share_at = now() + self.given.duration / 2 * (0.5 + core.jitter() / 2)
+function Worker:rebalance(call)
+  self.rebalance_at = now() + self.given.duration / 2 * (0.5 + core.jitter() / 2)
   local returned, failure = pcall(self.take_a_share, self, call)
-  if not returned or failure then
-    failure = returned and failure or failures.adopt("invalid_operation", failure)
-    self:report("sharing its ranges", failure, returned)
+  if not returned then
+    self:report_raised("sharing its ranges", failure)
+  elseif failure then
+    self:report_store("sharing its ranges", failure)
   end
   self.progress:pulse()
 end
 
 ---@package
 ---@return number?
-function Worker:next_share_at()
-  return self.group and not self.is_halted and self.share_at or nil
+function Worker:next_rebalance_at()
+  return self.group and not self.is_halted and self.rebalance_at or nil
 end
 
 ---It starts nothing more, and cancels its requests. A handler that is running goes on.
 function Worker:halt()
   self.is_halted = true
   self.cancel:cancel()
-  self.reading:wake()
-  self.sharing:wake()
+  self.reading_rounds:wake()
+  self.sharing_rounds:wake()
   self.progress:pulse()
 end
 
