@@ -34,6 +34,7 @@ local SERVER = [[
   client_body_buffer_size 4m;
   add_header x-ms-session-token "0:-1#42";
   add_header x-ms-request-charge 7.5;
+  add_header etag 1;
   location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
   location ~ /colls/items$ { return 200 '{"id":"items","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["/id"],"kind":"Hash","version":2}}'; }
   location ~ /pkranges$ { return 200 '%s'; }

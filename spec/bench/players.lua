@@ -5,6 +5,7 @@
 local Gateway = require("spec.support.gateway")
 local new_player = require("spec.bench.new_player")
 local report = require("spec.bench.report")
+local set_collector = require("spec.bench.set_collector")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
@@ -57,9 +58,7 @@ local function run_frames(server, other, seconds, each_frame)
 end
 
 local function play(connection_string, name, seconds)
-  if _VERSION == "Lua 5.4" then
-    collectgarbage("incremental", 200, 10) -- as docs/game-servers.md advises
-  end
+  set_collector()
   local server, other = open(connection_string, name), open(connection_string, name)
   local deliveries, handovers = {}, {}
   local leases = join_all(server, function(_, sent_at)

@@ -1,5 +1,6 @@
 -- 500 saves of 4 KB on SQLite: at once on a loop with a 2 ms budget, beside one at a time in a script.
 local report = require("spec.bench.report")
+local set_collector = require("spec.bench.set_collector")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
@@ -7,7 +8,7 @@ local ROUNDS, SAVES, BUDGET = 9, 500, { budget = 0.002 }
 local PLAYER = { name = "GAME.WORLD.PLAYER.V1", history = false }
 local state = { text = ("x"):rep(4096) }
 
-collectgarbage("incremental", 200, 10) -- as docs/game-servers.md advises
+set_collector()
 
 local function one_at_a_time(players)
   for id = 1, SAVES do

@@ -41,7 +41,7 @@ local PAGES = {
     local lease = players:acquire(id)
     %s assert(done and lease.state.gold == 50 and guilds:load("red").state.gold == 10, why)]],
   ["game-servers"] = [[local kick, alert, lease = print, print, { release = type }
-    %s %s assert(open(PLAYER)) if _VERSION == "Lua 5.4" then %s end %s
+    %s %s assert(open(PLAYER)) %s %s
     assert(open({ name = "A.B.C.V1", history = false, migrations = migrations }))
     %s assert(other:states(PLAYER.name):acquire(id))]],
   hosting = [[assert(require("lfs").chdir("examples"))
