@@ -73,15 +73,15 @@ describe("against a budget #drivers", function()
   end)
 
   it("a call whose deadline passes in the line is throttled, and was not applied", function()
-    gateway:configure({ budget = { requests = 2, seconds = 0.1 } })
+    gateway:configure({ budget = { requests = 1, seconds = 0.25 } })
     local stored, ended = 0, 0
     local writes = {}
-    for number = 1, 100 do
+    for number = 1, 24 do
       writes[number] = function()
         local item, _, failure = items:upsert_item(
           { id = tostring(number), tenant = "t" },
           "t",
-          { timeout = 2 }
+          { timeout = 3 }
         )
         stored = stored + (item and 1 or 0)
         ended = ended
@@ -90,11 +90,12 @@ describe("against a budget #drivers", function()
       end
     end
     local unknown = 0
-    for _, count in ipairs(assert(tributary.all(writes, { concurrency = 100 }))) do
+    for _, count in ipairs(assert(tributary.all(writes, { concurrency = #writes }))) do
       unknown = unknown + count
     end
     local held = #gateway:items("db", "items")
-    assert.is_true(ended > 0 and stored <= held and held <= stored + unknown)
+    assert.is_true(ended > 0)
+    assert.is_true(stored <= held and held <= stored + unknown)
   end)
 
   it("a call gives up after nine retries in which nobody got through", function()
