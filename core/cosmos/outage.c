@@ -46,8 +46,8 @@ trb_outage *trb_outage_find(trb_outages *outages, trb_destination destination, d
 }
 
 uint32_t trb_outage_line(const trb_outage *outage, bool has_failed) {
-    const uint32_t parts[] = {outage->route, outage->is_whole_route ? 0 : outage->key, has_failed};
-    return trb_text_hash((trb_text){(const char *)parts, sizeof parts}, TRB_HASH_SEED);
+    uint32_t place = trb_number_hash(outage->is_whole_route ? 0 : outage->key, outage->route);
+    return trb_number_hash(has_failed, place);
 }
 
 double trb_outage_take_turn(trb_outage *outage, bool has_failed, double now) {

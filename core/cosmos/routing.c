@@ -3,11 +3,11 @@
 #include "cosmos/hedge.h"
 
 static trb_destination destination_at(const trb_exchange *exchange, const trb_endpoint *endpoint) {
-    const uint32_t route[] = {trb_endpoint_id(endpoint), is_reading(exchange)};
     trb_text container =
         exchange->container ? trb_buffer_text(&exchange->container->id) : TRB_TEXT("");
     return (trb_destination){
-        .route = trb_text_hash((trb_text){(const char *)route, sizeof route}, TRB_HASH_SEED),
+        .route = trb_number_hash(trb_endpoint_id(endpoint),
+                                 trb_number_hash(is_reading(exchange), TRB_HASH_SEED)),
         .key = trb_text_hash(container, exchange->pass.key),
     };
 }

@@ -99,4 +99,11 @@ static inline uint32_t trb_text_hash(trb_text text, uint32_t seed) {
     return seed;
 }
 
+/* The same, of a number's four bytes. */
+static inline uint32_t trb_number_hash(uint32_t number, uint32_t seed) {
+    const char bytes[] = {(char)number, (char)(number >> 8), (char)(number >> 16),
+                          (char)(number >> 24)};
+    return trb_text_hash((trb_text){bytes, sizeof bytes}, seed);
+}
+
 #endif

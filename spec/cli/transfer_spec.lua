@@ -166,7 +166,7 @@ describe("moving snapshots #once", function()
         ["gzip <" .. export] = "gzip",
         ["cat " .. source:sub(8)] = "a SQLite store",
         ["echo '{}'"] = "no export: line 1",
-        ["yes 2>/dev/null | head -10000000 2>/dev/null"] = "no export: line 1",
+        ["env -u LD_PRELOAD yes 2>/dev/null | head -10000000 2>/dev/null"] = "no export: line 1",
         ["true"] = "cut short",
       }) do
         local output = desk.line_exits(1, line .. " | " .. desk.command("import", target, "-"))

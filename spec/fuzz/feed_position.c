@@ -13,7 +13,8 @@ static void require_sound(const trb_feed_position *position) {
         const trb_span *span = &part->target.span;
         REQUIRE(trb_epk_compare(&span->min, &span->max) < 0);
         REQUIRE(i == 0 || trb_epk_compare(&part[-1].target.span.max, &span->min) == 0);
-        REQUIRE(!trb_text_has_control(trb_text_of(part->etag)) && strcmp(part->etag, "*") != 0);
+        trb_text etag = trb_text_of(part->etag);
+        REQUIRE(!trb_text_has_control(etag) && !trb_text_equal(etag, TRB_TEXT("*")));
     }
 }
 
