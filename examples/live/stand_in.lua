@@ -11,6 +11,7 @@ local stream = assert(
     os.getenv("REDUCERS_HASH")
   )
 )
+store:changes({}) -- this gives a SQLite file its feed, which a read_only host cannot do
 print("ready")
 io.stdout:flush()
 
