@@ -1,8 +1,9 @@
 -- As docs/game-servers.md advises.
 return function()
   if _VERSION == "Lua 5.4" then
-    collectgarbage("incremental", 115, 10)
+    collectgarbage("incremental", 110, 4)
   else
-    collectgarbage("setpause", 115)
+    collectgarbage("setpause", 110)
+    collectgarbage("setstepmul", 600)
   end
 end
