@@ -1,18 +1,7 @@
+local key_parts = require("tributary.support.key_parts")
 local read_export = require("tributary.cli.export_file")
 local Target = require("tributary.cli.target")
 local terminal = require("tributary.cli.terminal")
-
----@param stream tributary.StreamKey
----@param filter tributary.StreamFilter?
----@return boolean
-local function matches(stream, filter)
-  for part, wanted in pairs(filter or {}) do
-    if stream[part] ~= wanted then
-      return false
-    end
-  end
-  return true
-end
 
 ---@param line tributary.cli.Line
 ---@return string
@@ -28,7 +17,7 @@ return function(arguments, stores)
   local next_line = read_export(file, stores)
   local function next_match()
     for line in next_line do
-      if matches(line.envelope.key.stream, arguments.filter) then
+      if key_parts.match(line.envelope.key.stream, arguments.filter or {}) then
         return line
       end
     end
