@@ -22,7 +22,8 @@ run_job() {
   if ! grep -aq '^not ok ' "$folder/tap" && { ((status != 0)) || ! grep -aq '^1\.\.' "$folder/tap"; }; then
     echo "not ok - ${job_commands[$1]}ended with status $status, after: $(tail -n 1 "$folder/tap")" >>"$folder/tap"
   fi
-  if compgen -G "$folder/finding.*" >/dev/null; then
+  # LeakSanitizer writes this one line if a process is killed during its check at exit. Specs do kill processes.
+  if grep -qsv 'Unable to get registers from thread' "$folder"/finding.*; then
     { echo "not ok - a sanitizer's finding in ${job_commands[$1]}"; cat "$folder"/finding.*; } >>"$folder/tap"
   fi
   grep -avE '^(ok |1\.\.|# ok |TAP version)' "$folder/tap" | sed "s/^not ok [0-9 ]*-/not ok, ${job_groups[$1]}:/" || true
