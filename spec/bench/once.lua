@@ -1,5 +1,5 @@
 -- `lease:once` beside `lease:save`, on a state of 850 KB. It also notes the state, so that the change
--- can be undone, and encodes it once more, to see that the change can be stored.
+-- can be undone.
 local new_player = require("spec.support.player")
 local report = require("spec.bench.report")
 local shell = require("spec.support.shell")

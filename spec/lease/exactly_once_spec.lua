@@ -50,6 +50,44 @@ for store in pairs(hosts.STORES) do
       assert.is_true(servers.open(PLAYER):acquire("p"):once("order", error))
     end)
 
+    it("encodes the state once for an operation", function()
+      local encodings = 0
+      local function count()
+        encodings = encodings + 1
+        return true
+      end
+      local lease = assert(servers.open(fixtures.merge({ validate = count }, PLAYER)):acquire("p"))
+      encodings = 0
+      assert(lease:once("order", buy))
+      assert.same({ 1, 70 }, { encodings, gold("p") })
+    end)
+
+    it("stores what before_save adds to an operation", function()
+      local lease = assert(players:acquire("p", {
+        before_save = function(own)
+          own.state.gold = own.state.gold + 1
+        end,
+      }))
+      assert(lease:once("order", buy))
+      assert.equal(71, gold("p"))
+    end)
+
+    it("stores a change that is saved while an operation waits for an earlier write", function()
+      local lease = assert(players:acquire("p"))
+      local function earn()
+        lease.state.gold = lease.state.gold + 1
+        return lease:save()
+      end
+      assert(tributary.all({
+        earn,
+        function()
+          return lease:once("order", buy)
+        end,
+        earn,
+      }))
+      assert.equal(72, gold("p"))
+    end)
+
     it("undoes, in place, a function that raises, yields, declines or spoils the state", function()
       local lease, own = assert(players:acquire("p")), {}
       local state, bag = lease.state, lease.state.bag

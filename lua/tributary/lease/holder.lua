@@ -134,14 +134,17 @@ end
 ---@param fn function
 ---@param ... any
 ---@return boolean? applied, any refusal as from `Game.try`
+---@return tributary.Capture? capture of the result
 function Holder:apply(list, id, fn, ...)
+  local capture, failure
   local applied, refusal = Game.try({ self.game }, function()
-    return select(2, self:capture_with(list, id))
+    capture, failure = self:capture_with(list, id)
+    return failure
   end, fn, ...)
   if applied then
     table.insert(self[list], id)
   end
-  return applied and true, refusal
+  return applied and true, refusal, capture
 end
 
 ---Tells the game once that it is leaving, so that the state stops changing.
@@ -263,7 +266,7 @@ local function settle(holder, call)
 end
 
 -- The actions that do I/O. Each gives the event that follows it. `seconds` limits a chore.
----@type table<string, fun(holder: tributary.Holder, call: tributary.Call, seconds: number): string?, tributary.Failure?>
+---@type table<string, fun(holder: tributary.Holder, call: tributary.Call, seconds: number, capture: tributary.Capture?): string?, tributary.Failure?>
 local ACTIONS = {}
 
 local function nothing() end
@@ -307,12 +310,12 @@ function ACTIONS.stamp(holder, call)
   return not failure and "saved" or nil, failure
 end
 
-function ACTIONS.save(holder, call)
-  return saving.save(holder, call, "save")
+function ACTIONS.save(holder, call, _, capture)
+  return saving.save(holder, call, { reason = "save", capture = capture })
 end
 
 function ACTIONS.autosave(holder, call)
-  local event, failure = saving.save(holder, call, "autosave")
+  local event, failure = saving.save(holder, call, { reason = "autosave" })
   if event == "unstorable" and holder.phase == "holding" then
     AT_ONCE.report(holder, { name = event, failure = failure })
   end
@@ -322,20 +325,21 @@ end
 ACTIONS.let_go = ACTIONS.save
 
 function ACTIONS.let_go_unsaved(holder, call)
-  return saving.save(holder, call, nil, true)
+  return saving.save(holder, call, { without_state = true })
 end
 
 ---Tells the holder of an event, and performs actions until it asks for no more.
 ---@param call tributary.Call
 ---@param name string the event's
+---@param capture? tributary.Capture for "save": the state to store, if the caller has encoded it already
 ---@return tributary.Failure? failure of the store, or the reason why the state cannot be stored
-function Holder:drive(call, name)
+function Holder:drive(call, name, capture)
   local is_round = name == "due"
   local action, failure, unstorable = self:tell(EVENTS[name]), nil, nil
   while action do
+    local seconds = is_round and agenda.time_for_chores(self, now()) or math.huge
     local event
-    event, failure =
-      ACTIONS[action](self, call, is_round and agenda.time_for_chores(self, now()) or math.huge)
+    event, failure = ACTIONS[action](self, call, seconds, capture)
     if event == "unstorable" and failure then
       -- Whatever keeps a last state from being stored, its loss has the code `argument`.
       self.cause = self.phase ~= "holding" and failures.new("argument", failures.text(failure))

@@ -9,6 +9,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local leaving = require("tributary.lease.leaving")
 local Ref = require("tributary.lease.ref")
+local saving = require("tributary.lease.saving")
 local tables = require("tributary.support.tables")
 local trades = require("tributary.lease.transaction.trades")
 
@@ -53,11 +54,12 @@ end
 
 ---@param holder tributary.Holder
 ---@param call tributary.Call
+---@param capture? tributary.Capture of the state as it is now
 ---@return tributary.Failure?
-local function save(holder, call)
-  local asked = holder.captures
-  local failure = holder:drive(call, "save")
-  if holder.stored_capture > asked then
+local function save(holder, call, capture)
+  local wanted = saving.first_that_serves(holder, capture)
+  local failure = holder:drive(call, "save", capture)
+  if holder.stored_capture >= wanted then
     return nil
   end
   failure = failure or endings.refusal(holder)
@@ -144,7 +146,7 @@ function Lease:once(operation_id, fn, options)
   check.argument(operation_id, "id", "operation_id")
   check.argument(fn, "function", "fn")
   local holder, call = self._holder, begin(options)
-  local failure = await_turn_to_change(holder, call)
+  local failure, capture = await_turn_to_change(holder, call), nil
   if failure then
     return failures.pass(failure)
   elseif not tables.find(holder.operations, operation_id) then
@@ -156,13 +158,15 @@ function Lease:once(operation_id, fn, options)
       return failures.pass(endings.refusal(holder))
     end
     holder.entity:require_driver(call)
-    local applied, refusal = holder:apply("operations", operation_id, fn, self.state)
+    local applied, refusal, checked = holder:apply("operations", operation_id, fn, self.state)
     if not applied then
       return etag_retry.result(applied, refusal)
     end
+    -- `before_save` can still change the state, and so can a game whose queued gift is refused.
+    capture = not holder.game.callbacks.before_save and not holder.queue[1] and checked or nil
   end
 
-  failure = save(holder, call)
+  failure = save(holder, call, capture)
   return failures.result(
     true,
     failure and tables.find(holder.operations, operation_id) and failures.unknown(failure)
