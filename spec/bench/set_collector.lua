@@ -1,4 +1,4 @@
--- As docs/game-servers.md advises.
+-- As docs/topics/leases.md advises.
 return function()
   if _VERSION == "Lua 5.4" then
     collectgarbage("incremental", 110, 4)

@@ -1,5 +1,5 @@
--- Makes calls yield to a scheduler that the library does not know. docs/without-blocking.md says how to
--- write an adapter.
+-- Makes calls yield to a scheduler that the library does not know. docs/topics/without-blocking.md
+-- says how to write an adapter.
 local Adapted = require("tributary.driver.adapted")
 local check = require("tributary.support.check")
 local logger = require("tributary.support.logger")

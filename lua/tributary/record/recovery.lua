@@ -1,5 +1,5 @@
--- Finishing what a transaction has left in records, which anyone may do. docs/exactly-once.md has
--- the protocol. A read can be stale, so each step that cannot be taken back rests on a guarded write.
+-- Finishing what a transaction has left in records, which anyone may do. docs/topics/exactly-once.md
+-- has the protocol. A read can be stale, so each step that cannot be taken back rests on a guarded write.
 local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local entries = require("tributary.record.entries")

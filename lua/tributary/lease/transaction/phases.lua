@@ -1,4 +1,4 @@
--- A transaction's whole life, as one table; docs/exactly-once.md has the protocol.
+-- A transaction's whole life, as one table; docs/topics/exactly-once.md has the protocol.
 -- init.lua does the work of each phase, and tells `next` what came of it.
 local transaction_phases = {}
 
