@@ -17,7 +17,7 @@ static int from_base64(lua_State *L) {
     char *room = trb_buffer_reserve(bytes, text.size);
     if (!room || trb_base64_decode(text, room, &bytes->size))
         return trb_lua_return_buffer(L, bytes);
-    trb_buffer_free(bytes);
+    trb_lua_free_scratch(L, bytes);
     return 0;
 }
 

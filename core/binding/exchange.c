@@ -116,7 +116,7 @@ static int new_exchange(lua_State *L) {
     }
     box->attempt.make = make_request;
     box->attempt.reply = trb_exchange_reply(box->exchange);
-    trb_lua_free_scratch(L, 6);
+    trb_lua_free_all_scratch(L, 6);
     lua_settop(L, 5);
     return 1;
 }

@@ -65,7 +65,7 @@ static int new_feed(lua_State *L) {
     trb_account_retain(handle->account);
     box->account = handle->account;
     box->container = handle->container;
-    trb_lua_free_scratch(L, 5);
+    trb_lua_free_all_scratch(L, 5);
     return 1;
 }
 

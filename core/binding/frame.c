@@ -62,10 +62,8 @@ static int expand(lua_State *L) {
     trb_text packed = trb_lua_check_text(L, 1);
     trb_buffer *plain = trb_lua_push_scratch(L);
     trb_compressor *compressor = lua_touserdata(L, lua_upvalueindex(1));
-    if (trb_expand(compressor, packed, MAX_STATE_BYTES, plain, &error) == TRB_OK)
-        return trb_lua_return_buffer(L, plain);
-    trb_buffer_free(plain);
-    return trb_lua_fail(L, &error);
+    TRB_LUA_TRY(trb_expand(compressor, packed, MAX_STATE_BYTES, plain, &error));
+    return trb_lua_return_buffer(L, plain);
 }
 
 /* (bytes) -> their SHA-256 */

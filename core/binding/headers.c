@@ -20,7 +20,7 @@ static int check_headers(lua_State *L) {
     trb_error error;
     trb_text lines;
     TRB_LUA_TRY(trb_lua_header_lines(L, 1, false, &lines, &error));
-    trb_lua_free_scratch(L, 2);
+    trb_lua_free_all_scratch(L, 2);
     lua_pushboolean(L, true);
     return 1;
 }

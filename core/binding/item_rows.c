@@ -51,7 +51,7 @@ static trb_status write_batch(trb_lua_request *request) {
     while (batch.count < count) {
         lua_rawgeti(L, list, (int)batch.count + 1);
         TRB_TRY(add_to_batch(&entry, &batch));
-        trb_lua_free_scratch(L, entry.table);
+        trb_lua_free_all_scratch(L, entry.table);
         lua_settop(L, list);
     }
     request->operation.never_resend |= batch.can_apply_twice;

@@ -20,6 +20,7 @@ static int encode_within(lua_State *L, size_t limit) {
     TRB_LUA_TRY(trb_lua_encode_json(L, 1, limit, json, &error));
     lua_pushlstring(L, json->data, json->size);
     trb_spares_return(spares, json);
+    trb_lua_free_scratch(L, json);
     return 1;
 }
 
@@ -60,7 +61,7 @@ static int decode(lua_State *L) {
     /* Raised, as Lua's own lack of memory is below, so that a failure always means bad text. */
     if (!room) return luaL_error(L, "not enough memory");
     trb_status status = trb_lua_decode_json(L, text, room, nearest, &error);
-    if (scratch) trb_buffer_free(scratch);
+    if (scratch) trb_lua_free_scratch(L, scratch);
     return status == TRB_OK ? 1 : trb_lua_fail(L, &error);
 }
 

@@ -278,7 +278,7 @@ trb_status trb_lua_encode_json(lua_State *L, int index, size_t limit, trb_buffer
         status =
             trb_lua_resolve_proxies(L, limit / 2) ? add_value(&e, lua_gettop(L)) : too_large(&e);
     }
-    trb_buffer_free(e.members);
+    trb_lua_free_scratch(L, e.members);
     lua_settop(L, top);
     return status == TRB_OK ? trb_buffer_status(out, error) : status;
 }

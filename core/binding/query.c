@@ -50,7 +50,7 @@ static int new_query(lua_State *L) {
     TRB_LUA_TRY(trb_query_new(&options, &box->query, &error));
     trb_account_retain(handle->account);
     box->account = handle->account;
-    trb_lua_free_scratch(L, 5);
+    trb_lua_free_all_scratch(L, 5);
     return 1;
 }
 

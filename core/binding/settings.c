@@ -63,7 +63,7 @@ static int parse_settings(lua_State *L) {
             &error, TRB_FORMAT,
             "the file has NUL bytes, as UTF-16 does, and no byte-order mark: save it as UTF-8"));
     TRB_LUA_TRY(trb_settings_read(text, trb_lua_push_scratch(L), append_setting, L, &error));
-    trb_lua_free_scratch(L, 3);
+    trb_lua_free_all_scratch(L, 3);
     lua_settop(L, 2);
     return 1;
 }

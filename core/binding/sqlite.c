@@ -78,7 +78,7 @@ static int find(lua_State *L) {
     if (!row.etag.data) return 0;
     TRB_LUA_TRY(
         trb_lua_push_stored(L, row.version, &row.envelope, row.etag, row.modified_at, &error));
-    trb_buffer_free(storage);
+    trb_lua_free_scratch(L, storage);
     return 1;
 }
 
@@ -181,7 +181,7 @@ static int list(lua_State *L) {
         trb_lua_set_text(L, "data_content_type", take_text(&texts, entry->content_type_size));
         lua_rawseti(L, -2, (int)i + 1);
     }
-    trb_buffer_free(storage);
+    trb_lua_free_scratch(L, storage);
     return 1;
 }
 
@@ -198,7 +198,7 @@ static int search_step(lua_State *L) {
     TRB_LUA_TRY(trb_sqlite_search(handle, &search, limit, rows, &step, &error));
     trb_lua_push_search_step(L, &step);
     trb_lua_set_text(L, "rows", trb_buffer_text(rows));
-    trb_buffer_free(rows);
+    trb_lua_free_scratch(L, rows);
     return 1;
 }
 
@@ -269,7 +269,7 @@ static int list_changes(lua_State *L) {
         trb_lua_set_text(L, "etag", take_text(&texts, change->etag_size));
         lua_rawseti(L, -2, (int)i + 1);
     }
-    trb_buffer_free(storage);
+    trb_lua_free_scratch(L, storage);
     return 1;
 }
 

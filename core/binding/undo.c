@@ -104,7 +104,7 @@ static int list_fields(lua_State *L) {
     lua_settop(L, KEY);
     while (w.waiting > 0) list_next_table(&w);
     make_chunk(&w);
-    trb_buffer_free(w.scratch);
+    trb_lua_free_scratch(L, w.scratch);
     lua_settop(L, CHUNKS);
     return 1;
 }

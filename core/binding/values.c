@@ -112,7 +112,12 @@ void trb_lua_define_type(lua_State *L, const char *type, const luaL_Reg *functio
     lua_pop(L, 1);
 }
 
-static int free_scratch(lua_State *L) {
+typedef struct {
+    trb_buffer buffer; /* first, so that it has the userdata's address */
+    bool is_spare;
+} scratch;
+
+static int finalize_scratch(lua_State *L) {
     trb_buffer_free(luaL_checkudata(L, 1, SCRATCH));
     return 0;
 }
@@ -129,27 +134,55 @@ static void push_shared_type(lua_State *L, const char *type, const luaL_Reg *fun
     lua_setfield(L, LUA_REGISTRYINDEX, type);
 }
 
+/* The collector deals with all of a cycle's finalizers in one step that it cannot divide, so a
+ * request should leave few. Freed buffers wait for their next use in their metatable's list. */
 trb_buffer *trb_lua_push_scratch(lua_State *L) {
-    static const luaL_Reg functions[] = {{"__gc", free_scratch}, {NULL, NULL}};
-    trb_buffer *buffer = lua_newuserdatauv(L, sizeof *buffer, 0);
-    *buffer = (trb_buffer){0};
+    static const luaL_Reg functions[] = {{"__gc", finalize_scratch}, {NULL, NULL}};
     push_shared_type(L, SCRATCH, functions);
-    lua_setmetatable(L, -2);
-    return buffer;
+    int spares = (int)lua_rawlen(L, -1);
+    if (spares > 0) {
+        lua_rawgeti(L, -1, spares);
+        lua_pushnil(L);
+        lua_rawseti(L, -3, spares);
+    } else {
+        *(scratch *)lua_newuserdatauv(L, sizeof(scratch), 0) = (scratch){0};
+        lua_pushvalue(L, -2);
+        lua_setmetatable(L, -2);
+    }
+    lua_replace(L, -2);
+    scratch *pushed = lua_touserdata(L, -1);
+    pushed->is_spare = false;
+    return &pushed->buffer;
 }
 
-void trb_lua_free_scratch(lua_State *L, int first) {
+static void make_spare(lua_State *L, int index) {
+    scratch *used = lua_touserdata(L, index);
+    if (used->is_spare) return;
+    trb_buffer_free(&used->buffer);
+    used->is_spare = true;
     luaL_checkstack(L, 2, NULL);
-    for (int index = lua_gettop(L); index >= first; index--) {
-        trb_buffer *buffer = luaL_testudata(L, index, SCRATCH);
-        if (buffer) trb_buffer_free(buffer);
-    }
+    lua_getmetatable(L, index);
+    lua_pushvalue(L, index);
+    lua_rawseti(L, -2, (int)lua_rawlen(L, -2) + 1);
+    lua_pop(L, 1);
+}
+
+void trb_lua_free_scratch(lua_State *L, const trb_buffer *buffer) {
+    int index = lua_gettop(L);
+    while (index > 0 && lua_touserdata(L, index) != buffer) index--;
+    if (index > 0) make_spare(L, index);
+}
+
+void trb_lua_free_all_scratch(lua_State *L, int first) {
+    luaL_checkstack(L, 2, NULL);
+    for (int index = lua_gettop(L); index >= first; index--)
+        if (luaL_testudata(L, index, SCRATCH)) make_spare(L, index);
 }
 
 int trb_lua_return_buffer(lua_State *L, trb_buffer *buffer) {
     if (buffer->failed) return luaL_error(L, "not enough memory");
     lua_pushlstring(L, trb_buffer_text(buffer).data, buffer->size);
-    trb_buffer_free(buffer);
+    trb_lua_free_scratch(L, buffer);
     return 1;
 }
 
@@ -175,7 +208,7 @@ void trb_lua_push_failure_type(lua_State *L) {
 
 int trb_lua_fail(lua_State *L, const trb_error *error) {
     const char *code = trb_status_names[error->code];
-    trb_lua_free_scratch(L, 1);
+    trb_lua_free_all_scratch(L, 1);
     luaL_checkstack(L, 6, NULL);
     lua_pushnil(L);
     lua_pushfstring(L, "%s: %s", code, error->message);

@@ -37,12 +37,16 @@ void *trb_lua_push_object(lua_State *L, size_t size, const char *type);
 /* Defines a type whose methods and metamethods are `functions`. */
 void trb_lua_define_type(lua_State *L, const char *type, const luaL_Reg *functions);
 
-/* Pushes a buffer that the collector frees, should an error jump past its user. */
+/* Pushes a buffer that the collector frees, should an error jump past its user. It needs three
+ * free slots on the stack. */
 trb_buffer *trb_lua_push_scratch(lua_State *L);
 
-/* Frees every such buffer on the stack from `first` up. The collector does not know their size, and
- * could let very many pile up. */
-void trb_lua_free_scratch(lua_State *L, int first);
+/* Frees such a buffer, which is still on the stack and must not be used again. The collector does
+ * not know their size, and could let very many pile up. */
+void trb_lua_free_scratch(lua_State *L, const trb_buffer *buffer);
+
+/* The same for every one on the stack from `first` up. */
+void trb_lua_free_all_scratch(lua_State *L, int first);
 
 /* Pushes the buffer's text, frees it, and returns 1. It raises, as Lua would, if memory was short.
  */
