@@ -10,7 +10,8 @@ local shell = require("spec.support.shell")
 local SERVER = [[
   default_type application/json;
   keepalive_requests 10000000;
-  add_header x-ms-session-token "0:-1#42";
+  set $session_token "0:-1#42";
+  add_header x-ms-session-token $session_token;
   add_header x-ms-request-charge 9.5;
   location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
   location ~ /colls/([^/]+)$ { return 200 '{"id":"$1","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["%s"],"kind":"Hash","version":2}}'; }

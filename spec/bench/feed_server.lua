@@ -20,6 +20,8 @@ return function(count)
   local after = tonumber((headers["if-none-match"] or "0"):match("%d+"))
   local last = math.min(after + headers["x-ms-max-item-count"], count / RANGES)
   ngx.header.etag = ('"%d"'):format(last)
+  -- A session token has the range's latest LSN, which tells a client how far behind it is.
+  ngx.var.session_token = ("%d:-1#%d"):format(range, count / RANGES)
   if last == after then
     ngx.status = ngx.HTTP_NOT_MODIFIED -- ngx.exit would drop the etag
     return ngx.send_headers()
