@@ -161,7 +161,6 @@ static trb_status push_snapshot(lua_State *L, const trb_changed_document *change
     TRB_TRY(trb_lua_push_stored(L, document->version, &document->envelope, document->etag,
                                 document->modified_at, error));
     trb_lua_set_text(L, "reducers_hash", document->reducers_hash);
-    trb_lua_set_integer(L, "sequence", changed->sequence);
     return TRB_OK;
 }
 
@@ -174,7 +173,11 @@ static trb_status add_snapshots(lua_State *L, trb_buffer *page, const trb_stream
     for (trb_changed_document changed; trb_json_next_element(&list); lua_settop(L, rows)) {
         trb_status status = trb_document_read_changed(&list, page, filter, &changed, error);
         if (status == TRB_OK && !changed.document.found) continue;
+        lua_createtable(L, 0, 4);
         if (status != TRB_OK || push_snapshot(L, &changed, error) != TRB_OK) trb_lua_fail(L, error);
+        lua_setfield(L, rows + 1, "document");
+        lua_settop(L, rows + 1);
+        trb_lua_set_integer(L, "sequence", changed.sequence);
         if (changed.has_key) {
             trb_lua_push_snapshot_key(L, &changed.key);
             lua_setfield(L, -2, "key");
@@ -184,8 +187,8 @@ static trb_status add_snapshots(lua_State *L, trb_buffer *page, const trb_stream
     return list.problem ? refuse_page(error) : TRB_OK;
 }
 
-/* (filter) -> the documents that were read and pass it, each with its `key` and `sequence`; or in
- * one's place, the failure to read it. It uses the pages up. */
+/* (filter) -> { key, sequence, document } for each that was read and passes it. In a document's
+ * place there may be the failure to read it. It uses the pages up. */
 static int snapshots(lua_State *L) {
     trb_error error;
     trb_feed_result *result = check_result(L);

@@ -3,6 +3,7 @@
 local acquire = require("tributary.lease.acquire")
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
+local Entity = require("tributary.record.entity")
 local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local headers = require("tributary.record.header")
@@ -185,7 +186,7 @@ end
 ---@param check fun(view: tributary.View): tributary.Failure? may refuse what a holder has left
 ---@return string? etag, tributary.Failure? failure
 function replacements.replace_record(call, entity, terms, known, envelope, check)
-  local incoming = entity:view_of(envelope) or {}
+  local incoming = Entity.view_of(entity.key, envelope) or {}
   if not terms.purpose and not needs_handover(call, entity, known.header, incoming.header) then
     return write_record(call, entity, envelope, known.etag)
   end

@@ -48,7 +48,7 @@ return function(arguments, stores)
   if not envelope then
     error("not_found: there is no snapshot of " .. tostring(key), 0)
   elseif arguments.header then
-    terminal.say(must(tributary.json.encode(must(untyped.header(store, envelope)))))
+    terminal.say(must(tributary.json.encode(must(untyped.header(envelope)))))
   elseif arguments.state then
     write_state(must(untyped.inspect(store, envelope.key, stores:options())), key)
   else

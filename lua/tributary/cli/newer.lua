@@ -5,13 +5,12 @@ local untyped = require("tributary.state.untyped")
 
 ---A frame's count of writes travels with it. A time does not, since a target gives new ones, so
 ---times decide only between snapshots that have no write in common.
----@param store tributary.Store
 ---@param existing tributary.Envelope
 ---@param incoming tributary.Envelope
 ---@param trusts_times boolean false if the target's time may be only that of an earlier import
 ---@return string? evidence nil if the target's is not newer
-return function(store, existing, incoming, trusts_times)
-  local there, here = untyped.header(store, existing), untyped.header(store, incoming)
+return function(existing, incoming, trusts_times)
+  local there, here = untyped.header(existing), untyped.header(incoming)
   local fate = there
     and here
     and there.life

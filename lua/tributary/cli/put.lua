@@ -115,7 +115,7 @@ end
 return function(arguments, stores)
   local store, data = stores:open(arguments.store), read_input(arguments)
   local key, is_frame = place_of(stores, store, arguments.key), core.frame.is_one(data)
-  local envelope, new = untyped.envelope(store, key, data, arguments.content_type)
+  local envelope, new = untyped.envelope(key, data, arguments.content_type)
   local found = must(untyped.inspect(store, key, stores:options()))
   require_leave(arguments, found)
   if new.damage then

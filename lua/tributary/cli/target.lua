@@ -65,11 +65,11 @@ function Target:origin(existing, envelope)
   if not (self.receipts and existing) then
     return nil
   end
-  local store, origin = self.store, self.receipts:origin(existing) --[[@cast store -nil]]
-  local there = origin ~= "own" and untyped.header(store, existing)
+  local origin = self.receipts:origin(existing)
+  local there = origin ~= "own" and untyped.header(existing)
   local is_ancestor = there
     and there.life
-    and headers.fate(untyped.header(store, envelope), there) == "applied"
+    and headers.fate(untyped.header(envelope), there) == "applied"
   return is_ancestor and "own" or origin
 end
 
@@ -115,7 +115,7 @@ end
 ---@return tributary.cli.Outcome? outcome, tributary.Failure? failure, boolean? has_lost_race
 function Target:resolve(existing, envelope, is_incremental)
   local arguments, name = self.arguments, tostring(envelope.key)
-  local store, origin = self.store, self:origin(existing, envelope) --[[@cast store -nil]]
+  local origin = self:origin(existing, envelope)
   if existing and origin == "own" then
     return self:replace_own(existing, envelope)
   end
@@ -124,7 +124,7 @@ function Target:resolve(existing, envelope, is_incremental)
   local evidence = origin == "changed" and "it has been written there since it was copied"
     or existing
       and (arguments.overwrite or arguments.follow)
-      and newer(store, existing, envelope, trusts_times)
+      and newer(existing, envelope, trusts_times)
   if evidence and not arguments.yes then
     self.spared[name] = evidence
     return "newer"
@@ -132,7 +132,7 @@ function Target:resolve(existing, envelope, is_incremental)
     terminal.complain(name .. ": it differs at the target; --overwrite replaces it")
     return "differing"
   end
-  local old = existing and untyped.inspect_envelope(store, existing) or { etag = "*" }
+  local old = existing and untyped.inspect_envelope(existing) or { etag = "*" }
   if not arguments.dry_run then
     return self:replace(old, envelope)
   end
@@ -140,7 +140,7 @@ function Target:resolve(existing, envelope, is_incremental)
     terminal.say,
     name .. ": it would be replaced",
     existing and old or {},
-    untyped.inspect_envelope(store, envelope)
+    untyped.inspect_envelope(envelope)
   )
   desk.warn_of_header(terminal.say, old)
   return "replaced"

@@ -6,11 +6,10 @@ local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 local untyped = require("tributary.state.untyped")
 
----@param store tributary.Store
 ---@param row table
 ---@return string
-local function line_of(store, row)
-  local found = untyped.inspect_envelope(store, row)
+local function line_of(row)
+  local found = untyped.inspect_envelope(row)
   local bytes = found.bytes or row.data
   local fields = tables.merge(key_parts.of(row.key.stream), {
     key = tostring(row.key),
@@ -37,7 +36,7 @@ return function(arguments, stores)
       terminal.note("Watching for changes.")
     end
     for _, row in ipairs(rows) do
-      terminal.say(line_of(store, row))
+      terminal.say(line_of(row))
     end
   end)
 end

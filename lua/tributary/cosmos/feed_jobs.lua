@@ -63,7 +63,7 @@ end
 ---@param call tributary.Call
 ---@param position string
 ---@param terms { page_size: integer?, continues_pass: boolean? }
----@param filter tributary.StreamFilter? with it the rows are snapshots' documents, and else items
+---@param filter tributary.StreamFilter? with it a row has a snapshot's key, sequence and document; else it is an item
 ---@return { rows: table[], position: string, caught_up: boolean }? page, tributary.Failure? failure
 function Jobs:read(call, position, terms, filter)
   local options =

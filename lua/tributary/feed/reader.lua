@@ -135,7 +135,7 @@ function Reader:take(batch, change, at_hand)
     envelope.sequence, batch.rows[#batch.rows + 1] = 2 * change.sequence, envelope
     return nil
   elseif envelope then
-    view, failure = Entity.new(source.store, key):view_of(envelope)
+    view, failure = Entity.view_of(key, envelope)
   end
   if next(waiting) then
     waiting[tostring(key)] = nil

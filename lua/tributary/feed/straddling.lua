@@ -44,7 +44,7 @@ end
 local function add_marked(source, changes, marked)
   for _, change in ipairs(changes) do
     local envelope = change.key.version == 0 and source:as_read(change.envelope)
-    local view = envelope and Entity.new(source.store, change.key):view_of(envelope)
+    local view = envelope and Entity.view_of(change.key, envelope)
     for _, mark in ipairs(view and view.header and view.header.marks or {}) do
       for _, other in ipairs(mark.others) do
         local stream = core.parse_stream_key(other)

@@ -81,9 +81,10 @@ function Entity:named(name)
 end
 
 ---A custom provider may not keep content types, and a custom serializer may start with any bytes.
+---@param key tributary.SnapshotKey for a failure's message
 ---@param envelope tributary.Envelope
 ---@return tributary.View? view, tributary.Failure? failure
-function Entity:view_of(envelope)
+function Entity.view_of(key, envelope)
   local content_type, data = envelope.data_content_type or "", envelope.data
   local view =
     { etag = envelope.etag, modified_at = envelope.modified_at, content_type = content_type }
@@ -96,11 +97,7 @@ function Entity:view_of(envelope)
   if not frame or not header or (header.pending ~= nil) ~= (frame.pending ~= nil) then
     local damage = failure and failures.text(failure) or "its header is damaged"
     return nil,
-      failures.new(
-        failure and failure.code or "corrupt",
-        tostring(self.key) .. ": " .. damage,
-        failure
-      )
+      failures.new(failure and failure.code or "corrupt", tostring(key) .. ": " .. damage, failure)
   end
   view.header, view.state, view.pending =
     header, headers.describe(frame.state, header), headers.describe(frame.pending, header.pending)
@@ -120,7 +117,7 @@ function Entity:read(call, terms)
   if not failure and known and (envelope == false or (envelope and envelope.etag == known)) then
     return false
   elseif envelope then
-    view, failure = self:view_of(envelope)
+    view, failure = Entity.view_of(self.key, envelope)
   end
   if failure and failure.code == "corrupt" and terms and terms.to_replace then
     return { etag = envelope and envelope.etag or "*", damage = failure }

@@ -87,7 +87,7 @@ function Snapshots:load(entity_id, options)
   then
     return false
   elseif envelope then
-    view, failure = Entity.new(state_type.store, envelope.key):view_of(envelope)
+    view, failure = Entity.view_of(envelope.key, envelope)
   end
   if stream and not failure then
     state, failure = state_type:open(envelope and envelope.key or stream:at(0), view and view.state)

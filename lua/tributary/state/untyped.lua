@@ -65,20 +65,18 @@ function untyped.inspect(store, key, options)
   return failures.result(view and inspection_of(key, view) or nil, failure)
 end
 
----@param store tributary.Store
 ---@param envelope tributary.Envelope with its key
 ---@return tributary.Inspection
-function untyped.inspect_envelope(store, envelope)
-  local view, damage = Entity.new(store, envelope.key):view_of(envelope)
+function untyped.inspect_envelope(envelope)
+  local view, damage = Entity.view_of(envelope.key, envelope)
   return inspection_of(envelope.key, view or { etag = envelope.etag, damage = damage })
 end
 
----@param store tributary.Store
 ---@param envelope tributary.Envelope
 ---@return tributary.Header? header empty for a bare payload
 ---@return string? message, tributary.Failure? failure
-function untyped.header(store, envelope)
-  local view, failure = Entity.new(store, envelope.key):view_of(envelope)
+function untyped.header(envelope)
+  local view, failure = Entity.view_of(envelope.key, envelope)
   return failures.result(view and (view.header or {}), failure)
 end
 
@@ -177,12 +175,11 @@ function untyped.restore(store, key, found, backup, options)
   return outcome_of(key, change.restore(call, entity, terms, backup))
 end
 
----@param store tributary.Store
 ---@param key tributary.SnapshotKey
 ---@param data string a bare payload, or a frame
 ---@param content_type string?
 ---@return tributary.Envelope envelope, tributary.Inspection found of it
-function untyped.envelope(store, key, data, content_type)
+function untyped.envelope(key, data, content_type)
   local envelope = {
     data = data,
     data_content_type = content_type
@@ -190,7 +187,7 @@ function untyped.envelope(store, key, data, content_type)
       or "application/json",
   }
   envelope.key = key
-  local found = untyped.inspect_envelope(store, envelope)
+  local found = untyped.inspect_envelope(envelope)
   found.schema = found.header and found.schema or nil -- a bare state takes that of the one it replaces
   return envelope, found
 end

@@ -73,7 +73,7 @@
 ---@field position fun(self): string?, string?, tributary.Failure?
 ---@field is_caught_up fun(self): boolean
 ---@field items fun(self): table[]?, string?, tributary.Failure?
----@field snapshots fun(self, filter: tributary.StreamFilter): table[]?, string?, tributary.Failure? documents with `key` and `sequence`, or failures
+---@field snapshots fun(self, filter: tributary.StreamFilter): table[]?, string?, tributary.Failure? each with `key`, `sequence` and `document`, which may be a failure
 ---@field lag fun(self): integer
 ---@field close fun(self)
 

@@ -282,16 +282,17 @@ function Repository:read_feed(call, position, filter, terms)
   if not page then
     return failures.pass(failure)
   end
-  local rows = {}
-  for _, document in ipairs(page.rows) do
-    if not failures.is(document) then
-      local key, sequence = document.key, document.sequence
-      local envelope = self.mappers.document_to_envelope(document, key)
-      rows[#rows + 1] = { key = key, envelope = envelope, sequence = sequence }
-    elseif terms.on_corrupt then
+  local rows, to_envelope = {}, self.mappers.document_to_envelope
+  for _, row in ipairs(page.rows) do
+    local document = row.document
+    if failures.is(document) then
+      document.key = row.key
+      if not terms.on_corrupt then
+        return failures.pass(document)
+      end
       terms.on_corrupt(document)
     else
-      return failures.pass(document)
+      rows[#rows + 1], row.envelope, row.document = row, to_envelope(document, row.key), nil
     end
   end
   page.rows = rows
