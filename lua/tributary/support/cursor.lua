@@ -59,7 +59,7 @@ end
 
 function Cursor:_turn_page()
   if self._fetching then
-    failures.raise("invalid_operation", "another task is reading this cursor")
+    failures.raise("invalid_operation", "another task is reading this cursor, or was killed in it")
   end
   self._fetching, self._has_begun = true, true
   local returned, page, _, failure = pcall(self._fetch)
