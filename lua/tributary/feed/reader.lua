@@ -4,9 +4,9 @@ local core = require("tributary.core")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
 local for_each = require("tributary.feed.for_each")
-local Memory = require("tributary.feed.memory")
 local positions = require("tributary.feed.position")
 local progress = require("tributary.feed.progress")
+local Recent = require("tributary.support.recent")
 local straddling = require("tributary.feed.straddling")
 local tables = require("tributary.support.tables")
 local undecided = require("tributary.feed.undecided")
@@ -39,12 +39,13 @@ local verdict = require("tributary.feed.verdict")
 ---@field private pass tributary.Moment? when the one under way began
 ---@field private progress tributary.Progress
 ---@field private checks table<string, tributary.Check>
----@field private shown tributary.FeedMemory
----@field private versions tributary.FeedMemory
+---@field private shown tributary.Recent
+---@field private versions tributary.Recent
 local Reader = {}
 Reader.__index = Reader
 
 local BYTES_WITHOUT_A_PAUSE = 256 * 1024 -- decoding a page must not hold up a frame
+local REMEMBERED_RECORDS = 10000
 local AWAITS_AN_UPGRADE = { newer_format = true, newer_schema = true }
 
 ---@param source tributary.FeedSource
@@ -60,8 +61,8 @@ function Reader.new(source, position, given, waits_for)
     waits_for = waits_for,
     progress = progress.NONE,
     checks = {},
-    shown = Memory.new(),
-    versions = Memory.new(),
+    shown = Recent.new({ keys = REMEMBERED_RECORDS }),
+    versions = Recent.new({ keys = REMEMBERED_RECORDS }),
   }, Reader)
 end
 

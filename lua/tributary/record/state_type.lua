@@ -61,8 +61,8 @@ function StateType.new(definition, store, logger)
       or nil,
     indexes = definition.indexes and Indexes.new(definition, logger),
     compatible = compatible[1] and compatible or nil,
-    watches = Recent.new(WAIT_MEMORY_SECONDS),
-    silences = Recent.new(WAIT_MEMORY_SECONDS),
+    watches = Recent.new({ seconds = WAIT_MEMORY_SECONDS }),
+    silences = Recent.new({ seconds = WAIT_MEMORY_SECONDS }),
     limit = room.is_limited(store) and MAX_PAYLOAD_BYTES or MAX_STATE_BYTES,
   }, StateType)
 end
@@ -77,7 +77,7 @@ function StateType.any(store, framed)
     store = store,
     framed = framed,
     schema = math.huge,
-    watches = Recent.new(WAIT_MEMORY_SECONDS),
+    watches = Recent.new({ seconds = WAIT_MEMORY_SECONDS }),
   }, StateType)
 end
 

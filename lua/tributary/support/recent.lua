@@ -1,18 +1,27 @@
--- A map that forgets: an entry lasts at least its `seconds`, and goes some time after, as others are set.
+-- A map that forgets its older entries as others are set, so that its memory stays flat.
 local core = require("tributary.core")
 
 ---@class tributary.Recent
 ---@field private seconds number
+---@field private keys number
 ---@field private newer table
 ---@field private older table
 ---@field private since number when `newer` was empty
+---@field private count integer in `newer`
 local Recent = {}
 Recent.__index = Recent
 
----@param seconds number
+---@param keeps { seconds: number }|{ keys: integer } an entry lasts at least so long, or until so many others are set
 ---@return tributary.Recent
-function Recent.new(seconds)
-  return setmetatable({ seconds = seconds, newer = {}, older = {}, since = core.now() }, Recent)
+function Recent.new(keeps)
+  return setmetatable({
+    seconds = keeps.seconds or math.huge,
+    keys = keeps.keys or math.huge,
+    newer = {},
+    older = {},
+    since = core.now(),
+    count = 0,
+  }, Recent)
 end
 
 ---@param key any
@@ -24,9 +33,10 @@ end
 ---@param key any
 ---@param value any
 function Recent:set(key, value)
-  if core.now() - self.since >= self.seconds then
-    self.newer, self.older, self.since = {}, self.newer, core.now()
+  if self.count >= self.keys or core.now() - self.since >= self.seconds then
+    self.newer, self.older, self.since, self.count = {}, self.newer, core.now(), 0
   end
+  self.count = self.count + (self.newer[key] == nil and 1 or 0)
   self.newer[key], self.older[key] = value, nil
 end
 
