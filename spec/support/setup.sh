@@ -15,10 +15,10 @@ need_node_modules() {
 
 # Starts a Cosmos server that is not ours, and sets $cosmos_http and $cosmos_https.
 start_third_party_cosmos() {
-  need_node_modules examples/support/cosmos
+  need_node_modules spec/support/cosmosdb-server
   trust_local_servers
   mkfifo "$scratch/cosmos-ports"
-  node "$root/examples/support/cosmos/server.js" "$scratch"/trusted.{pem,key} >"$scratch/cosmos-ports" &
+  node "$root/spec/support/cosmosdb-server/server.js" "$scratch"/trusted.{pem,key} >"$scratch/cosmos-ports" &
   servers+=($!)
   read -r cosmos_http cosmos_https <"$scratch/cosmos-ports"
 }
