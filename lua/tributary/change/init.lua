@@ -16,7 +16,6 @@ local change = {
   write = saves.write,
   create = saves.create,
   replace = saves.replace,
-  add_version = saves.add_version,
 
   -- By such a program, also to a held record.
   reindex = reindex,

@@ -212,15 +212,4 @@ function saves.replace(call, state_type, entity, state, record)
   return view, failure
 end
 
----@param call tributary.Call
----@param state_type tributary.StateType
----@param entity tributary.Entity a version of a history
----@param state tributary.Stored
----@param overwrite boolean?
----@return tributary.View? view, tributary.Failure? failure
-function saves.add_version(call, state_type, entity, state, overwrite)
-  local header = (state_type.framed or state.schema > 1) and {} or nil
-  return entity:create_version(call, { header = header, state = state }, overwrite)
-end
-
 return saves

@@ -236,7 +236,9 @@ end
 function Host:transact(participants, fn, options)
   check.argument(fn, "function", "fn")
   local call, given = Call.begin(options, TRANSACT_OPTIONS)
-  return etag_retry.result(catalog_of(self):transact(call, participants, fn, given.operation_id))
+  return etag_retry.result(
+    catalog_of(self):leases():transact(call, participants, fn, given.operation_id)
+  )
 end
 
 ---Saves all of the leases or none. Change their states, and call it without yielding between.
@@ -246,7 +248,10 @@ end
 function Host:save_together(leases, options)
   check.list(leases, "tributary.lease", "leases")
   local call = Call.begin(options)
-  return failures.result(true, call.refusal or catalog_of(self):save_together(call, leases))
+  return failures.result(
+    true,
+    call.refusal or catalog_of(self):leases():save_together(call, leases)
+  )
 end
 
 ---@param services tributary.Services

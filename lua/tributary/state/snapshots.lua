@@ -1,6 +1,6 @@
 -- The states of a type that has a history, by version.
+local add_version = require("tributary.change.add_version")
 local Call = require("tributary.driver.call")
-local change = require("tributary.change")
 local check = require("tributary.support.check")
 local Entity = require("tributary.record.entity")
 local failures = require("tributary.support.failure")
@@ -54,7 +54,7 @@ function Snapshots:save(entity_id, version, state, options)
   end
   if entity and stored then
     stored = StateType.replacing(stored, StateType.loaded_from(state))
-    view, failure = change.add_version(call, state_type, entity, stored, given.overwrite)
+    view, failure = add_version(call, state_type, entity, stored, given.overwrite)
   end
   if not view then
     return failures.pass(failure)

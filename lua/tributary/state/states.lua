@@ -6,7 +6,6 @@ local check = require("tributary.support.check")
 local etag_retry = require("tributary.driver.etag_retry")
 local etags = require("tributary.store.etags")
 local failures = require("tributary.support.failure")
-local HeldLeases = require("tributary.lease.held_leases")
 local indexed = require("tributary.state.indexed")
 local load_many = require("tributary.state.many")
 local Mutex = require("tributary.driver.mutex")
@@ -365,14 +364,14 @@ function States:send(entity_id, message, options)
 end
 
 ---@param state_type tributary.StateType
----@param listeners tributary.Listeners
+---@param host_leases tributary.HostLeases
 ---@return tributary.States
-return function(state_type, listeners)
+return function(state_type, host_leases)
   local backups = Backups.new(state_type)
   return setmetatable({
     _type = state_type,
     _backups = backups,
-    _leases = HeldLeases.new(state_type, backups, listeners),
+    _leases = host_leases:add_type(state_type, backups),
     _outbox = change.new_outbox(),
     _saving = Mutex.new(),
     _updating = SingleFlight.new(),

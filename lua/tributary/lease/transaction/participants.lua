@@ -3,9 +3,6 @@ local check = require("tributary.support.check")
 local Ref = require("tributary.lease.ref")
 local text = require("tributary.support.text")
 
----@class tributary.LeaseOwner
----@field owns fun(self: any, leases: tributary.HeldLeases): boolean
-
 ---@class tributary.Participant
 ---@field name string
 ---@field leases tributary.HeldLeases
@@ -33,7 +30,7 @@ local function refs_of(list)
   return refs
 end
 
----@param host tributary.LeaseOwner
+---@param host tributary.HostLeases
 ---@param list (tributary.Lease|tributary.Ref)[]
 ---@return tributary.Participants? participants, tributary.Failure? failure
 return function(host, list)

@@ -33,7 +33,7 @@ function trades.run(call, holders, outgoing)
 end
 
 ---@param call tributary.Call
----@param host tributary.LeaseOwner
+---@param host tributary.HostLeases
 ---@param leases tributary.Lease[]
 ---@return tributary.Failure?
 function trades.save_together(call, host, leases)

@@ -198,7 +198,7 @@ local function hold_from(plan, position)
 end
 
 ---@param call tributary.Call
----@param host tributary.LeaseOwner
+---@param host tributary.HostLeases
 ---@param list (tributary.Lease|tributary.Ref)[]
 ---@param fn function
 ---@param operation_id string?
