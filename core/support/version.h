@@ -1,6 +1,6 @@
 #ifndef TRB_VERSION_H
 #define TRB_VERSION_H
 
-#define TRB_VERSION "0.1.0"
+#define TRB_VERSION "1.0.0"
 
 #endif

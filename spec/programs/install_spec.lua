@@ -5,7 +5,29 @@ local sdk = require("spec.support.sdk")
 local shell = require("spec.support.shell")
 local tributary = require("tributary")
 
-local ROCKSPEC = "rockspec/tributary-dev-1.rockspec"
+local ROCK = ("tributary-%s-1"):format(tributary._VERSION)
+local ROCKSPEC = ("rockspec/%s.rockspec"):format(ROCK)
+
+-- No spec needs a network.
+local CONFIG = 'rocks_provided = { argparse = "0.7.1-1" }\n'
+local AS_IN_OPENRESTY = [[
+  if lua_version == "5.1" then
+    lua_interpreter = "luajit"
+    variables = { LUA_INCDIR = "/usr/include/luajit-2.1" }
+  end]]
+-- Each install builds the whole core, so they share a compiler cache.
+local CACHED = "export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache "
+  .. "CCACHE_DIR=$TMPDIR/ccache CCACHE_BASEDIR=$TMPDIR MAKEFLAGS=-j2; "
+
+describe("the release's rockspec", function()
+  it("differs from the dev one only in its version and its tag", function()
+    local expected = shell
+      .read("rockspec/tributary-dev-1.rockspec")
+      :gsub('"dev%-1"', ('"%s-1"'):format(tributary._VERSION))
+      :gsub('(url = "[^"]*")', ('%%1, tag = "v%s"'):format(tributary._VERSION))
+    assert.equal(expected, shell.read(ROCKSPEC))
+  end)
+end)
 
 describe("installed outside the checkout #builds", function()
   local gateway = fixtures.gateway()
@@ -17,25 +39,27 @@ describe("installed outside the checkout #builds", function()
     source = folder .. "/tributary"
     shell.check(([[
       mkdir %s && cp -R CMakeLists.txt LICENSE core lua rockspec examples %s && cd %s &&
-      git init -q && git add . && git -c user.name=spec -c user.email=spec@localhost commit -qm Source
-    ]]):format(source, source, source))
-    shell.write(folder .. "/config.lua", 'rocks_provided = { argparse = "0.7.1-1" }')
+      git init -q && git add . && git -c user.name=spec -c user.email=spec@localhost commit -qm Source &&
+      git tag v%s
+    ]]):format(source, source, source, tributary._VERSION))
+    shell.write(folder .. "/config.lua", CONFIG)
     shell.write(
-      folder .. "/tributary-dev-1.rockspec",
+      ("%s/%s.rockspec"):format(folder, ROCK),
       (shell.read(ROCKSPEC):gsub('url = "[^"]*"', 'url = "git+file://' .. source .. '"'))
     )
   end)
 
   local function luarocks(where, version, tree, words)
     shell.check(
-      ("cd %s && MAKEFLAGS=-j2 LUAROCKS_CONFIG=%s/config.lua luarocks --lua-version %s --tree %s/%s %s"):format(
-        where,
-        folder,
-        version,
-        folder,
-        tree,
-        words
-      )
+      CACHED
+        .. ("cd %s && LUAROCKS_CONFIG=%s/config.lua luarocks --lua-version %s --tree %s/%s %s"):format(
+          where,
+          folder,
+          version,
+          folder,
+          tree,
+          words
+        )
     )
   end
 
@@ -128,31 +152,27 @@ describe("installed outside the checkout #builds", function()
     expect_a_desk("for-luajit")
   end)
 
-  it("by luarocks, from a git URL, for LuaJIT", function()
-    shell.write(
-      folder .. "/config.lua",
-      [[
-      rocks_provided = { argparse = "0.7.1-1" }
-      if lua_version == "5.1" then
-        lua_interpreter = "luajit"
-        variables = { LUA_INCDIR = "/usr/include/luajit-2.1" }
-      end]]
-    )
-    luarocks(folder, "5.1", "from-git", "build tributary-dev-1.rockspec")
-    expect_working("from-git", "5.1", "luajit")
-  end)
+  for version, lua in pairs({ ["5.4"] = "lua5.4", ["5.1"] = "luajit" }) do
+    it("by luarocks, from a git URL, for " .. lua, function()
+      shell.write(folder .. "/config.lua", CONFIG .. AS_IN_OPENRESTY)
+      luarocks(folder, version, "from-git", ("build %s.rockspec"):format(ROCK))
+      expect_working("from-git", version, lua)
+    end)
 
-  it("by luarocks, from a packed rock", function()
-    luarocks(folder, "5.4", "packed", "pack tributary-dev-1.rockspec")
-    luarocks(folder, "5.4", "packed", "install tributary-dev-1.src.rock")
-    expect_working("packed", "5.4", "lua5.4")
-  end)
+    it("by luarocks, from a packed rock, for " .. lua, function()
+      shell.write(folder .. "/config.lua", CONFIG)
+      luarocks(folder, version, "packed", ("pack %s.rockspec"):format(ROCK))
+      luarocks(folder, version, "packed", ("install %s.src.rock"):format(ROCK))
+      expect_working("packed", version, lua)
+    end)
+  end
 
   it("by cmake --install, it also links statically into a C program with threads", function()
     shell.check(
-      ("cd %s && cmake -S tributary -B build && cmake --build build -j2 && cmake --install build --prefix prefix"):format(
-        folder
-      )
+      CACHED
+        .. ("cd %s && cmake -S tributary -B build && cmake --build build && cmake --install build --prefix prefix"):format(
+          folder
+        )
     )
     expect_working("prefix", "5.4", "lua5.4")
     local flags =

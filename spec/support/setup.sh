@@ -2,7 +2,7 @@
 source "$root/examples/support/checkout.sh"
 
 spec_packages="libcmocka-dev lua-busted lua-luv luarocks $gateway_packages
-  locales openssl sqlite3 git zip unzip bsdutils libfaketime mount"
+  locales openssl sqlite3 git zip unzip bsdutils ccache libfaketime mount"
 
 # need_node_modules FOLDER: its npm packages, at the versions of its lock file.
 need_node_modules() {
