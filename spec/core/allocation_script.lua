@@ -162,7 +162,7 @@ local CHANGED = ('200\r\netag: "2"\r\n\r\n{"_rid":"r","Documents":[%s]}'):format
 )
 local pinned = assert(feed("pin", {}, UNCHANGED, UNCHANGED):position())
 local clipped = { position = assert(core.clip_feed(container, pinned, "10", "30")) }
-expect("{}", assert(feed("read", clipped, UNCHANGED, CHANGED):snapshots({}))[1].data)
+expect("{}", assert(feed("read", clipped, UNCHANGED, CHANGED):snapshots({}))[1].document.data)
 expect(2, assert(feed("read", clipped, CHANGED, CHANGED):items())[2]._lsn)
 
 send({ kind = "read_container" }, '200\r\n\r\n{"partitionKey":{"paths":["/a","/b","/c"]}}')
