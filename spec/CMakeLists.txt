@@ -1,5 +1,5 @@
 # The C tests, the benchmark's floor, three preloaded faults, and with Clang the fuzz targets.
-if(NOT TRIBUTARY_LUA STREQUAL "5.4")
+if(TRIBUTARY_LUA STREQUAL "jit")
   return()
 endif()
 

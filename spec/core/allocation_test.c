@@ -69,7 +69,11 @@ static void *allocate_for_sqlite(int size) {
 
 /* Says whether the failure was reached. */
 static bool run(allocator who, long position) {
+#if LUA_VERSION_NUM >= 505
+    lua_State *L = lua_newstate(allocate_for_lua, NULL, 0);
+#else
     lua_State *L = lua_newstate(allocate_for_lua, NULL);
+#endif
     luaL_openlibs(L);
     assert_int_equal(luaL_loadfile(L, "spec/core/allocation_script.lua"), LUA_OK);
     lua_pushcfunction(L, luaopen_tributary_core);
