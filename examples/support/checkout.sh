@@ -65,13 +65,17 @@ emulator_key=C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZ
 # Sets $luanti to Debian's Luanti server. Installing its package would start a server that listens on
 # every interface, so it is only unpacked, and what it depends on is installed.
 need_luanti() {
-  local folder=$build_root/luanti
-  luanti=$folder/usr/lib/minetest/minetestserver
+  local folder=$build_root/luanti package=luanti-server
+  luanti=$folder/usr/libexec/luanti/luantiserver
+  need_packages "luanti-data|minetest-data"
+  if [[ ! -d /usr/share/luanti ]]; then # Debian 12 has it under its earlier name
+    package=minetest-server
+    luanti=$folder/usr/lib/minetest/minetestserver
+  fi
   [[ -x $luanti ]] && return
-  say "Unpacking minetest-server in .build/luanti"
-  need_packages minetest-data
+  say "Unpacking $package in .build/luanti"
   mkdir -p "$folder"
-  (cd "$folder" && quietly apt-get download minetest-server)
+  (cd "$folder" && quietly apt-get download $package)
   install_packages "$(dpkg-deb --field "$folder"/*.deb Depends)"
   dpkg-deb --extract "$folder"/*.deb "$folder"
 }
