@@ -93,7 +93,7 @@ local function open(folder, turn, spawn)
     }))
     report.first_frame, report.messages = lease.state.frames, take_stored_messages(lease.state, own)
     -- Turns differ in length, so that the newcomer asks at every point of the holder's rhythm.
-    playing = { lease = lease, number = number, ask_at = lease.state.frames + 4 + number * 7 % 23 }
+    playing = { lease = lease, number = number, report = report, ask_in = 4 + number * 7 % 23 }
     flood(host, settings.callers, report, function()
       return not report.reason
     end)
@@ -103,8 +103,12 @@ local function open(folder, turn, spawn)
     if playing then
       local state = playing.lease.state
       state.frames = state.frames + 1
-      if state.frames == playing.ask_at then
-        notes.write(folder, "played-" .. playing.number, true)
+      -- On a busy machine, a frame's budget starts only a few of the flood's callers.
+      if playing.report.outstanding == settings.callers then
+        playing.ask_in = playing.ask_in - 1
+        if playing.ask_in == 0 then
+          notes.write(folder, "played-" .. playing.number, true)
+        end
       end
     end
     if turn <= settings.turns and notes.read(folder, "played-" .. turn - 1) then
