@@ -49,7 +49,9 @@ describe("against a budget #drivers", function()
 
   it("a hot key that is throttled alone holds up no other", function()
     gateway:configure({ budget = { requests = 1, seconds = 3600, key = "hot" } })
-    gateway:script({ status = 429, headers = { ["x-ms-retry-after-ms"] = 900 }, times = 20 })
+    -- The delay lets all be sent before one is refused. Any other waits a whole pause for its turn.
+    local headers = { ["x-ms-retry-after-ms"] = 900 }
+    gateway:script({ status = 429, headers = headers, delay = 0.5, times = 20 })
     local cancel, hot, cold = tributary.cancellation(), {}, 0
     for number = 1, 20 do
       hot[number] = function()

@@ -135,16 +135,12 @@ for _, kind in ipairs({ "Cosmos", "SQLite" }) do
 
       it("a host whose start failed serves calls once Cosmos is back", function()
         gateway:chaos({ seed = 1, rate = 1, rules = { { status = 503 } } })
-        local late = tributary
-          .silo_builder()
-          :use_mississippi(function(runtime)
-            runtime:add_cosmos_snapshot_storage_provider(
-              gateway.connection_string,
-              { database_id = "db", container_id = "saves" }
-            )
+        local late = fixtures.cosmos_host(gateway.connection_string, {
+          snapshot = { database_id = "db", container_id = "saves" },
+          compose = function(runtime)
             runtime:add_snapshot_type(PLAYER)
-          end)
-          :build()
+          end,
+        })
         expect.failure("unavailable", "", late:start())
         gateway:chaos()
         assert(late:states(PLAYER.name):save({ entity_id = "p", state = {} }))

@@ -6,6 +6,11 @@ local shell = require("spec.support.shell")
 
 local sdk = { PAYLOADS = { "", fixtures.every_byte(), fixtures.every_byte():rep(5469) } }
 
+local HEX = {}
+for byte = 0, 255 do
+  HEX[string.char(byte)] = ("%02x"):format(byte)
+end
+
 local function run(script, ...)
   return shell.check(
     shell.plain(
@@ -27,9 +32,7 @@ function sdk.document(key, data)
     projectionId = stream.entity_id,
     reducersHash = stream.reducers_hash,
     version = key.version,
-    payload = data:gsub(".", function(byte)
-      return ("%02x"):format(byte:byte())
-    end),
+    payload = data:gsub(".", HEX),
     dataContentType = "a/b",
     dataSizeBytes = #data,
   }
