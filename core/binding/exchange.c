@@ -1,6 +1,7 @@
 /* An exchange as a Lua object. */
 #include "binding/account.h"
 #include "binding/attempt.h"
+#include "binding/bulk.h"
 #include "binding/headers.h"
 #include "binding/module.h"
 #include "binding/request.h"
@@ -164,19 +165,6 @@ static int interrupt(lua_State *L) {
     return 0;
 }
 
-static void set_details(lua_State *L, const trb_outcome *outcome) {
-    if (outcome->status != 0) {
-        trb_lua_set_integer(L, "status", outcome->status);
-        trb_lua_set_integer(L, "substatus", outcome->substatus);
-    }
-    if (outcome->position > 0) trb_lua_set_integer(L, "position", outcome->position);
-    if (outcome->activity_id[0] != '\0')
-        trb_lua_set_text(L, "activity_id", trb_text_of(outcome->activity_id));
-    if (outcome->retry_after >= 0) trb_lua_set_number(L, "retry_after", outcome->retry_after);
-    trb_lua_set_number(L, "request_charge", outcome->request_charge);
-    trb_lua_set_integer(L, "attempts", outcome->attempts);
-}
-
 /* () -> what on_request is told */
 static int report(lua_State *L) {
     trb_exchange *exchange = check_exchange(L)->exchange;
@@ -184,7 +172,7 @@ static int report(lua_State *L) {
     const char *origin = trb_exchange_origin(exchange);
     lua_createtable(L, 0, 16);
     if (*origin) trb_lua_set_text(L, "endpoint", trb_text_of(origin));
-    set_details(L, outcome);
+    trb_lua_set_details(L, outcome);
     trb_lua_set_text(L, "operation", trb_text_of(trb_operations[outcome->kind].name));
     trb_lua_set_number(L, "duration", outcome->duration);
     return 1;
@@ -194,6 +182,7 @@ static bool push_result(lua_State *L, const exchange_box *box, trb_outcome *outc
     trb_lua_request request = {
         L, 2, box->exchange, {.kind = outcome->kind}, .error = &outcome->error};
     if (outcome->error.code == TRB_OK) return box->row->read(&request) == TRB_OK;
+    if (box->row->kind == TRB_BULK) trb_lua_recover_bulk(&request);
     if (!outcome->absent || !box->row->absent) return false;
     box->row->absent(L);
     return true;
@@ -208,8 +197,7 @@ static int finish(lua_State *L) {
     int results = 1;
     if (!push_result(L, box, outcome)) {
         box->account->totals.failures += !outcome->absent;
-        results = trb_lua_fail(L, &outcome->error);
-        set_details(L, outcome);
+        results = trb_lua_fail_as(L, outcome);
     }
     release(L, box);
     return results;

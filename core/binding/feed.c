@@ -51,6 +51,7 @@ static int new_feed(lua_State *L) {
         .container = handle->container,
         .position = trb_lua_text_field(L, 3, "position"),
         .continues_pass = trb_lua_flag_field(L, 3, "continues_pass"),
+        .is_map_stale = trb_lua_flag_field(L, 3, "is_map_stale"),
         .page_size = (int64_t)trb_lua_number_field(L, 3, "page_size", 0),
     };
     lua_getfield(L, 3, "partition_key");

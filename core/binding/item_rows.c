@@ -1,4 +1,6 @@
 /* Requests about a container's items, which are JSON. */
+#include "binding/batch.h"
+#include "binding/bulk.h"
 #include "binding/feed.h"
 #include "binding/patch.h"
 #include "binding/query.h"
@@ -13,28 +15,15 @@ static trb_status write_item(trb_lua_request *request) {
     request->operation.minimal_reply =
         trb_lua_flag_field(request->L, request->table, "minimal_reply");
     TRB_TRY(write_address(request));
-    return trb_lua_write_json_body(request);
+    trb_text json = trb_lua_request_text(request, "body");
+    if (!json.data) return trb_lua_write_json_body(request);
+    trb_buffer_add(trb_exchange_body(request->exchange, json.size), json);
+    return TRB_OK;
 }
 
 static trb_status write_patch(trb_lua_request *request) {
     TRB_TRY(write_address(request));
     return trb_lua_write_patch(request, trb_exchange_body(request->exchange, 0));
-}
-
-/* `entry` is a request whose table is one operation of the batch. */
-static trb_status add_to_batch(const trb_lua_request *entry, trb_batch *batch) {
-    trb_batch_operation operation = {.type = trb_lua_request_text(entry, "type"),
-                                     .id = trb_lua_request_text(entry, "id"),
-                                     .if_match = trb_lua_request_text(entry, "if_match")};
-    int item = trb_lua_push_request_field(entry, "body");
-    if (item) {
-        TRB_TRY(trb_lua_encode_aside(entry, item, &operation.body));
-    } else if (trb_lua_push_request_field(entry, "operations")) {
-        trb_buffer *patch = trb_lua_push_scratch(entry->L);
-        TRB_TRY(trb_lua_write_patch(entry, patch));
-        operation.body = trb_buffer_text(patch);
-    }
-    return trb_batch_add(batch, operation, entry->error);
 }
 
 static trb_status write_batch(trb_lua_request *request) {
@@ -50,7 +39,9 @@ static trb_status write_batch(trb_lua_request *request) {
     entry.table = list + 1;
     while (batch.count < count) {
         lua_rawgeti(L, list, (int)batch.count + 1);
-        TRB_TRY(add_to_batch(&entry, &batch));
+        trb_batch_operation operation;
+        TRB_TRY(trb_lua_take_batch_operation(&entry, &operation));
+        TRB_TRY(trb_batch_add(&batch, operation, request->error));
         trb_lua_free_all_scratch(L, entry.table);
         lua_settop(L, list);
     }
@@ -112,6 +103,7 @@ const trb_lua_row trb_lua_item_rows[] = {
     {"patch_item", TRB_PATCH_ITEM, write_patch, trb_lua_read_json, NULL},
     {"delete_item", TRB_DELETE_ITEM, write_address, trb_lua_read_one, trb_lua_push_zero},
     {"execute_batch", TRB_EXECUTE_BATCH, write_batch, read_batch, NULL},
+    {"bulk", TRB_BULK, trb_lua_write_bulk, trb_lua_read_bulk, NULL},
     {"query", TRB_QUERY, trb_lua_write_query, read_page, NULL},
     {"query_step", TRB_QUERY, trb_lua_write_query_step, trb_lua_read_query_step, NULL},
     {"feed_step", TRB_READ_FEED, trb_lua_write_feed_step, trb_lua_read_feed_step, NULL},

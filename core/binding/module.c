@@ -107,6 +107,7 @@ int luaopen_tributary_core(lua_State *L) {
     trb_lua_open_account(L);
     trb_lua_open_exchange(L);
     trb_lua_open_partition_key(L);
+    trb_lua_open_bulk(L);
     trb_lua_open_query(L);
     trb_lua_open_feed(L);
     trb_lua_open_headers(L);

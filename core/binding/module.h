@@ -5,6 +5,7 @@
 #include "binding/compat.h"
 
 void trb_lua_open_account(lua_State *L);
+void trb_lua_open_bulk(lua_State *L);
 void trb_lua_open_certificate(lua_State *L);
 void trb_lua_open_child(lua_State *L);
 void trb_lua_open_headers(lua_State *L);

@@ -109,3 +109,22 @@ bool trb_lua_is_unchanged(const trb_lua_request *request) {
            (response->etag.data &&
             trb_text_equal(response->etag, trb_lua_request_text(request, "if_none_match")));
 }
+
+void trb_lua_set_details(lua_State *L, const trb_outcome *outcome) {
+    if (outcome->status != 0) {
+        trb_lua_set_integer(L, "status", outcome->status);
+        trb_lua_set_integer(L, "substatus", outcome->substatus);
+    }
+    if (outcome->position > 0) trb_lua_set_integer(L, "position", outcome->position);
+    if (outcome->activity_id[0] != '\0')
+        trb_lua_set_text(L, "activity_id", trb_text_of(outcome->activity_id));
+    if (outcome->retry_after >= 0) trb_lua_set_number(L, "retry_after", outcome->retry_after);
+    trb_lua_set_number(L, "request_charge", outcome->request_charge);
+    trb_lua_set_integer(L, "attempts", outcome->attempts);
+}
+
+int trb_lua_fail_as(lua_State *L, const trb_outcome *outcome) {
+    int results = trb_lua_fail(L, &outcome->error);
+    trb_lua_set_details(L, outcome);
+    return results;
+}

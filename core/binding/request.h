@@ -65,4 +65,9 @@ trb_status trb_lua_read_batch(const trb_lua_request *request, const char *list,
 /* Whether the request's if_none_match is still the etag. Some servers send the item anyway. */
 bool trb_lua_is_unchanged(const trb_lua_request *request);
 
+/* Sets the status, the charge and the like in the table on top of the stack. */
+void trb_lua_set_details(lua_State *L, const trb_outcome *outcome);
+/* The same as trb_lua_fail, with those details. */
+int trb_lua_fail_as(lua_State *L, const trb_outcome *outcome);
+
 #endif

@@ -6,8 +6,6 @@
 #include "json/lookup.h"
 #include "json/writer.h"
 
-enum { FAILED_DEPENDENCY = 424 };
-
 /* Each operation repeats the header's partition key, as a string: local servers need it. */
 static void add_partition_key(const trb_batch *batch) {
     trb_buffer header = {0};
@@ -27,26 +25,37 @@ static void add_text(trb_buffer *out, const char *prefix, trb_text value) {
     trb_json_add_string(out, value);
 }
 
-trb_status trb_batch_add(trb_batch *batch, trb_batch_operation operation, trb_error *error) {
+static trb_text etag_of(trb_batch_operation operation) {
+    return trb_text_equal(operation.if_match, TRB_TEXT("*")) ? TRB_NO_TEXT : operation.if_match;
+}
+
+trb_status trb_batch_write_operation(const trb_batch *batch, trb_batch_operation operation,
+                                     trb_error *error) {
     trb_buffer *out = batch->out;
-    trb_text etag =
-        trb_text_equal(operation.if_match, TRB_TEXT("*")) ? TRB_NO_TEXT : operation.if_match;
+    trb_text etag = etag_of(operation);
     if (operation.id.data) TRB_TRY(trb_resource_check_id(TRB_ITEM, operation.id, error));
     if (!trb_utf8_is_valid(batch->partition_key))
         return TRB_FAIL(error, TRB_ARGUMENT, "the partition key is not valid UTF-8");
     if (etag.data && (trb_utf8_is_blank(etag) || !trb_utf8_is_valid(etag)))
         return TRB_FAIL(error, TRB_ARGUMENT, "if_match is blank, or is not valid UTF-8");
-    batch->can_apply_twice |= !etag.data && trb_text_equal(operation.type, TRB_TEXT("Patch"));
-
-    out->size -= batch->count > 0; /* the closing bracket */
-    trb_buffer_add_char(out, batch->count++ > 0 ? ',' : '[');
     add_text(out, "{\"operationType\":", operation.type);
     add_text(out, ",\"id\":", operation.id);
     add_partition_key(batch);
     add_text(out, ",\"ifMatch\":", etag);
     if (operation.body.data) trb_buffer_add_string(out, ",\"resourceBody\":");
     trb_buffer_add(out, operation.body);
-    trb_buffer_add_string(out, "}]");
+    trb_buffer_add_char(out, '}');
+    return trb_buffer_status(out, error);
+}
+
+trb_status trb_batch_add(trb_batch *batch, trb_batch_operation operation, trb_error *error) {
+    trb_buffer *out = batch->out;
+    batch->can_apply_twice |=
+        !etag_of(operation).data && trb_text_equal(operation.type, TRB_TEXT("Patch"));
+    out->size -= batch->count > 0; /* the closing bracket */
+    trb_buffer_add_char(out, batch->count++ > 0 ? ',' : '[');
+    TRB_TRY(trb_batch_write_operation(batch, operation, error));
+    trb_buffer_add_char(out, ']');
     if (out->size > TRB_MAX_DOCUMENT_BYTES)
         return TRB_FAIL(error, TRB_TOO_LARGE, "the batch is past the limit of 2 MB");
     return trb_buffer_status(out, error);
@@ -57,23 +66,33 @@ static int number_in(trb_text result, const char *name, int otherwise) {
     return number <= INT32_MAX ? (int)number : otherwise;
 }
 
-trb_batch_culprit trb_batch_find_culprit(trb_text reply) {
-    trb_text result;
-    trb_json_reader list = trb_json_elements(reply);
-    for (int position = 1; trb_json_take(&list, &result); position++) {
-        int status = number_in(result, "statusCode", 0);
-        if (status >= 400 && status != FAILED_DEPENDENCY)
-            return (trb_batch_culprit){position, status, number_in(result, "subStatusCode", 0),
-                                       number_in(result, "retryAfterMilliseconds", -1) / 1000.0};
-    }
-    return (trb_batch_culprit){0};
+trb_json_reader trb_batch_results(trb_text reply) { return trb_json_elements(reply); }
+
+bool trb_batch_take_result(trb_json_reader *list, trb_batch_result *result) {
+    trb_text json;
+    if (!trb_json_take(list, &json)) return false;
+    *result = (trb_batch_result){.status = number_in(json, "statusCode", 0), .retry_after = -1};
+    if (result->status / 100 == 2) return true;
+    result->substatus = number_in(json, "subStatusCode", 0);
+    result->retry_after = number_in(json, "retryAfterMilliseconds", -1) / 1000.0;
+    result->request_charge = trb_json_member(json, "requestCharge");
+    return true;
+}
+
+int trb_batch_find_culprit(trb_text reply, trb_batch_result *culprit) {
+    trb_json_reader list = trb_batch_results(reply);
+    for (int position = 1; trb_batch_take_result(&list, culprit); position++)
+        if (culprit->status >= 400 && culprit->status != TRB_FAILED_DEPENDENCY) return position;
+    return 0;
 }
 
 bool trb_batch_read(trb_text reply, bool *applied, size_t count) {
     size_t seen = 0;
-    trb_text result;
-    trb_json_reader list = trb_json_elements(reply);
-    for (; trb_json_take(&list, &result) && seen < count; seen++)
-        applied[seen] = number_in(result, "statusCode", 0) / 100 == 2;
-    return seen == count && !result.data && trb_json_close(&list);
+    trb_batch_result result;
+    trb_json_reader list = trb_batch_results(reply);
+    for (; trb_batch_take_result(&list, &result); seen++) {
+        if (seen == count) return false;
+        applied[seen] = result.status / 100 == 2;
+    }
+    return seen == count && trb_json_close(&list);
 }

@@ -75,6 +75,8 @@ trb_status trb_container_learn(trb_container *container, trb_text properties, tr
         if (container->key_parts++ > 0) trb_buffer_add_char(paths, ',');
         trb_json_text(path, paths);
     }
+    trb_text policy = trb_json_member(properties, "uniqueKeyPolicy");
+    container->has_unique_keys = trb_json_count(trb_json_member(policy, "uniqueKeys")) > 0;
     /* A container that names no version has version 1. */
     container->hash_version = trb_json_natural(trb_json_member(key, "version"), 1) >= 2 ? 2 : 1;
     return trb_buffer_status(paths, error);

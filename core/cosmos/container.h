@@ -35,6 +35,7 @@ typedef struct trb_container {
     int hash_version;     /* of the partition key; 0 until the container has been read */
     trb_buffer key_paths; /* joined by commas, when there are several */
     size_t key_parts;     /* how many; 0 until the container has been read */
+    bool has_unique_keys;
     trb_range_map ranges;
 
     bool exists;

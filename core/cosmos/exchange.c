@@ -80,7 +80,11 @@ trb_status trb_exchange_begin(trb_exchange *exchange, const trb_operation *opera
         trb_operations[operation->kind].effect == TRB_WRITES_ONCE && !operation->never_resend;
     exchange->stays_home = operation->never_hedge;
     exchange->has_partition_key = operation->partition_key.data != NULL;
-    exchange->pass.key = trb_text_hash(operation->partition_key, TRB_HASH_SEED);
+    /* A bulk request has many keys, so its throttling and its outages go by its range. */
+    bool is_by_range = operation->kind == TRB_BULK && operation->target;
+    exchange->pass.key = trb_text_hash(is_by_range ? trb_text_of(operation->target->range_id)
+                                                   : operation->partition_key,
+                                       TRB_HASH_SEED);
     exchange->retries = exchange->pauses = exchange->throttle_retries = 0;
     exchange->outcome.maybe_applied = exchange->needs_write_region = exchange->outcome.absent =
         false;

@@ -24,6 +24,9 @@ enum { MAX_HEADER_VALUE_BYTES = 32 * 1024 };
 #define FEED "A-IM: Incremental feed\n"
 #define RANGES FEED "x-ms-max-item-count: -1\n"
 #define BATCH JSON "x-ms-cosmos-is-batch-request: True\nx-ms-cosmos-batch-atomic: True\n"
+#define BULK                                                                                       \
+    JSON "x-ms-cosmos-is-batch-request: True\nx-ms-cosmos-batch-atomic: False\n"                   \
+         "x-ms-cosmos-batch-continue-on-error: True\n"
 /* The official SDK sends this with every request, and local servers rely on it for reads. */
 #define ANY_PARTITION "x-ms-documentdb-query-enablecrosspartition: true\n"
 #define ALWAYS                                                                                     \
@@ -55,6 +58,7 @@ const trb_operation_traits trb_operations[TRB_OPERATION_COUNT] = {
     [TRB_PLAN_QUERY] = {"plan_query", "POST", TRB_READS, TRB_ITEM, true, QUERY ANY_PARTITION PLAN},
     [TRB_READ_RANGES] = {"read_ranges", "GET", TRB_READS, TRB_CONTAINER, false, RANGES},
     [TRB_READ_FEED] = {"read_feed", "GET", TRB_READS, TRB_ITEM, true, FEED},
+    [TRB_BULK] = {"bulk", "POST", TRB_WRITES_ONCE, TRB_ITEM, true, BULK},
 };
 
 static trb_status add_link(trb_buffer *link, const trb_operation *operation, trb_error *error) {
@@ -171,6 +175,7 @@ trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *p
                                     operation->kind == TRB_RAW_READ ||
                                     operation->kind == TRB_READ_FEED;
     prepared->has_target = operation->target != NULL;
+    prepared->count = operation->count;
     trb_buffer_clear(&prepared->link);
     trb_buffer_clear(&prepared->headers);
     trb_buffer_clear(&prepared->session_token);

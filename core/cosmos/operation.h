@@ -28,6 +28,7 @@ typedef enum {
     TRB_PLAN_QUERY,
     TRB_READ_RANGES,
     TRB_READ_FEED,
+    TRB_BULK,
     TRB_OPERATION_COUNT
 } trb_operation_kind;
 
@@ -68,6 +69,7 @@ typedef struct {
     /* Its base64 goes at that offset of the body. It is not copied, and outlasts the exchange. */
     trb_text payload;
     size_t payload_at;
+    size_t count; /* of the operations in a bulk request */
     int64_t page_size;
     int64_t since; /* for a feed: the first second whose changes are wanted, or 0 */
     int64_t throughput;
@@ -84,6 +86,7 @@ typedef struct {
     trb_buffer session_token;
     bool is_conditional_read;
     bool has_target;
+    size_t count;
     const char *method; /* these two are for a raw request */
     trb_buffer path;
 } trb_prepared;
@@ -97,7 +100,7 @@ trb_status trb_operation_prepare(const trb_operation *operation, trb_prepared *p
 void trb_prepared_free(trb_prepared *prepared);
 
 static inline bool trb_operation_is_batch(trb_operation_kind kind) {
-    return kind == TRB_DELETE_BATCH || kind == TRB_EXECUTE_BATCH;
+    return kind == TRB_DELETE_BATCH || kind == TRB_EXECUTE_BATCH || kind == TRB_BULK;
 }
 
 static inline bool trb_operation_is_raw(trb_operation_kind kind) {

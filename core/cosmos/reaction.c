@@ -47,12 +47,19 @@ static void retry(trb_exchange *exchange, double now) {
     retry_after(exchange, fmax(delay, exchange->response.retry_after), allowed, now);
 }
 
+static void note_throttling(trb_exchange *exchange, double now) {
+    trb_throttle *throttle = throttle_of(exchange);
+    exchange->account->totals.throttled++;
+    if (throttle)
+        trb_throttle_refused(throttle, exchange->pass.key, exchange->response.retry_after,
+                             exchange->sent_at, now);
+}
+
 static void wait_out_throttling(trb_exchange *exchange, double now) {
     trb_throttle *throttle = throttle_of(exchange);
     double hint = exchange->response.retry_after;
     int allowed = exchange->policy.max_throttle_retries;
-    exchange->account->totals.throttled++;
-    if (throttle) trb_throttle_refused(throttle, exchange->pass.key, hint, exchange->sent_at, now);
+    note_throttling(exchange, now);
     if (allowed == TRB_WHILE_OTHERS_SUCCEED) {
         allowed = THROTTLE_RETRIES_IN_A_ROW;
         if (throttle && throttle->successes != exchange->successes_at_last_429) {
@@ -157,6 +164,7 @@ static void on_done(trb_exchange *exchange, double now) {
     trb_operation_kind kind = exchange->operation.kind;
     trb_error *error = &exchange->outcome.error;
     error->code = TRB_OK;
+    if (exchange->response.is_throttled) note_throttling(exchange, now);
     if (kind == TRB_READ_CONTAINER || kind == TRB_CREATE_CONTAINER) {
         (void)trb_container_learn(exchange->container, trb_buffer_text(&exchange->reply.body),
                                   error);

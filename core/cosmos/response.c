@@ -1,6 +1,6 @@
 #include "cosmos/response.h"
 
-#include "cosmos/batch.h"
+#include <math.h>
 
 /* A plain decimal such as "2.86", read without the locale; or `otherwise`. */
 static double read_decimal(trb_text text, double otherwise) {
@@ -94,12 +94,45 @@ static trb_verdict judge(const trb_response *response, trb_operation_kind kind) 
 
 /* A batch that was rolled back is judged as its one failed operation would be. */
 static void blame_operation(trb_response *response, const trb_reply *reply) {
-    trb_batch_culprit culprit = trb_batch_find_culprit(trb_buffer_text(&reply->body));
-    if (culprit.position == 0) return;
-    response->position = culprit.position;
+    trb_batch_result culprit;
+    response->position = trb_batch_find_culprit(trb_buffer_text(&reply->body), &culprit);
+    if (response->position == 0) return;
     response->status = culprit.status;
     response->substatus = culprit.substatus;
     if (culprit.retry_after >= 0) response->retry_after = culprit.retry_after;
+}
+
+void trb_response_of_result(trb_response *response, const trb_batch_result *result) {
+    *response = (trb_response){.status = result->status,
+                               .substatus = result->substatus,
+                               .position = 1,
+                               .request_charge = read_decimal(result->request_charge, 0),
+                               .retry_after = result->retry_after};
+    if (trb_range_is_gone(result->status, result->substatus)) response->verdict = TRB_REFUSED;
+    else response->verdict = result->status < 200 ? TRB_NO_VERDICT : judge(response, TRB_BULK);
+}
+
+/* The results outrank the reply's own status, since some may have been applied under any. If
+ * throttling put off every operation, the request is judged as a 429. */
+static void judge_bulk(trb_response *response, const trb_reply *reply, size_t count) {
+    size_t seen = 0;
+    trb_batch_result result;
+    trb_json_reader list = trb_batch_results(trb_buffer_text(&reply->body));
+    for (; trb_batch_take_result(&list, &result); seen++) {
+        response->put_off += trb_batch_was_put_off(result.status);
+        response->is_throttled |= result.status == 429;
+        response->retry_after = fmax(response->retry_after, result.retry_after);
+    }
+    if (seen == 0 && response->status >= 300) return;
+    if (seen != count || !trb_json_close(&list)) {
+        response->verdict = TRB_NO_VERDICT;
+        response->foreign = true;
+    } else if (response->is_throttled && response->put_off == count) {
+        response->verdict = TRB_BUSY;
+        response->status = 429;
+    } else {
+        response->verdict = TRB_DONE;
+    }
 }
 
 void trb_response_read(trb_response *response, const trb_reply *reply, const trb_prepared *asked) {
@@ -113,6 +146,7 @@ void trb_response_read(trb_response *response, const trb_reply *reply, const trb
         response->verdict = is_current ? TRB_DONE : judge(response, asked->kind);
         if (asked->has_target && trb_range_is_gone(response->status, response->substatus))
             response->verdict = TRB_REFUSED;
+        if (asked->kind == TRB_BULK) judge_bulk(response, reply, asked->count);
     } else if (reply->sent) {
         response->verdict = TRB_NO_VERDICT;
     } else {

@@ -2,6 +2,7 @@
 #ifndef TRB_RESPONSE_H
 #define TRB_RESPONSE_H
 
+#include "cosmos/batch.h"
 #include "cosmos/operation.h"
 #include "http/message.h"
 
@@ -46,7 +47,9 @@ typedef struct {
     trb_verdict verdict;
     int status; /* 0 without a whole reply */
     int substatus;
-    int position; /* of the operation that sank a batch, from 1 */
+    int position;      /* of the operation that sank a batch, from 1 */
+    size_t put_off;    /* how many operations of a bulk request were not tried */
+    bool is_throttled; /* some of those got 429 */
     double request_charge;
     double retry_after; /* seconds; negative when not given */
     trb_text etag;
@@ -59,6 +62,9 @@ typedef struct {
 } trb_response;
 
 void trb_response_read(trb_response *response, const trb_reply *reply, const trb_prepared *asked);
+
+/* One operation's result in a bulk request, as a response of its own. */
+void trb_response_of_result(trb_response *response, const trb_batch_result *result);
 
 /* The failure that this response is, if the call ends with it. */
 void trb_response_explain(const trb_response *response, const trb_reply *reply,

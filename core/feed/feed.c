@@ -39,6 +39,7 @@ trb_status trb_feed_new(const trb_feed_options *options, trb_feed **feed, trb_er
     *made = (trb_feed){.job = options->job,
                        .container = options->container,
                        .may_be_prefix = options->may_be_prefix,
+                       .is_map_stale = options->is_map_stale,
                        .is_pinning = options->job == TRB_FEED_PIN,
                        .page_size = trb_rows_in_a_page(options->page_size)};
     trb_status status = read_options(made, options, error);
@@ -96,7 +97,7 @@ static trb_status aim(trb_feed *feed, trb_error *error) {
         is_direct ? trb_text_of(container->rid.text) : trb_buffer_text(&map->container_rid);
     bool is_known = is_direct ? container->key_parts > 0 : trb_range_map_is_known(map);
     bool is_another = trb_rids_differ(rid, trb_text_of(feed->position.container_rid.text));
-    if (!is_known || (is_another && !feed->has_looked_up)) {
+    if (!is_known || ((is_another || feed->is_map_stale) && !feed->has_looked_up)) {
         look_up(feed);
         return TRB_OK;
     }

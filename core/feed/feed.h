@@ -32,6 +32,7 @@ typedef struct {
     bool continues_pass; /* that of the read which gave `position`; otherwise a pass begins */
     int64_t since;       /* a Unix time, which is included */
     int64_t page_size;   /* 0 for the usual, and -1 for large. The service may give more */
+    bool is_map_stale;   /* the ranges are read again, even if the client knows them */
 } trb_feed_options;
 
 typedef struct {

@@ -35,6 +35,7 @@ struct trb_feed {
     trb_rid aimed_rid;  /* the container that the parts are aimed at */
     unsigned aimed_era; /* and its era then */
     bool is_aim_stale;
+    bool is_map_stale;  /* at the start */
     bool has_looked_up; /* what the client knows of the container is no older than this job */
     int stalls;         /* how often in a row the aim has been stale */
     bool must_wait;

@@ -136,6 +136,35 @@ probe(
 )
 
 probe(
+  "bulk",
+  "a batch for a range takes many keys, and goes on after a failure",
+  function(client, items, pk)
+    local function creating(id, key)
+      return { key, batch.create({ id = id, pk = key }) }
+    end
+    assert(items:bulk({ creating("taken", pk) })) -- the client now knows the ranges
+    local source, before = { creating("taken", pk) }, client:stats()
+    for n = 2, 20 do
+      source[n] = creating("a", pk .. n)
+    end
+    local result = assert(items:bulk(source))
+    local after = client:stats()
+    same(19, result.succeeded, "the count of those that succeeded")
+    same(
+      1,
+      refused("conflict", nil, nil, result.failures[1]).position,
+      "the position of the failure"
+    )
+    -- The library recovers from a refused batch, so only the count of its calls shows one.
+    same(0, after.failures - before.failures, "the count of refused requests")
+    assert(after.operations - before.operations < 20, "each operation took a request of its own")
+    for n = 2, 20 do
+      assert(read(items, pk .. n, "a"), "an item is not under its partition key")
+    end
+  end
+)
+
+probe(
   "paging",
   "ORDER BY in one partition needs no plan, and goes on across pages",
   function(_, items, pk)

@@ -1,5 +1,6 @@
--- 100,000 upserts by `bulk`, beside the official SDK: by its own bulk, which puts 100 into a request, and as
--- 64 single calls at a time. nginx makes up the replies. Then 3,000 against a budget of 200 a second.
+-- 100,000 upserts by `bulk`, beside the official SDK's own bulk and 64 of its single calls at a time;
+-- and ten times as many, to show the memory. nginx makes up the replies, for 8 ranges. Then 3,000
+-- against a budget of 200 operations a second.
 local Gateway = require("spec.support.gateway")
 local json = require("spec.support.gateway.json")
 local Nginx = require("spec.support.nginx")
@@ -20,11 +21,11 @@ local function upsert_all(connection_string, count)
       or nil
   end))
   assert(result.succeeded == count, result.failures[1])
-  return client:stats().requests
+  return client:stats()
 end
 
 if arg[1] == "client" then
-  upsert_all(arg[2], ITEMS)
+  upsert_all(arg[2], tonumber(arg[3]))
   return print(os.clock(), require("spec.support.memory")("VmHWM"))
 end
 
@@ -37,7 +38,10 @@ local SERVER = [[
   add_header etag 1;
   location = / { return 200 '{"id":"localhost","writableLocations":[],"readableLocations":[],"userConsistencyPolicy":{"defaultConsistencyLevel":"Session"}}'; }
   location ~ /colls/items$ { return 200 '{"id":"items","_rid":"d9RzAJRFKgw=","partitionKey":{"paths":["/id"],"kind":"Hash","version":2}}'; }
-  location ~ /pkranges$ { return 200 '%s'; }
+  location ~ /pkranges$ {
+    if ($http_if_none_match) { return 304; }
+    return 200 '%s';
+  }
   location ~ /docs$ {
     content_by_lua_block {
       ngx.req.read_body()
@@ -69,32 +73,42 @@ local sdk = {
 
 local function measure(name, ...)
   local cpu, peak = shell.check(shell.command("env", ...)):match("(%S+)%s+(%S+)")
-  report.row({ name, ("%.1f"):format(cpu), ("%.0f"):format(peak / 1024) })
+  report.row({ name, ("%.2f"):format(cpu), ("%.0f"):format(peak / 1024) })
+  return cpu
 end
 
 report.headings({ "Client", "CPU s", "Peak MiB" })
 local measured, problem = pcall(function()
-  measure("Lua 5.4", "lua5.4", arg[0], "client", account)
-  measure(
-    "LuaJIT",
-    "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH"),
-    "luajit",
-    arg[0],
-    "client",
-    account
-  )
-  measure("SDK, bulk", "WAY=bulk", table.unpack(sdk))
+  local jit_path = "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH")
+  local lua = measure("Lua 5.4", "lua5.4", arg[0], "client", account, ITEMS)
+  local jit = measure("LuaJIT", jit_path, "luajit", arg[0], "client", account, ITEMS)
+  local peer = measure("SDK, bulk", "WAY=bulk", table.unpack(sdk))
   measure("SDK, 64 at a time", "WAY=single", table.unpack(sdk))
+  measure("Lua 5.4, ten times as many", "lua5.4", arg[0], "client", account, 10 * ITEMS)
+  print(
+    ("\nOf the CPU of the SDK's bulk: %.2f on Lua 5.4, %.2f on LuaJIT."):format(
+      lua / peer,
+      jit / peer
+    )
+  )
 end)
 server:stop()
 assert(measured, problem)
 
 local gateway = Gateway.start()
-gateway:create_container("db", "items", { paths = { "/id" }, version = 2 })
-gateway:configure({ budget = { requests = 20, seconds = 0.1 } })
-print(
-  ("\nAgainst a budget, %.2f requests for each that succeeds."):format(
-    upsert_all(gateway.connection_string, BUDGETED) / BUDGETED
+for _, count in ipairs({ 1, 8 }) do
+  gateway:create_container("db", "items", { paths = { "/id" }, version = 2 })
+  gateway:call("repartition", { database = "db", container = "items", count = count })
+  gateway:configure({ budget = { requests = 20, seconds = 0.1 } })
+  local started = os.time()
+  local stats = upsert_all(gateway.connection_string, BUDGETED)
+  print(
+    ("Against a budget, in %d range(s): %.2f requests and %.0f bytes for each that succeeds, in %d s."):format(
+      count,
+      stats.requests / BUDGETED,
+      stats.bytes_sent / BUDGETED,
+      os.time() - started
+    )
   )
-)
+end
 gateway:stop()

@@ -176,6 +176,17 @@ expect(
   )[1].m
 )
 
+local jobs = {}
+for position, id in ipairs({ "a", "b" }) do
+  jobs[position] =
+    { json = assert(core.bulk_encode({ "é", 1, true }, { type = "Create", id = id, body = {} })) }
+end
+send(
+  { kind = "bulk", range = "1", jobs = jobs },
+  '207\r\n\r\n[{"statusCode":201},{"statusCode":409}]'
+)
+expect("applied conflict", jobs[1].fate .. " " .. jobs[2].failure.code)
+
 local database = sqlite.database(":memory:")
 assert(database:open(1, true))
 local etag = assert(database:write(1, key, envelope))

@@ -83,12 +83,12 @@ describe("bulk #drivers", function()
   end)
 
   it(
-    "reads an iterator that yields one entry at a time, and no further ahead than it runs",
+    "reads an iterator that yields one entry at a time, and no further ahead than fills its requests",
     function()
-      local is_reading, started = false, client:stats().operations
+      local is_reading = false
       local result = items:bulk(
         counting(100, function(number)
-          assert(not is_reading and number <= client:stats().operations - started + 5)
+          assert(not is_reading)
           is_reading = true
           tributary.sleep(0.001)
           is_reading = false
@@ -97,6 +97,17 @@ describe("bulk #drivers", function()
         { concurrency = 4 }
       )
       assert.same({ 99, "50 argument" }, summary(result))
+
+      local stored_before = {}
+      result = items:bulk(
+        counting(500, function(number)
+          stored_before[number] = number % 100 == 1 and #gateway:items("db", "items") - 3
+          return upsert("n" .. number)
+        end),
+        { concurrency = 2 }
+      )
+      assert.same({ 500 }, summary(result))
+      assert.is_true(stored_before[301] > 100 and stored_before[401] > 200)
     end
   )
 
@@ -178,10 +189,14 @@ describe("bulk #drivers", function()
           error(own)
         end)
       end)
+      local before = client:stats().operations
       failure = expect.failure(
         "cancelled",
         "",
         ending_with(function()
+          while client:stats().operations == before do -- what it has read does not wait for more
+            tributary.sleep(0.005)
+          end
           cancel:cancel()
           return upsert(6)
         end)
@@ -200,14 +215,14 @@ describe("bulk #drivers", function()
       assert.equal(0, failure.result.succeeded)
       return #failure.result.failures
     end
-    assert.is_true(ends("not_found", client:container("db", "absent"), upsert) <= 4)
+    assert.is_true(ends("not_found", client:container("db", "absent"), upsert) <= 400)
     for status, code in pairs({ [401] = "unauthorized", [403] = "forbidden" }) do
       gateway:chaos({ seed = 1, rate = 1, rules = { { status = status } } })
-      assert.is_true(ends(code, items, upsert) <= 4)
+      assert.is_true(ends(code, items, upsert) <= 400)
     end
 
     gateway:chaos({ seed = 1, rate = 1, rules = { { status = 500 } } })
-    assert.is_true(ends("outcome_unknown", items, upsert, { timeout = 0.3 }) <= 4)
+    assert.is_true(ends("outcome_unknown", items, upsert, { timeout = 0.3 }) <= 400)
     gateway:chaos()
   end)
 
@@ -234,7 +249,7 @@ describe("bulk #drivers", function()
       items:query("SELECT VALUE c.id FROM c", { partition_key = "t", page_size = 2 }):each()
     local source = counting(3, function(number)
       if number == 3 then
-        gateway:script({ method = "POST", status = 403 })
+        gateway:script({ method = "POST", status = 403 }) -- the deletes have not left yet
       end
       return { "t", batch.delete(next_id()) }
     end)

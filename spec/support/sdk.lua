@@ -66,4 +66,10 @@ function sdk.feed(connection_string, database, container, order)
   return assert(json.decode(run("feed.js", connection_string, database, container, file)))
 end
 
+-- The status of each operation, in the SDK's own form, after its bulk.
+function sdk.bulk(connection_string, database, container, operations)
+  local file = shell.file(assert(json.encode(operations)))
+  return assert(json.decode(run("bulk.js", connection_string, database, container, file)))
+end
+
 return sdk

@@ -1,52 +1,48 @@
--- Many operations on a container, each on its own: side by side, but in order for one item.
+-- Many operations on a container, each on its own: grouped into requests by range, side by side, but
+-- in order for one item. core/cosmos/bulk.h says what becomes of each.
 local all = require("tributary.driver.all")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local Event = require("tributary.driver.event")
 local failures = require("tributary.support.failure")
-local Mutex = require("tributary.driver.mutex")
+local FeedJobs = require("tributary.cosmos.feed_jobs")
+local jobs = require("tributary.cosmos.bulk_jobs")
 local patching = require("tributary.cosmos.patching")
+local Queue = require("tributary.cosmos.bulk_queue")
 local tables = require("tributary.support.tables")
 
 ---@class tributary.BulkResult
 ---@field succeeded integer
 ---@field failures tributary.Failure[] by `position`
 
----@class tributary.BulkJob
----@field position integer
----@field partition_key tributary.PartitionKey
----@field operation tributary.BatchOperation
----@field item string names its item
----@field after tributary.Event? the end of the previous job on that item
----@field done tributary.Event
-
 ---@class tributary.Bulk
 ---@field result tributary.BulkResult
----@field container tributary.Container
----@field call tributary.Call it has no deadline: each operation has its own
+---@field sender tributary.Sender
+---@field container tributary.core.Container
+---@field call tributary.Call it has no deadline: each request has its own
 ---@field timeout number
 ---@field next_entry fun(): any, any, any
 ---@field taken integer
----@field latest table<string, tributary.Event> the `done` of each item's last job, while that runs
----@field is_over boolean?
+---@field queue tributary.BulkQueue
+---@field idle tributary.Event[] one for each worker that waits
+---@field is_waking boolean? one of those has been woken, and has yet to run
+---@field is_reading boolean?
+---@field lacks_ranges boolean?
+---@field is_looking_up boolean?
+---@field looked_up_at number when the last lookup of the ranges ended
+---@field is_over boolean? the source has ended
+---@field source_error any[]? what it raised, which is raised again once the jobs have ended
 ---@field failure tributary.Failure? that ends it
 ---@field has_given_up boolean? so jobs that were waiting are not sent
+---@field has_raised boolean? so the workers stop
 ---@field failing_since number? when the first request began of those in a row that failed transiently
 local Bulk = {}
 Bulk.__index = Bulk
 
 local DEFAULT_CONCURRENCY = 64
-local OPERATION = "tributary.batch.operation"
+local ENTRIES_IN_A_TURN = 100
 local OPTIONS = Call.options({ resend = "boolean", concurrency = "positive" })
-local KINDS = {
-  Create = "create_item",
-  Upsert = "upsert_item",
-  Replace = "replace_item",
-  Patch = "patch_item",
-  Delete = "delete_item",
-  Read = "read_item",
-}
 local GENERAL_CODES = {
   configuration = true,
   invalid_operation = true,
@@ -55,13 +51,6 @@ local GENERAL_CODES = {
   unavailable = true,
 }
 
----@param entry any
-local function check_entry(entry)
-  check.argument(entry, "table", "an entry of a bulk")
-  check.partition_key(entry[1])
-  check.argument(entry[2], OPERATION, "an entry's second element")
-end
-
 ---@param position integer
 ---@param failure tributary.Failure
 function Bulk:note_failure(position, failure)
@@ -69,20 +58,40 @@ function Bulk:note_failure(position, failure)
   table.insert(self.result.failures, failure)
 end
 
----@return table? entry nil at the end
+---Called before a worker waits for anything, while there may be work. One that finds some wakes the next.
+function Bulk:wake_one()
+  local event = not self.is_waking and table.remove(self.idle)
+  if event then
+    self.is_waking = true
+    event:set()
+  end
+end
+
+---If this fails, the jobs go alone. They then meet the failure themselves, if it concerns them.
+function Bulk:look_up_ranges()
+  local call = self.call:within(self.timeout)
+  self.is_looking_up = true
+  if self.sender:send(call, { kind = "read_container", container = self.container }) then
+    FeedJobs.new(self.sender, self.container):spans(call, true)
+  end
+  self.is_looking_up, self.looked_up_at = false, core.now()
+  self.queue:regroup()
+end
+
+---@return table? entry nil at the end, or while the queue is full
 function Bulk:read_source()
   if self.call:is_cancelled() and not self.is_over then
     self.failure = self.failure or self.call:ending("")
   end
-  if self.failure or self.is_over then
+  if self.failure or self.is_over or self.has_raised or not self.queue:has_room() then
     return nil
   end
   local returned, entry, message, failure = pcall(self.next_entry)
   self.is_over = self.is_over or not returned or entry == nil
-  if returned and entry ~= nil and check.kind_of(message) ~= OPERATION then
+  if returned and entry ~= nil and check.kind_of(message) ~= jobs.OPERATION then
     return entry
   elseif not returned and not failures.is(entry) then
-    error(entry, 0)
+    self.source_error = { entry }
   elseif not returned then
     self.failure = self.failure or entry
   elseif entry ~= nil then
@@ -96,74 +105,34 @@ function Bulk:read_source()
   end
 end
 
----The same for every spelling of a key: Cosmos takes "t" for { "t" }, and every number for a double.
----@param parts any[]
----@param id string
----@return string
-local function name_of_item(parts, id)
-  local words = { ("%q"):format(id) }
-  for _, part in ipairs(parts) do
-    if type(part) == "number" then
-      table.insert(words, part == 0 and "0" or ("%.17g"):format(part))
-    else
-      table.insert(words, type(part) == "string" and ("%q"):format(part) or tostring(part))
+---Reads for one turn, and then lets others run. They also run while an iterator yields, so no job
+---waits for a slow source to fill its request.
+function Bulk:read()
+  self.is_reading = true
+  for _ = 1, ENTRIES_IN_A_TURN do
+    self:wake_one()
+    local entry = self:read_source()
+    if entry == nil then
+      break
     end
-  end
-  return table.concat(words, " ")
-end
-
----@param operation tributary.BatchOperation
----@return tributary.BatchOperation? copy, string? message, tributary.Failure? failure
-local function copy_of(operation)
-  local text, message, failure = core.json.encode(operation)
-  if not text then
-    return nil, message, failure
-  end
-  return core.json.decode(text)
-end
-
----An iterator may change its tables for the next entry. So a job that has to wait gets copies; any
----other is encoded before the source is read again.
----@param entry table
----@return tributary.BulkJob? job, tributary.Failure? failure
-function Bulk:new_job(entry)
-  -- Earlier operations have been made, so it is too late to raise.
-  local is_valid, problem = pcall(check_entry, entry)
-  if not is_valid then
-    return nil, failures.new("argument", (tostring(problem):gsub("^.-:%d+: ", "")))
-  end
-  local key, operation = entry[1], entry[2]
-  local parts = type(key) == "table" and tables.merge(key) or { key }
-  local item = name_of_item(parts, operation.id)
-  local job = {
-    position = self.taken,
-    partition_key = parts,
-    operation = operation,
-    item = item,
-    after = self.latest[item],
-    done = Event.new(),
-  }
-  if job.after then
-    local copy, _, failure = copy_of(operation)
-    if not copy then
-      return nil, failure
-    end
-    job.operation = copy
-  end
-  self.latest[item] = job.done
-  return job
-end
-
----@return tributary.BulkJob? job nil at the end
-function Bulk:take()
-  for entry in self.read_source, self do
     self.taken = self.taken + 1
-    local job, failure = self:new_job(entry)
-    if not failure then
-      return job
+    local job, failure = jobs.new(entry, self.taken)
+    if failure then
+      self:note_failure(self.taken, failure)
+    elseif job then
+      self.queue:add(job)
+      if
+        self.lacks_ranges
+        and not self.is_looking_up
+        and core.now() - self.looked_up_at >= self.timeout
+      then
+        self:look_up_ranges()
+      end
     end
-    self:note_failure(self.taken, failure)
   end
+  self:wake_one()
+  self.call:give_way()
+  self.is_reading = false
 end
 
 ---Whether other items would meet it too. A request that can be resent ends in an outage only once
@@ -196,48 +165,113 @@ function Bulk:has_failed_too_long(failure, started)
 end
 
 ---@param job tributary.BulkJob
----@return tributary.Failure?
-function Bulk:send(job)
-  local unready = job.after and self.call:wait(job.after, "behind an operation on the same item")
-  if unready then
-    return unready
-  elseif self.has_given_up then
-    return failures.new("cancelled", "it was not sent, since the bulk had failed")
+---@param failure tributary.Failure?
+function Bulk:finish(job, failure)
+  if failure and not (job.type == "Delete" and failure.reason == "item") then
+    self:note_failure(job.position, job.maybe_applied and failures.unknown(failure) or failure)
+  else
+    self.result.succeeded = self.result.succeeded + 1
   end
-  local sender, request = self.container._sender, tables.merge(job.operation)
-  request.kind, request.container = KINDS[request.type], self.container._native
-  request.partition_key, request.minimal_reply = job.partition_key, true
-  local call = self.call:within(self.timeout)
-  call.resend = self.call.resend
-  local send = request.type == "Patch" and patching.send or sender.send
-  local result, _, failure = send(sender, call, request)
-  local can_resend = request.type ~= "Patch" and not request.never_resend
-  if
-    self:has_failed_too_long(failure, call.started) or (failure and is_general(failure, can_resend))
-  then
-    self.failure, self.has_given_up = self.failure or failure, true
-  end
-  if result == nil and not failure then
-    return failures.new("not_found", "there is no such item", { reason = "item" })
-  end
-  return failure
+  self.queue:remove(job)
 end
 
----@param take fun(): tributary.BulkJob?
-function Bulk:work(take)
-  for job in take do
-    local returned, failure = pcall(self.send, self, job)
-    if self.latest[job.item] == job.done then
-      self.latest[job.item] = nil
+---@param request table
+---@return any result, tributary.Failure? failure
+function Bulk:send(request)
+  if self.has_given_up then
+    return nil, failures.new("cancelled", "it was not sent, since the bulk had failed")
+  end
+  local call = self.call:within(self.timeout)
+  call.resend, request.container = self.call.resend, self.container
+  local send = request.kind == "patch_item" and patching.send or self.sender.send
+  local result, _, failure = send(self.sender, call, request)
+  local can_resend = request.kind ~= "patch_item" and not request.never_resend
+  -- Jobs with another fate go on, so the failure of their request is not yet the bulk's.
+  local fate = request.jobs and request.jobs[1].fate or "failed"
+  local own = fate == "failed" and failure or nil
+  if self:has_failed_too_long(own, call.started) or (own and is_general(own, can_resend)) then
+    self.failure, self.has_given_up = self.failure or own, true
+  end
+  return result, failure
+end
+
+---@param job tributary.BulkJob
+function Bulk:send_alone(job)
+  local result, failure = self:send(jobs.point_request(job))
+  if result == nil and not failure then
+    failure = failures.new("not_found", "there is no such item", { reason = "item" })
+  end
+  self:finish(job, failure)
+end
+
+---@param range string
+---@param batch tributary.BulkJob[]
+---@return tributary.BulkJob[] again
+function Bulk:send_together(range, batch)
+  local started, again, has_moved = core.now(), {}, false
+  local _, unsent =
+    self:send({ kind = "bulk", range = range, jobs = batch, never_resend = batch[1].patch ~= nil })
+  for _, job in ipairs(batch) do
+    local fate, failure = job.fate, job.failure
+    job.fate, job.failure = nil, nil
+    -- Only a point request finds out which path is missing.
+    if failure and failure.code == "precondition_failed" and job.patch and job.patch.must_exist then
+      fate = "alone"
     end
-    job.done:set()
-    if not returned then
-      self.is_over = true
-      error(failure, 0)
-    elseif failure then
-      self:note_failure(job.position, failure)
+    if fate == "again" then
+      again[#again + 1] = job
+    elseif fate == "regroup" or fate == "alone" then
+      -- The list of ranges can lag behind a split, but the gateway routes a point request itself.
+      job.goes_alone, job.was_regrouped = fate == "alone" or job.was_regrouped, true
+      has_moved = has_moved or fate == "regroup"
+      self.queue:place(job)
+    elseif fate then
+      self:finish(job, failure)
     else
-      self.result.succeeded = self.result.succeeded + 1
+      ---@cast unsent -nil
+      self:finish(job, failures.new(unsent.code, failures.text(unsent), unsent))
+    end
+  end
+  if has_moved and not self.is_looking_up and self.looked_up_at < started then
+    self:look_up_ranges()
+  end
+  return again
+end
+
+---Sends the next request, if one is ready.
+---@return boolean
+function Bulk:send_next()
+  local group, batch = self.queue:take()
+  if not group then
+    return false
+  end
+  while #batch > 1 do
+    self:wake_one()
+    batch = self:send_together(group.range --[[@as string]], batch)
+  end
+  if batch[1] then
+    self:wake_one()
+    self:send_alone(batch[1])
+  end
+  self.queue:release(group)
+  return true
+end
+
+---Every worker can do every step, so one alone finishes the bulk where nothing runs side by side. A
+---cancelled one leaves the rest to those that are still busy.
+function Bulk:work()
+  while not self.has_raised do
+    local has_ended = self.is_over or self.failure
+    if not has_ended and not self.is_reading and self.queue:has_room() then
+      self:read()
+    elseif self.is_looking_up or not self:send_next() then
+      if (has_ended and self.queue.count == 0) or self.call:is_cancelled() then
+        return
+      end
+      local event = Event.new()
+      table.insert(self.idle, event)
+      self.call:wait(event, "")
+      self.is_waking = false
     end
   end
 end
@@ -247,7 +281,7 @@ end
 local function entries_of(list)
   check.list(list, "table", "source")
   for _, entry in ipairs(list) do
-    check_entry(entry)
+    jobs.check_entry(entry)
   end
   local position = 0
   return function()
@@ -266,29 +300,38 @@ return function(container, source, options)
   if type(source) ~= "table" then
     check.argument(source, "function", "source, unless it is a list,")
   end
+  local concurrency = given.concurrency or DEFAULT_CONCURRENCY
   local self = setmetatable({
     result = { succeeded = 0, failures = {} },
-    container = container,
+    sender = container._sender,
+    container = container._native,
     call = call,
     timeout = call.timeout,
     next_entry = is_list and entries_of(source --[[@as table]]) or source,
     taken = 0,
-    latest = {},
+    idle = {},
+    looked_up_at = -math.huge,
   }, Bulk)
+  self.queue = Queue.new(concurrency, function(job)
+    local range = core.bulk_locate(self.container, job.partition_key)
+    self.lacks_ranges = range == nil
+    return range or false
+  end)
   call:driver()
   call.deadline = math.huge
-  local workers, reading = given.concurrency or DEFAULT_CONCURRENCY, Mutex.new()
-  local function take()
-    return self:take()
-  end
-  local function take_in_turn() -- an iterator may yield, as a cursor does
-    local job, failure = reading:run(self, call, take)
-    self.failure = self.failure or failure
-    return job
-  end
-  all.each(is_list and math.min(workers, #source) or workers, workers, function()
-    self:work(is_list and take or take_in_turn)
+  -- One more than can send, since the source may keep one waiting.
+  local workers = is_list and math.min(concurrency + 1, #source) or concurrency + 1
+  all.each(workers, workers, function()
+    local returned, problem = pcall(self.work, self)
+    self.has_raised = self.has_raised or not returned
+    self:wake_one()
+    if not returned then
+      error(problem, 0)
+    end
   end, call)
+  if self.source_error then
+    error(self.source_error[1], 0)
+  end
   table.sort(self.result.failures, function(a, b)
     return a.position < b.position
   end)

@@ -1,5 +1,4 @@
 -- The items of one container.
-local bulk = require("tributary.cosmos.bulk")
 local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local Cursor = require("tributary.support.cursor")
@@ -228,12 +227,12 @@ function Container:execute_batch(partition_key, operations, options)
   return results
 end
 
----Makes each operation on its own. The `timeout` is each one's.
+---Makes each operation on its own. The `timeout` is each request's.
 ---@param source table[]|fun(): table? a list or an iterator of `{ partition_key, operation }`
 ---@param options? { concurrency?: integer }|tributary.WriteOptions
 ---@return tributary.BulkResult? result, string? message, tributary.Failure? failure
 function Container:bulk(source, options)
-  return failures.result(bulk(self, source, options))
+  return failures.result(require("tributary.cosmos.bulk")(self, source, options))
 end
 
 ---@class tributary.QueryOptions: tributary.CallOptions

@@ -43,9 +43,10 @@ function Jobs:run(call, job, options, take)
 end
 
 ---@param call tributary.Call
+---@param is_map_stale boolean? reads the ranges again, even if the client knows them
 ---@return { min: string, max: string }[]? spans, tributary.Failure? failure
-function Jobs:spans(call)
-  return self:run(call, "map", {}, function(engine)
+function Jobs:spans(call, is_map_stale)
+  return self:run(call, "map", { is_map_stale = is_map_stale }, function(engine)
     return engine:spans()
   end)
 end

@@ -178,6 +178,8 @@
 ---@field query fun(container: tributary.core.Container, body: string, options: tributary.QueryOptions): tributary.core.Query?, string?, tributary.Failure?
 ---@field feed fun(container: tributary.core.Container, job: tributary.core.FeedJobName, options: table): tributary.core.FeedJob?, string?, tributary.Failure?
 ---@field clip_feed fun(container: tributary.core.Container, position: string, min: string, max: string): string?, string?, tributary.Failure?
+---@field bulk_encode fun(key: tributary.PartitionKey, operation: tributary.BatchOperation): string?, any, tributary.Failure? its JSON in a batch, and the size of the body that ends it
+---@field bulk_locate fun(container: tributary.core.Container, key: tributary.PartitionKey): string|false|nil the range's id; false if it has to go alone; nil until the container and its ranges have been read
 ---@field no_key userdata
 ---@field connection fun(options: tributary.ConnectionOptions): tributary.core.Connection
 ---@field multi fun(): tributary.core.Multi

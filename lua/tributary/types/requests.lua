@@ -16,7 +16,7 @@
 ---@class tributary.core.ItemRequest: tributary.core.Request
 ---@field id string
 ---@field partition_key tributary.PartitionKey
----@field body? table
+---@field body? table|string the item, or its JSON
 ---@field minimal_reply? boolean a create, upsert or replace gives true in place of the item
 
 ---@class tributary.core.PatchRequest: tributary.core.ItemRequest
@@ -24,6 +24,11 @@
 ---@field filter_predicate? string
 ---@field parameters? { name: string, value: any }[]
 ---@field must_exist? boolean
+
+---bulk gives true. Whether it succeeds or fails, each job is told its `fate`, unless nothing was tried.
+---@class tributary.core.BulkRequest: tributary.core.Request
+---@field range string
+---@field jobs tributary.BulkJob[] 1 to 100
 
 ---query gives `{ values, continuation }`, and query_snapshot `{ document, continuation }`.
 ---@class tributary.core.QueryRequest: tributary.core.Request

@@ -1,6 +1,7 @@
 -- One container's items. With the setting `stale_reads`, a read sees an item as it was before its
 -- last change, unless its session token covers that change. With `content_path` a success names the
 -- container's id, and with `tokenless_404` an absent item has no session token.
+local bulk = require("spec.support.gateway.bulk")
 local epk_of = require("spec.support.gateway.epk")
 local feed = require("spec.support.gateway.feed")
 local http = require("spec.support.gateway.http")
@@ -199,6 +200,17 @@ function Container:store(request, slot, key, item, status)
   }
 end
 
+function Container:breaks_unique_key(item)
+  local policy = self.properties.uniqueKeyPolicy
+  local field = policy and policy.uniqueKeys[1].paths[1]:sub(2)
+  for _, other in ipairs(field and self:all() or {}) do
+    if other.id ~= item.id and other[field] == item[field] then
+      return true
+    end
+  end
+  return false
+end
+
 function Container:post(request, key, body)
   if request.headers["x-ms-cosmos-is-batch-request"] then
     return self:batch(key, body)
@@ -208,12 +220,8 @@ function Container:post(request, key, body)
   if slot.item and not request.headers["x-ms-documentdb-is-upsert"] then
     return http.refusal(409, "Entity with the specified id already exists in the system.")
   end
-  local policy = self.properties.uniqueKeyPolicy
-  local field = policy and policy.uniqueKeys[1].paths[1]:sub(2)
-  for _, other in ipairs(field and self:all(nil, slot.partition) or {}) do
-    if other.id ~= body.id and other[field] == body[field] then
-      return http.refusal(409, "Unique index constraint violation.")
-    end
+  if self:breaks_unique_key(body) then
+    return http.refusal(409, "Unique index constraint violation.")
   end
   return self:store(request, slot, key, body, slot.item and 200 or 201)
 end
@@ -261,6 +269,8 @@ function Container:route(request, key, id)
     return queries.answer(self, request, key, body)
   elseif request.method == "GET" and request.headers["a-im"] and not id then
     return feed(self, request, key)
+  elseif request.headers["x-ms-cosmos-is-batch-request"] and not key then
+    return bulk(self, request, body)
   end
   assert(key, "the partition key header is missing")
   return id and self:on_item(request, key, id, body) or self:post(request, key, body)

@@ -123,7 +123,7 @@ end
 local function answer(request)
   return identity.answer(request, settings)
     or auth.refuse(request, settings)
-    or budget(request, settings.budget)
+    or budget.refuse(request, settings.budget)
     or account:answer(request)
 end
 

@@ -1,0 +1,107 @@
+-- The entries of a bulk, as jobs that no longer depend on the caller's tables.
+local check = require("tributary.support.check")
+local core = require("tributary.core")
+local failures = require("tributary.support.failure")
+local tables = require("tributary.support.tables")
+
+---@class tributary.BulkJob
+---@field position integer
+---@field partition_key tributary.PartitionKey
+---@field type string
+---@field id string
+---@field if_match string?
+---@field json string the operation, as a bulk request has it
+---@field body_size integer
+---@field patch table? a copy of the operation, if it is a patch
+---@field item string names its item
+---@field following tributary.BulkJob? the next job on that item
+---@field goes_alone boolean? as a point request
+---@field was_regrouped boolean?
+---@field fate "applied"|"failed"|"again"|"regroup"|"alone"|nil the core sets these three
+---@field failure tributary.Failure?
+---@field maybe_applied boolean?
+
+local jobs = {}
+
+jobs.OPERATION = "tributary.batch.operation"
+
+local KINDS = {
+  Create = "create_item",
+  Upsert = "upsert_item",
+  Replace = "replace_item",
+  Patch = "patch_item",
+  Delete = "delete_item",
+  Read = "read_item",
+}
+
+---@param entry any
+function jobs.check_entry(entry)
+  check.argument(entry, "table", "an entry of a bulk")
+  check.partition_key(entry[1])
+  check.argument(entry[2], jobs.OPERATION, "an entry's second element")
+end
+
+---The same for every spelling of a key: Cosmos takes "t" for { "t" }, and every number for a double.
+---@param parts any[]
+---@param id string
+---@return string
+local function name_of_item(parts, id)
+  local words = { ("%q"):format(id) }
+  for _, part in ipairs(parts) do
+    if type(part) == "number" then
+      table.insert(words, part == 0 and "0" or ("%.17g"):format(part))
+    else
+      table.insert(words, type(part) == "string" and ("%q"):format(part) or tostring(part))
+    end
+  end
+  return table.concat(words, " ")
+end
+
+---An iterator may change its tables for the next entry, so the job has copies.
+---@param entry table
+---@param position integer
+---@return tributary.BulkJob? job, tributary.Failure? failure
+function jobs.new(entry, position)
+  -- Earlier operations have been made, so it is too late to raise.
+  local is_valid, problem = pcall(jobs.check_entry, entry)
+  if not is_valid then
+    return nil, failures.new("argument", (tostring(problem):gsub("^.-:%d+: ", "")))
+  end
+  local key, operation = entry[1], entry[2]
+  local json, body_size, failure = core.bulk_encode(key, operation)
+  if not json then
+    return nil, failure
+  end
+  local patch, _
+  if operation.type == "Patch" then
+    patch, _, failure = core.json.encode(operation)
+    if not patch then
+      return nil, failure
+    end
+  end
+  local parts = type(key) == "table" and tables.merge(key) or { key }
+  return {
+    position = position,
+    partition_key = parts,
+    type = operation.type,
+    id = operation.id,
+    if_match = operation.if_match,
+    json = json,
+    body_size = body_size,
+    patch = patch and core.json.decode(patch),
+    item = name_of_item(parts, operation.id),
+    goes_alone = operation.type == "Read", -- so that it has a read's routing, and is always resent
+  }
+end
+
+---@param job tributary.BulkJob
+---@return table request without its container
+function jobs.point_request(job)
+  local request = job.patch and tables.merge(job.patch)
+    or { id = job.id, if_match = job.if_match, body = job.json:sub(-job.body_size - 1, -2) }
+  request.kind, request.partition_key = KINDS[job.type], job.partition_key
+  request.minimal_reply = true
+  return request
+end
+
+return jobs
