@@ -17,6 +17,11 @@ static const struct {
     reading read;
 } readings[] = {
     {400,
+     TRB_WRONG_PARTITION_KEY,
+     {TRB_BAD_REQUEST, NULL,
+      "the partition key has too few or too many parts, or is not the item's: give the item's "
+      "value for each of the container's key paths, as a list if there are several"}},
+    {400,
      TRB_NEEDS_QUERY_PLAN,
      {TRB_BAD_REQUEST, "cross_partition",
       "across partitions this query needs more than the library can do: pass partition_key, or "

@@ -23,6 +23,7 @@ typedef enum {
 /* Values of x-ms-substatus. */
 enum {
     TRB_NOT_THE_WRITE_REGION = 3,
+    TRB_WRONG_PARTITION_KEY = 1001,
     TRB_SESSION_NOT_REACHED = 1002,
     TRB_RANGE_GONE = 1002,
     TRB_NEEDS_QUERY_PLAN = 1004,

@@ -2,8 +2,6 @@
 #include "query/query_state.h"
 #include "json/lookup.h"
 
-enum { WRONG_PARTITION_KEY = 1001 }; /* a substatus of 400 */
-
 static trb_range_cursor *take_asked(trb_query *query, size_t number) {
     size_t index = query->asked[number];
     query->asked[number] = ANSWERED;
@@ -112,7 +110,7 @@ static bool recover_cursor(trb_query *query, const trb_range_cursor *cursor, int
     }
     if (status == 400 && substatus == TRB_NEEDS_QUERY_PLAN && query->plan_refusal.code != TRB_OK)
         query->failure = query->plan_refusal;
-    if (status == 400 && substatus == WRONG_PARTITION_KEY && query->key.size > 0) {
+    if (status == 400 && substatus == TRB_WRONG_PARTITION_KEY && query->key.size > 0) {
         trb_error_set(&query->failure, TRB_ARGUMENT,
                       "the container's partition key has another number of parts: give it, or its "
                       "prefix, as a list");

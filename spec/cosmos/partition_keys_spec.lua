@@ -39,7 +39,10 @@ describe("partition keys #drivers", function()
     )
     assert.equal(1, items:read_item("a", key).n)
     expect.absent(items:read_item("a", { 'é"', 5, "bob" }))
-    expect.failure("bad_request", "1001", items:read_item("a", { 'é"', 5 }))
+    for _, short in ipairs({ 'é"', { 'é"', 5 } }) do
+      expect.failure("bad_request", "too few or too many parts", items:read_item("a", short))
+      expect.failure("bad_request", "too few or too many parts", items:delete_item("a", short))
+    end
     expect.failure("argument", "2048", items:read_item("a", { "a", 5, ("x"):rep(2049) }))
     assert.same({ "a" }, items:query("SELECT VALUE c.id FROM c", { partition_key = key }):all())
   end)
