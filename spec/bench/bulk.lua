@@ -71,29 +71,52 @@ local sdk = {
   ITEMS,
 }
 
-local function measure(name, ...)
-  local cpu, peak = shell.check(shell.command("env", ...)):match("(%S+)%s+(%S+)")
-  report.row({ name, ("%.2f"):format(cpu), ("%.0f"):format(peak / 1024) })
-  return cpu
-end
+local jit_path = "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH")
+local clients = {
+  { name = "Lua 5.4", rounds = 5, "lua5.4", arg[0], "client", account, ITEMS },
+  { name = "LuaJIT", rounds = 5, jit_path, "luajit", arg[0], "client", account, ITEMS },
+  { name = "SDK, bulk", rounds = 5, "WAY=bulk", table.unpack(sdk) },
+  { name = "SDK, 64 at a time", rounds = 1, "WAY=single", table.unpack(sdk) },
+  {
+    name = "Lua 5.4, ten times as many",
+    rounds = 1,
+    "lua5.4",
+    arg[0],
+    "client",
+    account,
+    10 * ITEMS,
+  },
+}
 
-report.headings({ "Client", "CPU s", "Peak MiB" })
+-- The clients take turns, so that a busy moment does not fall on one. Each row is the median round.
 local measured, problem = pcall(function()
-  local jit_path = "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH")
-  local lua = measure("Lua 5.4", "lua5.4", arg[0], "client", account, ITEMS)
-  local jit = measure("LuaJIT", jit_path, "luajit", arg[0], "client", account, ITEMS)
-  local peer = measure("SDK, bulk", "WAY=bulk", table.unpack(sdk))
-  measure("SDK, 64 at a time", "WAY=single", table.unpack(sdk))
-  measure("Lua 5.4, ten times as many", "lua5.4", arg[0], "client", account, 10 * ITEMS)
-  print(
-    ("\nOf the CPU of the SDK's bulk: %.2f on Lua 5.4, %.2f on LuaJIT."):format(
-      lua / peer,
-      jit / peer
-    )
-  )
+  for round = 1, clients[1].rounds do
+    for _, client in ipairs(clients) do
+      if round <= client.rounds then
+        local cpu, peak =
+          shell.check(shell.command("env", table.unpack(client))):match("(%S+)%s+(%S+)")
+        client.runs = client.runs or {}
+        client.runs[round] = { cpu = tonumber(cpu), peak = peak / 1024 }
+      end
+    end
+  end
 end)
 server:stop()
 assert(measured, problem)
+
+for _, client in ipairs(clients) do
+  table.sort(client.runs, function(a, b)
+    return a.cpu < b.cpu
+  end)
+  client.median = client.runs[math.ceil(client.rounds / 2)]
+end
+report.headings({ "Client", "CPU s", "Of the SDK's bulk", "Peak MiB" })
+for _, client in ipairs(clients) do
+  local cpu, peak = client.median.cpu, client.median.peak
+  local share = cpu / clients[3].median.cpu
+  report.row({ client.name, ("%.2f"):format(cpu), ("%.2f"):format(share), ("%.0f"):format(peak) })
+end
+print()
 
 local gateway = Gateway.start()
 for _, count in ipairs({ 1, 8 }) do

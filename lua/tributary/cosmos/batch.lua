@@ -27,7 +27,8 @@ end
 local function with_item(type)
   return function(item)
     check.argument(item, "table", "item")
-    return operation(type, item.id, { body = item })
+    check.argument(item.id, "string", "the item's id")
+    return setmetatable({ type = type, id = item.id, body = item }, Operation)
   end
 end
 

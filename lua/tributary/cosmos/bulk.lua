@@ -88,7 +88,7 @@ function Bulk:read_source()
   end
   local returned, entry, message, failure = pcall(self.next_entry)
   self.is_over = self.is_over or not returned or entry == nil
-  if returned and entry ~= nil and check.kind_of(message) ~= jobs.OPERATION then
+  if returned and entry ~= nil and (not message or check.kind_of(message) ~= jobs.OPERATION) then
     return entry
   elseif not returned and not failures.is(entry) then
     self.source_error = { entry }
@@ -213,7 +213,10 @@ function Bulk:send_together(range, batch)
     self:send({ kind = "bulk", range = range, jobs = batch, never_resend = batch[1].patch ~= nil })
   for _, job in ipairs(batch) do
     local fate, failure = job.fate, job.failure
-    job.fate, job.failure = nil, nil
+    job.fate = nil
+    if failure then
+      job.failure = nil
+    end
     -- Only a point request finds out which path is missing.
     if failure and failure.code == "precondition_failed" and job.patch and job.patch.must_exist then
       fate = "alone"

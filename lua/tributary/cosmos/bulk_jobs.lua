@@ -41,20 +41,32 @@ function jobs.check_entry(entry)
   check.argument(entry[2], jobs.OPERATION, "an entry's second element")
 end
 
----The same for every spelling of a key: Cosmos takes "t" for { "t" }, and every number for a double.
----@param parts any[]
+---Cosmos takes every number for a double. A string has its length, so no two keys run together.
+---@param part tributary.KeyPart
+---@param rest string
+---@return string
+local function name_with(part, rest)
+  if type(part) == "string" then
+    return #part .. ":" .. part .. rest
+  elseif type(part) == "number" then
+    return (part == 0 and "0" or ("%.17g"):format(part)) .. " " .. rest
+  end
+  return tostring(part) .. " " .. rest
+end
+
+---The same for every spelling of a key: Cosmos takes "t" for { "t" }.
+---@param key tributary.PartitionKey
 ---@param id string
 ---@return string
-local function name_of_item(parts, id)
-  local words = { ("%q"):format(id) }
-  for _, part in ipairs(parts) do
-    if type(part) == "number" then
-      table.insert(words, part == 0 and "0" or ("%.17g"):format(part))
-    else
-      table.insert(words, type(part) == "string" and ("%q"):format(part) or tostring(part))
-    end
+local function name_of_item(key, id)
+  if type(key) ~= "table" then
+    return name_with(key, id)
   end
-  return table.concat(words, " ")
+  local name = id
+  for _, part in ipairs(key) do
+    name = name_with(part, name)
+  end
+  return name
 end
 
 ---An iterator may change its tables for the next entry, so the job has copies.
@@ -72,26 +84,25 @@ function jobs.new(entry, position)
   if not json then
     return nil, failure
   end
-  local patch, _
-  if operation.type == "Patch" then
-    patch, _, failure = core.json.encode(operation)
-    if not patch then
-      return nil, failure
-    end
-  end
-  local parts = type(key) == "table" and tables.merge(key) or { key }
-  return {
+  -- With its `fate`, the usual job has eight fields. A ninth would double the table's size.
+  local job = {
     position = position,
-    partition_key = parts,
+    partition_key = type(key) == "table" and tables.merge(key) or key,
     type = operation.type,
     id = operation.id,
-    if_match = operation.if_match,
     json = json,
     body_size = body_size,
-    patch = patch and core.json.decode(patch),
-    item = name_of_item(parts, operation.id),
-    goes_alone = operation.type == "Read", -- so that it has a read's routing, and is always resent
+    item = name_of_item(key, operation.id),
   }
+  if operation.type == "Patch" then
+    local text, _, unencoded = core.json.encode(operation)
+    job.patch, failure = text and core.json.decode(text), unencoded
+  elseif operation.type == "Read" then
+    job.goes_alone = true -- so that it has a read's routing, and is always resent
+  elseif operation.if_match then
+    job.if_match = operation.if_match
+  end
+  return not failure and job or nil, failure
 end
 
 ---@param job tributary.BulkJob
