@@ -125,9 +125,11 @@ describe("a player who changes in every frame and gets mail #once #builds", func
       rate = MESSAGES_A_SECOND,
       lifetime = 120 + 5 * HANDOVERS,
     })
+    for first_turn = 1, 2 do
+      start_server(first_turn)
+      assert.is_nil(await("connected-" .. first_turn).problem)
+    end
     notes.write(folder, "played-0", true)
-    start_server(1)
-    start_server(2)
     await("played-1")
     start_process(shell.command(shell.lua, "spec/support/handovers/sender.lua", folder))
 

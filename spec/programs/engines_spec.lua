@@ -88,6 +88,7 @@ describe("the Luanti mod #builds", function()
     assert.matches("ada leaves game", first.log) -- and not "times out"
     pick_up(there, "default:torch 3")
     there:leave()
+    second.await("ada leaves game")
 
     local INVENTORY = { name = "GAME.WORLD.INVENTORY.V1", history = false, leases = true }
     local host = assert(tributary.open("cosmos:tributary-examples/snapshots", {

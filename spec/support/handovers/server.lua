@@ -1,5 +1,6 @@
 -- One of two game servers that take turns to hold the player "p". It reads the note "settings", and
--- writes "played-N" when the other may start the next turn, and "ended-N" with a report.
+-- writes "connected-N" before its first turn, "played-N" when the other may start the next turn,
+-- and "ended-N" with a report.
 local notes = require("spec.support.handovers.notes")
 local tributary = require("tributary")
 
@@ -71,9 +72,6 @@ local function open(folder, turn, spawn)
 
   local function play(number, report)
     local own = "turn " .. number
-    if number <= 2 then -- so that no turn is spent on a burst of handshakes
-      flood(host, settings.callers, report, function() end)
-    end
     local lease = assert(host:states(server.PLAYER.name):acquire("p", {
       on_message = function(held, message)
         held.state.messages[own] = held.state.messages[own] or {}
@@ -98,6 +96,13 @@ local function open(folder, turn, spawn)
       return not report.reason
     end)
   end
+
+  -- The gateway does handshakes one at a time, and a burst of them would hold up a turn's upkeep.
+  spawn(function()
+    local name, report = "connected-" .. turn, { outstanding = 0 }
+    flood(host, settings.callers, report, function() end)
+    notes.write(folder, name, report)
+  end)
 
   return function()
     if playing then
