@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "binding/values.h"
+#include "cosmos/operation.h"
 #include "cosmos/retry.h"
 #include "support/clock.h"
 #include "support/utf8.h"
@@ -94,6 +95,7 @@ int luaopen_tributary_core(lua_State *L) {
     lua_newtable(L);
     luaL_setfuncs(L, functions, 0);
     trb_lua_set_text(L, "version", TRB_TEXT(TRB_VERSION));
+    trb_lua_set_integer(L, "max_partition_key_bytes", TRB_MAX_PARTITION_KEY_BYTES);
     trb_lua_push_failure_type(L);
     lua_setfield(L, -2, "Failure");
 

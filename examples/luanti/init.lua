@@ -43,7 +43,8 @@ local function write_inventory(player, lists)
 end
 
 -- Without the lease, what a player holds is Luanti's old copy, which must not be spent. So "interact" is
--- swapped for this privilege. One write stores both, and no crash can cost a player "interact" for good.
+-- swapped for this privilege. Luanti stores a player's privileges in one write, so after a crash this one
+-- still shows that "interact" must be given back.
 core.register_privilege("awaits_inventory", { give_to_singleplayer = false, give_to_admin = false })
 
 local function set_frozen(name, is_frozen)

@@ -1,6 +1,6 @@
 # Builds the checkout and runs it in place, with a local Cosmos server if one is wanted. Scripts set
 # $root and then source this.
-source "$root/rockspec/packages.sh"
+source "$root/examples/support/packages.sh"
 
 build_root=$root/.build
 

@@ -11,7 +11,6 @@ local tributary = {
   _VERSION = core.version,
 
   open = require("tributary.hosting.open"),
-  rig = require("tributary.hosting.rig"),
   silo_builder = require("tributary.hosting.silo").new,
   configuration = require("tributary.hosting.configuration").new,
   json_file = sources.json_file,
@@ -45,6 +44,13 @@ local tributary = {
   cancellation = require("tributary.driver.cancellation"),
   now = core.now,
 }
+
+---Plays faults on a host in memory, for a game's tests.
+---@param host tributary.Host
+---@return tributary.Rig
+function tributary.rig(host)
+  return require("tributary.hosting.rig")(host)
+end
 
 local SLEEP_OPTIONS = { cancel = "tributary.cancellation", blocking = "boolean" }
 

@@ -2,7 +2,7 @@
 local feeds = require("spec.support.feeds")
 local fixtures = require("spec.support.fixtures")
 local frame = require("tributary.core").frame
-local Receipts = require("tributary.change.receipts")
+local CopyLog = require("tributary.change.copy_log")
 local shell = require("spec.support.shell")
 
 local function new_player()
@@ -158,7 +158,7 @@ describe("a copy that is run again #once", function()
     assert.same({ 2, 2 }, gold_at_target())
   end)
 
-  it("needs --overwrite for what it has no receipt of, as after a complete copy", function()
+  it("needs --overwrite for what it has not logged, as after a complete copy", function()
     open()
     play(host, 1)
     follow(0)
@@ -235,33 +235,33 @@ describe("a copy that is run again #once", function()
     assert.same(contents(source), contents((desk.open(backup))))
   end)
 
-  it("keeps its log short, and loses no receipt by that", function()
+  it("keeps its log short, and loses no entry by that", function()
     open()
     local function envelope(number, data)
       return { key = fixtures.stream():at(number), data = data }
     end
-    local function copy(receipts, envelopes)
-      assert(receipts:intend(envelopes))
+    local function copy(copy_log, envelopes)
+      assert(copy_log:intend(envelopes))
       for _, written in ipairs(envelopes) do
-        receipts:confirm(written)
+        copy_log:confirm(written)
       end
     end
-    local receipts, many = assert(Receipts.load(source, nil, target, {})), {}
+    local copy_log, many = assert(CopyLog.load(source, nil, target, {})), {}
     for number = 1, 10500 do
       many[number] = envelope(number, "first")
     end
-    copy(receipts, many)
+    copy(copy_log, many)
     for round = 1, 200 do
-      copy(receipts, { envelope(1, "round " .. round) })
+      copy(copy_log, { envelope(1, "round " .. round) })
     end
     assert.is_true(#target:keys():all() < 100)
 
-    receipts = assert(Receipts.load(source, nil, target, {}))
-    assert.equal("own", receipts:origin(envelope(1, "round 200")))
-    assert.equal("changed", receipts:origin(envelope(1, "first")))
-    assert.is_nil(receipts:origin(envelope(0, "first")))
+    copy_log = assert(CopyLog.load(source, nil, target, {}))
+    assert.equal("own", copy_log:origin(envelope(1, "round 200")))
+    assert.equal("changed", copy_log:origin(envelope(1, "first")))
+    assert.is_nil(copy_log:origin(envelope(0, "first")))
     for number = 2, #many do
-      assert(receipts:origin(many[number]) == "own", number)
+      assert(copy_log:origin(many[number]) == "own", number)
     end
   end)
 

@@ -269,6 +269,25 @@ for name, attach in pairs(SCHEDULERS) do
         end)
         assert.matches("^error: a task failed.*adapters_spec%.lua", table.concat(lines))
       end)
+
+      it("counts no task after a close, also once one that it could not end has ended", function()
+        play(function()
+          local loop, may_end = tributary.loop({ logger = tributary.logger(function() end) }), false
+          local has_ended
+          loop:spawn(function()
+            nap_until(function()
+              return may_end
+            end)
+            has_ended = true
+          end)
+          loop:close()
+          may_end = true
+          nap_until(function()
+            return has_ended
+          end)
+          assert.equal(0, loop:step())
+        end)
+      end)
     end)
 
     if name ~= "cqueues" then

@@ -1,7 +1,7 @@
 local fixtures = require("spec.support.fixtures")
 local shell = require("spec.support.shell")
 
-local GAME_CODE = { "lease%.", "feed", "state%.states", "record%.recovery", "record%.backups" }
+local GAME_CODE = { "lease%.", "state%.states", "record%.recovery", "record%.backups" }
 
 -- Runs `prepare` and then `use` in a fresh process. It gives the library's modules that each has loaded.
 local function loaded_by(prepare, use, ...)
@@ -49,9 +49,10 @@ describe("the code that a program loads", function()
     for _, name in ipairs(GAME_CODE) do
       assert.is_nil(all:match("tributary%." .. name .. "%S*"))
     end
+    assert.is_nil(all:match("tributary%.feed") or all:match("tributary%.hosting%.rig"))
   end)
 
-  it("is all there before a game's first frame, so that no frame reads a file", function()
+  it("has all that leases and transactions need before a game's first frame", function()
     local before, during = loaded_by(
       [[
       local TYPE = { name = "GAME.WORLD.PLAYER.V1", history = false, leases = { notify = true } }
@@ -74,7 +75,7 @@ describe("the code that a program loads", function()
       gateway.connection_string
     )
     for _, name in ipairs(GAME_CODE) do
-      assert.equal(name ~= "feed", before:find("tributary%." .. name) ~= nil, name)
+      assert.matches("tributary%." .. name, before)
     end
     assert.equal("", during)
   end)

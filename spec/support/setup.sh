@@ -1,7 +1,7 @@
 # What the specs need beyond the examples. Scripts set $root and then source this.
 source "$root/examples/support/checkout.sh"
 
-spec_packages="libcmocka-dev lua-busted lua-luv luarocks $gateway_packages
+spec_packages="libcmocka-dev lua-busted lua-cjson lua-luv luarocks $gateway_packages
   locales openssl sqlite3 git zip unzip bsdutils ccache libfaketime mount"
 
 # need_node_modules FOLDER: its npm packages, at the versions of its lock file.

@@ -3,8 +3,8 @@
 -- import nothing.
 local luanti = {}
 
----Only the library's own modules get the real globals. Any mod can replace the sandbox's functions,
----so nothing of `environment` is passed to one.
+---Gives the real globals to the library's modules, and to no others. It calls only `environment`'s own
+---functions: another mod could have replaced the sandbox's, and would get whatever they were passed.
 ---@param environment table? from `core.request_insecure_environment()`
 ---@return table tributary
 function luanti.load(environment)

@@ -1,6 +1,6 @@
 -- Every change to a record by someone who does not hold it, whether a call or a command. Each knows
--- about frames, leases, transactions and backups. Nothing above this folder writes to a store, and
--- `spec/lint` checks that.
+-- about frames, leases, transactions and backups. `cli/` and `state/` write only through this folder,
+-- and `spec/lint` checks that.
 local mailbox = require("tributary.record.mailbox")
 local Outbox = require("tributary.record.outbox")
 local reindex = require("tributary.change.reindexing")

@@ -8,7 +8,7 @@ local etag_retry = require("tributary.driver.etag_retry")
 local failures = require("tributary.support.failure")
 local newcomer = require("tributary.lease.newcomer")
 local notices = require("tributary.record.notices")
-local Receipts = require("tributary.change.receipts")
+local CopyLog = require("tributary.change.copy_log")
 local recovery = require("tributary.record.recovery")
 local saves = require("tributary.change.saves")
 local server_record = require("tributary.record.server_record")
@@ -214,7 +214,7 @@ end
 ---@return integer[]? versions that it removed, or with `dry_run` would
 ---@return tributary.Failure? failure
 function removals.prune(call, store, highest, moduli, options)
-  if Backups.owner_of(highest.stream) or Receipts.is_log(highest.stream) then
+  if Backups.owner_of(highest.stream) or CopyLog.is_one(highest.stream) then
     return {}
   elseif server_record.is_one(highest.stream) then
     return prune_server(call, Entity.new(store, highest), options.dry_run)

@@ -2,7 +2,7 @@ local failures = require("tributary.support.failure")
 local follower_record = require("tributary.record.follower_record")
 local following = require("tributary.cli.following")
 local read_all = require("tributary.cli.source")
-local Receipts = require("tributary.change.receipts")
+local CopyLog = require("tributary.change.copy_log")
 local tables = require("tributary.support.tables")
 local Target = require("tributary.cli.target")
 local terminal = require("tributary.cli.terminal")
@@ -25,7 +25,7 @@ local function read_follower_records(stores, store, filter)
   local keys, unlisted = failures.outcome(store:keys(wanted, stores:listing_options()):all())
   local envelopes = {}
   for _, key in ipairs(keys or {}) do
-    if not Receipts.is_log(key.stream) then
+    if not CopyLog.is_one(key.stream) then
       local envelope, failure = failures.outcome(store:read(key, stores:options()))
       if failure and failures.is_transient(failure) then
         return nil, failure
@@ -52,7 +52,7 @@ local function follow(arguments, stores, from, target)
     followers_copied_at = tributary.now()
   end
 
-  target:load_receipts(from)
+  target:load_copy_log(from)
   local options, has_news = { from = arguments.since or "beginning", raw = true }, true
   following.run(arguments, stores, from, options, function(envelopes, began)
     target:take_changes(envelopes)
@@ -65,7 +65,7 @@ local function follow(arguments, stores, from, target)
     has_news = envelopes[1] ~= nil
   end)
   copy_followers()
-  target:discard_receipts_if_complete()
+  target:discard_copy_log_if_complete()
 end
 
 ---@param arguments table

@@ -1,5 +1,5 @@
 -- Reads every snapshot of a store that is in use, for `copy` and `export`.
-local Receipts = require("tributary.change.receipts")
+local CopyLog = require("tributary.change.copy_log")
 local terminal = require("tributary.cli.terminal")
 
 ---@param stores tributary.cli.Stores
@@ -32,7 +32,7 @@ return function(stores, store, take)
     end
     if failure then
       stores:pass_over(tostring(entry.key), failure)
-    elseif envelope and not Receipts.is_log(entry.key.stream) then
+    elseif envelope and not CopyLog.is_one(entry.key.stream) then
       take(envelope)
     end
     done = done + 1

@@ -5,7 +5,7 @@ local failures = require("tributary.support.failure")
 local following = require("tributary.cli.following")
 local headers = require("tributary.record.header")
 local newer = require("tributary.cli.newer")
-local Receipts = require("tributary.change.receipts")
+local CopyLog = require("tributary.change.copy_log")
 local tables = require("tributary.support.tables")
 local terminal = require("tributary.cli.terminal")
 local untyped = require("tributary.state.untyped")
@@ -18,7 +18,7 @@ local untyped = require("tributary.state.untyped")
 ---@field private store tributary.Store? nil in a dry run, if it does not exist yet
 ---@field private counts table<tributary.cli.Outcome, integer>
 ---@field private spared table<string, string> by key, why the target's snapshot counts as newer
----@field private receipts tributary.Receipts? with --follow
+---@field private copy_log tributary.CopyLog? with --follow
 local Target = {}
 Target.__index = Target
 
@@ -62,10 +62,10 @@ end
 ---@param envelope tributary.Envelope
 ---@return "own"|"changed"|nil origin nil if it is not known
 function Target:origin(existing, envelope)
-  if not (self.receipts and existing) then
+  if not (self.copy_log and existing) then
     return nil
   end
-  local origin = self.receipts:origin(existing)
+  local origin = self.copy_log:origin(existing)
   local there = origin ~= "own" and untyped.header(existing)
   local is_ancestor = there
     and there.life
@@ -195,16 +195,16 @@ end
 
 ---Comes before `take_changes`.
 ---@param source tributary.Store
-function Target:load_receipts(source)
-  self.receipts = following.insist(function()
+function Target:load_copy_log(source)
+  self.copy_log = following.insist(function()
     local store = self.store --[[@as tributary.Store]]
-    return Receipts.load(source, self.arguments.filter, store, self.stores:options())
+    return CopyLog.load(source, self.arguments.filter, store, self.stores:options())
   end)
 end
 
 ---@param envelopes tributary.Envelope[] of which the last for each key is its latest
 function Target:take_changes(envelopes)
-  local receipts, latest = self.receipts, {} --[[@cast receipts -nil]]
+  local copy_log, latest = self.copy_log, {} --[[@cast copy_log -nil]]
   for _, envelope in ipairs(envelopes) do
     latest[tostring(envelope.key)] = envelope
   end
@@ -212,7 +212,7 @@ function Target:take_changes(envelopes)
     return latest[tostring(envelope.key)] == envelope
   end)
   following.insist(function()
-    return receipts:intend(envelopes)
+    return copy_log:intend(envelopes)
   end)
   local position = 0
   self.stores:side_by_side(function()
@@ -224,19 +224,19 @@ function Target:take_changes(envelopes)
     end)
     self:count(tostring(envelope.key), outcome, failure)
     if outcome and outcome ~= "differing" and outcome ~= "newer" then
-      receipts:confirm(envelope)
+      copy_log:confirm(envelope)
     else
-      receipts:withdraw(envelope)
+      copy_log:withdraw(envelope)
     end
   end)
   self:report_spared()
 end
 
 ---A copy that is complete leaves nothing of its own at the target. Any other will be run again.
-function Target:discard_receipts_if_complete()
+function Target:discard_copy_log_if_complete()
   if self.counts.differing + self.counts.newer + self.stores.faults == 0 then
     following.insist(function()
-      return self.receipts:discard()
+      return self.copy_log:discard()
     end)
   end
 end

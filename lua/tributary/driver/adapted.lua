@@ -1,6 +1,6 @@
--- The loop's scheduler inside another one, such as cqueues or Skynet. Its queues, timers and sockets
--- are the same. But its fibers are guests, and one more coroutine of the other scheduler steps it, for
--- as long as anything waits.
+-- Runs the loop's scheduler inside another one, such as cqueues or Skynet. Each fiber is then a guest
+-- (guest.lua): a coroutine of that scheduler. One more coroutine, the stepper, steps the loop while
+-- anything waits.
 local Call = require("tributary.driver.call")
 local core = require("tributary.core")
 local current = require("tributary.driver.current")
@@ -16,7 +16,7 @@ local now = core.now
 ---@class tributary.AdaptedScheduler: tributary.Scheduler
 ---@field adapter tributary.Adapter
 ---@field unstarted tributary.Queue? of guests, with their functions and arguments
----@field private stranded tributary.Guest
+---@field private unyielding tributary.Guest
 ---@field private stepper "none"|"awake"|"asleep"
 ---@field private sleep fun(seconds: number, descriptor: integer?)
 ---@field private wake fun()
@@ -27,7 +27,7 @@ Adapted.__index = Adapted
 
 -- How often sockets are looked at where the adapter cannot wait for them.
 local TICK = 0.01
--- Skynet keeps the timer of a sleep that was cut short until it is due.
+-- Skynet keeps a sleep's timer even after a wake, so long sleeps would pile up.
 local LONGEST_SLEEP = 1
 -- `Loop:run` looks at its cancel token between steps.
 local LONGEST_STEP = 0.1
@@ -43,7 +43,7 @@ local function find_guest()
     return Guest.of[thread]
   end
   for _, scheduler in ipairs(attached) do
-    local guest = scheduler:receive(thread)
+    local guest = scheduler:guest_for(thread)
     if guest then
       return guest
     end
@@ -53,13 +53,13 @@ end
 ---@package
 ---@param thread thread the running one
 ---@return tributary.Guest?
-function Adapted:receive(thread)
+function Adapted:guest_for(thread)
   local is_inside, is_own = self.adapter.running()
   if is_inside and is_own then
     Guest.of[thread] = Guest.new(self)
     return Guest.of[thread]
   end
-  return is_inside and self.stranded or nil
+  return is_inside and self.unyielding or nil
 end
 
 ---@param scheduler tributary.Scheduler
@@ -76,7 +76,7 @@ end
 function Adapted:begin(adapter)
   self.adapter, self.stepper, self.task_ended = adapter, "none", Event.new()
   self.sleep, self.wake = adapter.waiter()
-  self.stranded = Guest.new_stranded(self)
+  self.unyielding = Guest.new_unyielding(self)
   self:ring()
 end
 
@@ -115,7 +115,8 @@ function Adapted:forget(fiber)
   self.task_ended:pulse()
 end
 
--- A guest can be killed while it waits. Each of the next four then gives back what that one had.
+-- The other scheduler can kill a guest while it waits. The next four methods then release its timer,
+-- descriptor, request slot or lock.
 
 function Adapted:wait(event, due, call)
   local guest = current.fiber --[[@as tributary.Guest]]
@@ -209,12 +210,13 @@ function Adapted:disconnect()
   self:ring()
 end
 
----A program that still polls the loop's descriptor has to look for itself, as nothing rings that.
+---For `loop:timeout`. An adapted loop never signals its descriptor, so a program that still polls it must
+---wake at every tick.
 function Adapted:due()
   return next(self.fibers) and now() + TICK or math.huge
 end
 
----The loop is stepped already, so a program's own step only lets its tasks run.
+---The stepper does the work, so `loop:step` only yields until a task ends.
 ---@param timeout number
 function Adapted:step(timeout)
   local call = Call.begin()

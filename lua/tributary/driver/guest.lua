@@ -9,7 +9,7 @@ local unless_killed = require("tributary.driver.unless_killed")
 ---@class tributary.Guest: tributary.Fiber
 ---@field scheduler tributary.AdaptedScheduler
 ---@field private fn function? until it is started
----@field private is_stranded boolean? it stands for coroutines that cannot yield to the scheduler
+---@field private is_unyielding boolean? it stands for coroutines that cannot yield to the scheduler
 ---@field private stack string? where its function raised
 ---@field private sleep fun()
 ---@field private wake fun()
@@ -32,9 +32,9 @@ end
 
 ---@param scheduler tributary.AdaptedScheduler
 ---@return tributary.Guest
-function Guest.new_stranded(scheduler)
+function Guest.new_unyielding(scheduler)
   return setmetatable(
-    { scheduler = scheduler, cancelled = false, is_caller = true, is_stranded = true },
+    { scheduler = scheduler, cancelled = false, is_caller = true, is_unyielding = true },
     Guest
   )
 end
@@ -79,7 +79,7 @@ function Guest:suspend()
   self.scheduler:ring() -- it is about to give back its slot
 end
 
----For one that was killed.
+---Removes the timer of a guest whose coroutine was killed while it waited.
 function Guest:drop_wait()
   if self.wait then
     self.wait:wake()
@@ -89,7 +89,7 @@ end
 
 ---@return boolean
 function Guest:can_yield()
-  return not self.is_stranded and core.is_yieldable()
+  return not self.is_unyielding and core.is_yieldable()
 end
 
 ---@param message string

@@ -30,7 +30,7 @@ Wait.__index = Wait
 ---@field fibers table<tributary.Fiber, true>
 ---@field unfinished integer of those, the ones that are not in the background
 ---@field connections table<tributary.Connection, true> that it has used
----@field is_watched boolean? a host waits on its descriptor
+---@field is_watched boolean? the program polls its descriptor
 ---@field timers tributary.Timers
 ---@field lanes tributary.Lanes
 ---@field spare tributary.Fiber[] for the background's next jobs
@@ -70,7 +70,7 @@ function Scheduler.new(max_in_flight)
   }, Scheduler)
 end
 
----Tells a host that is waiting on the descriptor that its timeout is out of date.
+---Tells a program that is polling the descriptor that its timeout is out of date.
 function Scheduler:ring()
   if self.is_watched and not self.stepping then
     self.multi:ring()
@@ -95,9 +95,11 @@ function Scheduler:enrol(fiber, background)
   return fiber
 end
 
----@param fiber tributary.Fiber
+---@param fiber tributary.Fiber it may be a guest that was abandoned, and has run on
 function Scheduler:forget(fiber)
-  self.fibers[fiber], self.unfinished = nil, self.unfinished - (fiber.background and 0 or 1)
+  if self.fibers[fiber] then
+    self.fibers[fiber], self.unfinished = nil, self.unfinished - (fiber.background and 0 or 1)
+  end
 end
 
 ---Runs a new fiber up to its first wait.

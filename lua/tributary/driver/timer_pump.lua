@@ -1,5 +1,5 @@
--- Any number of timers, on a host that has few to give. One job waits for whichever is due first, and
--- runs it in a thread of its own, so a timer costs the host nothing and cannot be dropped.
+-- Any number of timers, on a platform that has few to give. One job waits for whichever is due first, and
+-- runs it in a thread of its own, so a timer costs the platform nothing and cannot be dropped.
 local bind = require("tributary.support.bind")
 local core = require("tributary.core")
 local Event = require("tributary.driver.event")
@@ -7,13 +7,13 @@ local Timers = require("tributary.driver.timers")
 
 local now = core.now
 
----@class tributary.PumpHost
+---@class tributary.PumpPlatform
 ---@field spawn fun(fn: function) runs `fn` beside its caller
 ---@field wait fun(event: tributary.Event, due: number)
 ---@field is_exiting fun(): boolean then every timer is due
 
 ---@class tributary.TimerPump
----@field private host tributary.PumpHost
+---@field private platform tributary.PumpPlatform
 ---@field private watchdog tributary.Watchdog
 ---@field private heap tributary.Timers
 ---@field private changed tributary.Event
@@ -28,11 +28,11 @@ local RUNS_IN_A_SHIFT, RUNS_WITHOUT_A_PAUSE = 500, 16
 local LONGEST_WAIT, PRESUMED_DEAD_SECONDS = 1, 3
 
 ---@param watchdog tributary.Watchdog
----@param host tributary.PumpHost
+---@param platform tributary.PumpPlatform
 ---@return tributary.TimerPump
-function TimerPump.new(watchdog, host)
+function TimerPump.new(watchdog, platform)
   local self = setmetatable({
-    host = host,
+    platform = platform,
     watchdog = watchdog,
     heap = Timers.new(),
     changed = Event.new(),
@@ -55,31 +55,31 @@ end
 function TimerPump:revive()
   if self.heap[1] and now() - self.seen_at > PRESUMED_DEAD_SECONDS then
     self:start_shift()
-  elseif self.host.is_exiting() then
+  elseif self.platform.is_exiting() then
     self.changed:pulse()
   end
 end
 
 ---@package
 function TimerPump:pump()
-  local host, heap, runs, shift = self.host, self.heap, 0, self.shift + 1
+  local platform, heap, runs, shift = self.platform, self.heap, 0, self.shift + 1
   self.shift, self.is_starting = shift, false
   self.changed:pulse()
   self.changed = Event.new()
   while heap[1] and self.shift == shift do
     local timer = heap[1] --[[@as tributary.Timer]]
     self.seen_at = now()
-    if timer.due <= now() or host.is_exiting() then
+    if timer.due <= now() or platform.is_exiting() then
       heap:remove(timer)
-      host.spawn(timer.run)
+      platform.spawn(timer.run)
       runs = runs + 1
       if runs == RUNS_IN_A_SHIFT then
         self:start_shift()
       elseif runs % RUNS_WITHOUT_A_PAUSE == 0 then
-        host.wait(self.changed, 0)
+        platform.wait(self.changed, 0)
       end
     else
-      host.wait(self.changed, math.min(timer.due, now() + LONGEST_WAIT))
+      platform.wait(self.changed, math.min(timer.due, now() + LONGEST_WAIT))
     end
   end
   self.seen_at = self.shift == shift and -math.huge or self.seen_at

@@ -1,4 +1,4 @@
--- Starts jobs on a host that can drop a timer which it has accepted, as nginx does when it is short
+-- Starts jobs on a platform that can drop a timer which it has accepted, as nginx does when it is short
 -- of connections or has too many timers running. A repeating timer is renewed even when one of its
 -- turns is dropped, so one of those starts whatever was missed.
 local bind = require("tributary.support.bind")
@@ -7,13 +7,13 @@ local tables = require("tributary.support.tables")
 
 local now = core.now
 
----@class tributary.HostTimers
+---@class tributary.PlatformTimers
 ---@field at fun(delay: number, fn: function): any false or nil if it is refused
 ---@field every fun(period: number, fn: function): any the same
 ---@field spawn fun(fn: function) runs `fn` beside its caller
 
 ---@class tributary.Watchdog
----@field private host tributary.HostTimers
+---@field private platform tributary.PlatformTimers
 ---@field private unstarted table<integer, { fn: function, since: number }> by their numbers
 ---@field private jobs integer how many there have been
 ---@field private patrols function[]
@@ -23,10 +23,10 @@ Watchdog.__index = Watchdog
 
 local PERIOD = 0.25
 
----@param host tributary.HostTimers
+---@param platform tributary.PlatformTimers
 ---@return tributary.Watchdog
-function Watchdog.new(host)
-  return setmetatable({ host = host, unstarted = {}, jobs = 0, patrols = {} }, Watchdog)
+function Watchdog.new(platform)
+  return setmetatable({ platform = platform, unstarted = {}, jobs = 0, patrols = {} }, Watchdog)
 end
 
 ---@package
@@ -47,7 +47,7 @@ function Watchdog:tick()
   for _, number in ipairs(tables.sorted_keys(self.unstarted)) do
     local job = self.unstarted[number]
     if job and now() - job.since >= PERIOD / 2 then
-      self.host.spawn(bind(Watchdog.start, self, number))
+      self.platform.spawn(bind(Watchdog.start, self, number))
     end
   end
 end
@@ -58,13 +58,13 @@ function Watchdog:detach(fn)
   self.jobs = self.jobs + 1
   self.unstarted[self.jobs] = { fn = fn, since = now() }
   local start = bind(Watchdog.start, self, self.jobs)
-  self.is_ticking = self.is_ticking or self.host.every(PERIOD, bind(Watchdog.tick, self))
-  if not self.host.at(0, start) and not self.is_ticking then
-    self.host.spawn(start)
+  self.is_ticking = self.is_ticking or self.platform.every(PERIOD, bind(Watchdog.tick, self))
+  if not self.platform.at(0, start) and not self.is_ticking then
+    self.platform.spawn(start)
   end
 end
 
----@param patrol function called a few times a second, and when the host begins to exit; it does not yield
+---@param patrol function called a few times a second, and when the platform begins to exit; it does not yield
 function Watchdog:add_patrol(patrol)
   table.insert(self.patrols, patrol)
 end

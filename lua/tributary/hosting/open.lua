@@ -3,6 +3,7 @@ local Call = require("tributary.driver.call")
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 local failures = require("tributary.support.failure")
+local providers = require("tributary.hosting.providers.common")
 local read_only = require("tributary.store.read_only")
 local Silo = require("tributary.hosting.silo")
 local tables = require("tributary.support.tables")
@@ -31,7 +32,7 @@ local function add_sqlite(runtime, path, given)
   runtime:add_sqlite_snapshot_storage_provider(path)
   if given.read_only then
     runtime:configure_silo(function(staged)
-      staged.services:decorate("sqlite_snapshot_repository", read_only)
+      staged.services:decorate(providers.SQLITE_REPOSITORY, read_only)
     end)
   end
 end

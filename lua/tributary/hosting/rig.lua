@@ -14,8 +14,6 @@ local wrap = require("tributary.store.wrapper")
 local Rig = { __name = "tributary.rig" }
 Rig.__index = Rig
 
-local REPOSITORY = "sqlite_snapshot_repository"
-
 ---@param host tributary.Host
 ---@param memory tributary.Repository
 ---@return tributary.Rig
@@ -61,8 +59,8 @@ function Rig:second_server(options)
   local host = silo
     :use_mississippi(function(runtime)
       runtime:configure_silo(function(staged)
-        staged.services:add_singleton(REPOSITORY, memory)
-        providers.register(staged.services, REPOSITORY)
+        staged.services:add_singleton(providers.SQLITE_REPOSITORY, memory)
+        providers.register(staged.services, providers.SQLITE_REPOSITORY)
       end)
       for position, name in ipairs(types or registry:names()) do
         runtime:add_snapshot_type(types and types[position] or registry:get(name))

@@ -111,7 +111,7 @@ local function give_notice(call, bid, view)
   end
   silence.notified_at, bid.server_stamp = now(), record and record.stamp
   if record and (record.silent_for or 0) >= newcomer.patience(bid, claim, os.time()) then
-    silence.since, silence.acknowledgements = LONG_AGO, nil -- and it has no verdict of its own to give
+    silence.since, silence.acknowledgements = LONG_AGO, nil -- another newcomer has marked it already
   end
 end
 
@@ -119,7 +119,7 @@ end
 ---@param call tributary.Call
 ---@param bid tributary.Bid
 ---@param taken tributary.View as that holder had left it
-local function give_verdict(call, bid, taken)
+local function mark_as_silent(call, bid, taken)
   local claim, acknowledgements = taken.header.lease, bid.silence and bid.silence.acknowledgements
   if claim and acknowledgements then
     local silence = { seconds = now() - bid.silence.since, acknowledgements = acknowledgements }
@@ -187,7 +187,7 @@ function acquire.take(call, state_type, bid, view)
     current, failure = entity:change(call, decide, current)
     if current and has_won(bid, current) then
       if move == "take" and seen.header then
-        give_verdict(call, bid, seen)
+        mark_as_silent(call, bid, seen)
       end
       return current
     elseif current and move == "ask" then

@@ -29,7 +29,7 @@ end
 function HostLeases:add_type(state_type, backups)
   local leases = HeldLeases.new(state_type, backups, self.listeners)
   self.by_type[state_type.definition.name] = leases
-  if self.is_closed then
+  if self.is_closed then -- `host:stop` is still under way
     leases:close(Call.begin())
   end
   return leases
@@ -57,7 +57,8 @@ function HostLeases:transact(call, participants, fn, operation_id)
   return transact(call, self, participants, fn, operation_id)
 end
 
----Raises where the leases could not be released, and waits for a callback that has spawned the caller.
+---Runs before `close`. It waits for any callback that is changing a state. It raises inside such a
+---callback, and where the store cannot be called.
 ---@param call tributary.Call
 ---@return tributary.Failure?
 function HostLeases:prepare_to_close(call)

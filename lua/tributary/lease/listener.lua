@@ -196,7 +196,7 @@ function Listener:round()
   end
 end
 
----Sees that the record exists, and carries no verdict, before a lease names it.
+---Makes sure, before a lease names it, that the record exists and no newcomer has marked it as silent.
 ---@param call tributary.Call
 ---@param interval number
 ---@param duration number

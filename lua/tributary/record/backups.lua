@@ -21,7 +21,6 @@ Backups.__index = Backups
 
 local DEFAULTS = { every = 3600, keep = 24 }
 local MOST_REMEMBERED = 50000
-local LONGEST_PARTITION_KEY = 2048
 -- Backups that are made within a second get times ahead of the clock. One further ahead than this had a
 -- wrong clock.
 local LONGEST_LEAD = 300
@@ -154,7 +153,11 @@ function Backups:delete(call, entity)
     return 0
   end
   local removed, failure = failures.outcome(entity.store:delete_all(stream, call:inner_options()))
-  if failure and failure.code == "argument" and #tostring(stream) > LONGEST_PARTITION_KEY then
+  if
+    failure
+    and failure.code == "argument"
+    and #tostring(stream) > core.max_partition_key_bytes
+  then
     return 0 -- Cosmos cannot have stored any
   end
   return removed, failure

@@ -53,7 +53,7 @@ Entity.SUPERSEDED = '"superseded"'
 -- How a resend is refused when the record has changed.
 local ECHOES = { conflict = true, precondition_failed = true, not_found = true }
 -- A record that stays older than a refused write for this long has gone back in time.
-local LONGEST_LAG_SECONDS = 1
+local LAG_AFTER_REFUSAL_SECONDS = 1
 
 ---@param store tributary.Store
 ---@param key tributary.SnapshotKey
@@ -197,7 +197,7 @@ end
 function Entity:read_back(call, write)
   write.refused_at = write.refused_at or core.now()
   local may_lag, found, unread =
-    core.now() - write.refused_at < LONGEST_LAG_SECONDS, self:read(call)
+    core.now() - write.refused_at < LAG_AFTER_REFUSAL_SECONDS, self:read(call)
   local fate = unread and unread.code == "corrupt" and "unknown"
     or found and found.etag == write.if_match and "stale"
     or found and headers.fate(found.header, write.view.header --[[@as table]])

@@ -19,7 +19,7 @@ local headers = require("tributary.record.header")
 ---@field name string
 ---@field writes integer
 ---@field is_urgent boolean? a newcomer's or a delete's
----@field silence { seconds: number, acknowledgements: integer }? the newcomer's verdict
+---@field silence { seconds: number, acknowledgements: integer }? a newcomer's mark that the server is silent
 
 local server_record = { MOST_NOTICES = 256 }
 
@@ -115,7 +115,7 @@ function server_record.emptied(record, stamp, duration)
   }
 end
 
----Without a record no notice can be left, and after a verdict newcomers take without waiting.
+---Without a record no notice can be left, and newcomers do not wait for a server that is marked as silent.
 ---@param record tributary.ServerRecord?
 ---@return boolean
 function server_record.protects_leases(record)

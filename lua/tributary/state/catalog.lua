@@ -28,7 +28,7 @@ end
 function Catalog:leases()
   if not self.host_leases then
     self.host_leases = require("tributary.lease.host_leases").new(self.store, self.logger)
-    if self.is_closed then
+    if self.is_closed then -- `host:stop` is still under way, and no lease may begin
       self.host_leases:close(Call.begin())
     end
   end

@@ -38,7 +38,7 @@ local function erase_from(call, catalog, name, entity_id)
     streams, failure = streams_like(call, catalog, own)
   end
   for _, stream in ipairs(streams or {}) do
-    -- A state that is there again was made after the delete.
+    -- `delete` has removed the type's own stream. Anything there now is a new state, and stays.
     if not failure and (history or stream ~= own) then
       local count
       count, failure = change.erase(call, catalog.store, stream)

@@ -1,4 +1,4 @@
--- Loggers. The default one hands lines to the host: nginx's error log, or Lua 5.4's `warn`.
+-- Loggers. The default one writes to nginx's error log, or to Lua 5.4's `warn`.
 local check = require("tributary.support.check")
 local core = require("tributary.core")
 

@@ -151,6 +151,7 @@
 ---@field without_yield fun(fn: function, ...): ...
 ---@field list_fields fun(root: any, shown: fun(proxy: table): table): function[]
 ---@field version string
+---@field max_partition_key_bytes integer
 ---@field Failure table the metatable of failures
 ---@field json tributary.Json
 ---@field now fun(): number monotonic seconds

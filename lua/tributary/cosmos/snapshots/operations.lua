@@ -15,7 +15,6 @@ Operations.__index = Operations
 
 -- Queries also name the stream, since two streams can share a partition.
 local OF_STREAM = " FROM c WHERE c.snapshotPartitionKey = @stream"
-local LONGEST_PARTITION_KEY = 2048
 local FILTER_FIELDS = {
   brook_name = "brookName",
   snapshot_storage_name = "projectionType",
@@ -178,7 +177,7 @@ local function stream_of(filter)
     filter.entity_id,
     filter.reducers_hash
   )
-  return #tostring(stream) <= LONGEST_PARTITION_KEY and stream or nil
+  return #tostring(stream) <= core.max_partition_key_bytes and stream or nil
 end
 
 ---Pages of documents without their payloads.

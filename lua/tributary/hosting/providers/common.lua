@@ -2,7 +2,7 @@
 local Call = require("tributary.driver.call")
 local new_store = require("tributary.store.store")
 
-local providers = {}
+local providers = { SQLITE_REPOSITORY = "sqlite_snapshot_repository" }
 
 local PROVIDER = "snapshot_storage_provider"
 local START_OPTIONS = Call.options({ create = "boolean" })

@@ -1,7 +1,7 @@
 # The system packages that the project needs, and a way to install them. Scripts source this.
 
 build_packages="build-essential cmake pkg-config lua5.4 liblua5.4-dev libcurl4-openssl-dev libssl-dev
-  libsqlite3-dev libzstd-dev lua-cjson lua-argparse util-linux"
+  libsqlite3-dev libzstd-dev lua-argparse util-linux"
 # OpenResty's LuaJIT, which nginx's module needs. Debian 13 gave it the plain name.
 luajit_packages="luajit2|luajit libluajit2-5.1-dev|libluajit-5.1-dev"
 nginx_packages="nginx-light libnginx-mod-http-lua lua-resty-core"

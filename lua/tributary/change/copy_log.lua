@@ -7,7 +7,7 @@ local failures = require("tributary.support.failure")
 local follower_record = require("tributary.record.follower_record")
 
 ---Keys and payloads are known by their digests. Lists hold a key's, then its payload's, and so on.
----@class tributary.Receipts
+---@class tributary.CopyLog
 ---@field private store tributary.Store
 ---@field private stream tributary.StreamKey
 ---@field private options tributary.CallOptions
@@ -17,8 +17,8 @@ local follower_record = require("tributary.record.follower_record")
 ---@field private keys integer how many `copied` has
 ---@field private entries integer how many the log has
 ---@field private version integer the last entry's
-local Receipts = {}
-Receipts.__index = Receipts
+local CopyLog = {}
+CopyLog.__index = CopyLog
 
 local LOG_NAME = "~copy" -- no follower can have it
 local KEYS_IN_AN_ENTRY = 10000
@@ -61,21 +61,21 @@ end
 
 ---@param stream tributary.StreamKey
 ---@return boolean
-function Receipts.is_log(stream)
+function CopyLog.is_one(stream)
   return follower_record.is_one(stream) and stream.reducers_hash == LOG_NAME
 end
 
 ---@private
 ---@param key integer
 ---@param payload integer
-function Receipts:set_copied(key, payload)
+function CopyLog:set_copied(key, payload)
   self.keys, self.copied[key] = self.keys + (self.copied[key] and 0 or 1), payload
 end
 
 ---@private
 ---@param key integer
 ---@param payload integer
-function Receipts:set_intended(key, payload)
+function CopyLog:set_intended(key, payload)
   self.intended[key] = self.intended[key] or {}
   self.intended[key][payload] = true
 end
@@ -83,7 +83,7 @@ end
 ---Each entry adds to what was copied, and has all that was intended at its time.
 ---@private
 ---@param data string
-function Receipts:replay(data)
+function CopyLog:replay(data)
   local entry = core.json.decode(data)
   if type(entry) == "table" then
     self.intended = {}
@@ -101,8 +101,8 @@ end
 ---@param filter tributary.StreamFilter?
 ---@param store tributary.Store the target
 ---@param options tributary.CallOptions
----@return tributary.Receipts? receipts, tributary.Failure? failure
-function Receipts.load(source, filter, store, options)
+---@return tributary.CopyLog? copy_log, tributary.Failure? failure
+function CopyLog.load(source, filter, store, options)
   local named = assert(core.json.encode({ continuation.store_of(source._repository), filter }))
   local id = ("%d"):format(digest_of(named))
   local stream =
@@ -121,7 +121,7 @@ function Receipts.load(source, filter, store, options)
     keys = 0,
     entries = #versions,
     version = versions[#versions] or 0,
-  }, Receipts)
+  }, CopyLog)
   for _, version in ipairs(versions) do
     local envelope, failure = failures.outcome(store:read(stream:at(version), options))
     if envelope then
@@ -136,7 +136,7 @@ end
 ---@private
 ---@param copied integer[]
 ---@return tributary.Failure?
-function Receipts:append(copied)
+function CopyLog:append(copied)
   local intended = {}
   for key, payloads in pairs(self.intended) do
     for payload in pairs(payloads) do
@@ -160,7 +160,7 @@ end
 ---Logs everything again, and removes the earlier entries.
 ---@private
 ---@return tributary.Failure?
-function Receipts:compact()
+function CopyLog:compact()
   local before, list = self.entries, {}
   for key, payload in pairs(self.copied) do
     add_pair(list, key, payload)
@@ -184,7 +184,7 @@ end
 ---Logs what has been confirmed, and that these are about to be written. None may be until it succeeds.
 ---@param envelopes tributary.Envelope[]
 ---@return true? logged, tributary.Failure? failure
-function Receipts:intend(envelopes)
+function CopyLog:intend(envelopes)
   local has_news = self.unlogged[1] ~= nil
   for _, envelope in ipairs(envelopes) do
     local key, payload = digests_of(envelope)
@@ -208,7 +208,7 @@ end
 
 ---The target now has this.
 ---@param envelope tributary.Envelope
-function Receipts:confirm(envelope)
+function CopyLog:confirm(envelope)
   local key, payload = digests_of(envelope)
   self.intended[key] = nil
   if self.copied[key] ~= payload then
@@ -219,7 +219,7 @@ end
 
 ---This was intended, and will not be written.
 ---@param envelope tributary.Envelope
-function Receipts:withdraw(envelope)
+function CopyLog:withdraw(envelope)
   local key, payload = digests_of(envelope)
   local payloads = self.intended[key] or {}
   payloads[payload] = nil
@@ -228,7 +228,7 @@ end
 
 ---@param existing tributary.Envelope the target's
 ---@return "own"|"changed"|nil origin nil if the copy has never had that key there
-function Receipts:origin(existing)
+function CopyLog:origin(existing)
   local key, payload = digests_of(existing)
   if self.copied[key] == payload or (self.intended[key] or {})[payload] then
     return "own"
@@ -238,8 +238,8 @@ end
 
 ---Removes the log.
 ---@return integer? removed, tributary.Failure? failure
-function Receipts:discard()
+function CopyLog:discard()
   return failures.outcome(self.store:delete_all(self.stream, self.options))
 end
 
-return Receipts
+return CopyLog
