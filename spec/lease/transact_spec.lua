@@ -227,7 +227,7 @@ for store in pairs(hosts.STORES) do
           before_save = function(lease)
             lease.state.gold = purse
           end,
-          after_transact = function(lease)
+          after_change = function(lease)
             purse = lease.state.gold
           end,
         })
@@ -244,6 +244,43 @@ for store in pairs(hosts.STORES) do
         assert.same({ 33, 33, 70 }, { purse, game.stored("bo").gold, a.bank() })
       end
     )
+
+    spec("keeps such a value through a purchase and a message too", function()
+      local purse = 3
+      local bo = game.join(a.players, "bo", {
+        before_save = function(lease)
+          lease.state = { gold = purse }
+        end,
+        after_change = function(lease)
+          purse = lease.state.gold
+        end,
+        on_message = games.take_gold,
+      })
+      assert(bo:once("receipt", function(state)
+        state.gold = state.gold + 10
+      end))
+      assert.same({ 13, 13 }, { purse, game.stored("bo").gold })
+
+      purse = purse + 100
+      assert(a.players:send("bo", 1000))
+      assert(bo:poll())
+      assert(bo:release())
+      assert.same({ 1113, 1113 }, { purse, game.stored("bo").gold })
+    end)
+
+    spec("refuses a new table from once's function, as from a transaction's", function()
+      local gold = ada.state.gold
+      expect.misuse("change the state in place", function()
+        ada:once("receipt", function(state)
+          return { gold = state.gold + 5 }
+        end)
+      end)
+      assert(ada:once("receipt", function(state)
+        state.gold = state.gold + 5
+        return state
+      end))
+      assert.equal(gold + 5, game.stored("ada").gold)
+    end)
 
     spec("ignores what the game does to a ref's table afterwards", function()
       local kept

@@ -95,7 +95,7 @@ end
 ---Calls one game's callback, which may not yield, while none of `games` can be saved.
 ---@param games tributary.Game[]
 ---@param game tributary.Game
----@param name "before_save"|"after_transact"
+---@param name "before_save"|"after_change"
 ---@param ... any its arguments after the lease
 function Game.call_back_among(games, game, name, ...)
   local outcome = game.callbacks[name] and run_alone(games, game.callbacks[name], game.lease, ...)
@@ -150,6 +150,24 @@ function Game.try(games, check, fn, ...)
     end
   end
   return tables.finally(nil, tables.unpack(outcome, 1, 3))
+end
+
+---As `Game.try` for this game alone. A game with `after_change` keeps values elsewhere, so they are copied
+---in first, and out afterwards.
+---@param check fun(): tributary.Failure?
+---@param fn function
+---@param ... any
+---@return table<tributary.Game, fun()>|false|nil undos, any refusal
+function Game:change(check, fn, ...)
+  local games = { self }
+  if self.callbacks.after_change then
+    self:before_save("save")
+  end
+  local undos, refusal = Game.try(games, check, fn, ...)
+  if undos then
+    Game.call_back_among(games, self, "after_change")
+  end
+  return undos, refusal
 end
 
 ---@package

@@ -18,7 +18,7 @@ local Upkeep = require("tributary.lease.upkeep")
 
 ---@class tributary.AcquireOptions: tributary.CallOptions
 ---@field before_save? fun(lease: tributary.Lease, reason: "autosave"|"save"|"handover"|"release")
----@field after_transact? fun(lease: tributary.Lease)
+---@field after_change? fun(lease: tributary.Lease)
 ---@field on_save_failed? fun(lease: tributary.Lease, failure: tributary.Failure)
 ---@field on_lost? fun(lease: tributary.Lease, reason: tributary.Ending, failure: tributary.Failure?)
 ---@field on_message? fun(lease: tributary.Lease, message: any): any
@@ -45,7 +45,7 @@ local DEFAULTS = { duration = 15, autosave = 30, interval = 0.25 }
 local SPARE_SECONDS = 30
 local OPTIONS = Call.options({
   before_save = "function",
-  after_transact = "function",
+  after_change = "function",
   on_save_failed = "function",
   on_lost = "function",
   on_message = "function",

@@ -7,7 +7,6 @@ local drafts = require("tributary.lease.drafts")
 local endings = require("tributary.lease.endings")
 local entries = require("tributary.record.entries")
 local failures = require("tributary.support.failure")
-local Game = require("tributary.lease.game")
 local holder_phases = require("tributary.lease.holder_phases")
 local offer = require("tributary.lease.delivery")
 local recovery = require("tributary.record.recovery")
@@ -137,7 +136,7 @@ end
 ---@return tributary.Capture? capture of the result
 function Holder:apply(list, id, fn, ...)
   local capture, failure
-  local applied, refusal = Game.try({ self.game }, function()
+  local applied, refusal = self.game:change(function()
     capture, failure = self:capture_with(list, id)
     return failure
   end, fn, ...)

@@ -136,7 +136,7 @@ local function apply(plan, holders)
     return undos, refusal
   end
   for _, game in ipairs(games) do
-    Game.call_back_among(games, game, "after_transact")
+    Game.call_back_among(games, game, "after_change")
   end
   local changes = { holders = holders, captures = captures, outgoing = close(), undos = undos }
   local failure = commit(plan.call:as_upkeep(), changes)

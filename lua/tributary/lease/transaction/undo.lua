@@ -39,7 +39,7 @@ function undo.restore(transaction)
     games[position] = holder.game
   end
   for _, holder in ipairs(transaction.holders) do
-    if holder.game.callbacks.after_transact and not holder.is_announced then
+    if holder.game.callbacks.after_change and not holder.is_announced then
       Game.call_back_among(games, holder.game, "before_save", "save") -- it may have changes elsewhere
     end
   end
@@ -60,7 +60,7 @@ function undo.restore(transaction)
     transaction.undos[game]()
   end
   for _, game in ipairs(unchanged) do
-    Game.call_back_among(games, game, "after_transact")
+    Game.call_back_among(games, game, "after_change")
   end
   Holder.tell_all(transaction.holders, events)
 end
