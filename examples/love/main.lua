@@ -91,3 +91,14 @@ end
 function love.quit()
   assert(host:stop({ timeout = 10 }))
 end
+
+-- LÖVE does not call love.quit after an error. The function that this returns gives the exit status.
+function love.errorhandler(problem)
+  logger:error(debug.traceback(tostring(problem), 2))
+  if host then
+    host:stop({ timeout = 10 }) -- it logs any loss
+  end
+  return function()
+    return 1
+  end
+end

@@ -42,17 +42,36 @@ local function write_inventory(player, lists)
   end
 end
 
--- Without the lease, what a player holds is Luanti's old copy, which must not be spent. So "interact" is
--- swapped for this privilege. Luanti stores a player's privileges in one write, so after a crash this one
--- still shows that "interact" must be given back.
+-- Without the lease, what a player holds is Luanti's old copy, which must not be spent or dropped at a
+-- death. So it is put aside in the player's metadata, and "interact" is swapped for this privilege. Luanti
+-- stores each pair in one write, so after a crash both can still be given back.
 core.register_privilege("awaits_inventory", { give_to_singleplayer = false, give_to_admin = false })
+local PUT_ASIDE = "tributary_inventory:put_aside"
 
-local function set_frozen(name, is_frozen)
+local function allow_interaction(player, is_allowed)
+  local name = player:get_player_name()
   local privileges = core.get_player_privs(name)
   if privileges.interact or privileges.awaits_inventory then
-    privileges.interact, privileges.awaits_inventory = not is_frozen or nil, is_frozen or nil
+    privileges.interact, privileges.awaits_inventory = is_allowed or nil, not is_allowed or nil
     core.set_player_privs(name, privileges)
   end
+end
+
+local function freeze(player)
+  local meta = player:get_meta()
+  if not meta:contains(PUT_ASIDE) then
+    meta:set_string(PUT_ASIDE, core.serialize(read_inventory(player)))
+  end
+  write_inventory(player, {})
+  allow_interaction(player, false)
+end
+
+-- A player who is new to the store has no lists there, and keeps what Luanti had.
+local function thaw(player, lists)
+  local meta = player:get_meta()
+  write_inventory(player, lists or core.deserialize(meta:get_string(PUT_ASIDE)))
+  meta:set_string(PUT_ASIDE, "")
+  allow_interaction(player, true)
 end
 
 -- A player can leave, and come back, while the store is still answering.
@@ -80,8 +99,13 @@ local function join(name, visit)
         saved.state = read_inventory(visit.player)
         if reason == "handover" or reason == "release" then -- the last save
           visit.is_playing = false
-          set_frozen(name, true)
+          freeze(visit.player)
         end
+      end
+    end,
+    after_change = function(changed) -- for a mod that goes on to use once, messages or transact
+      if visit.is_playing then
+        write_inventory(visit.player, changed.state)
       end
     end,
     on_lost = function(_, reason)
@@ -93,11 +117,8 @@ local function join(name, visit)
     logger:error(name .. ": " .. message)
     turn_away("Your inventory could not be loaded. Please try again.")
   elseif visits[name] == visit then
-    if lease.state then -- a player who is new to the store keeps what Luanti has
-      write_inventory(visit.player, lease.state)
-    end
+    thaw(visit.player, lease.state)
     visit.is_playing = true
-    set_frozen(name, false)
     core.chat_send_player(name, "Your inventory has arrived.")
   end
 end
@@ -105,7 +126,7 @@ end
 core.register_on_joinplayer(function(player)
   local name, visit = player:get_player_name(), { player = player }
   visits[name] = visit
-  set_frozen(name, true)
+  freeze(player)
   in_turn(name, function()
     join(name, visit)
   end)

@@ -77,6 +77,25 @@ describe("the Luanti mod #builds", function()
     server.stop()
   end)
 
+  it("hides Luanti's old copy until the stored inventory has arrived", function()
+    local world = shell.folder()
+    shell.check(("mkdir -p %s/worldmods/probe"):format(world))
+    shell.write(world .. "/worldmods/probe/mod.conf", "depends = tributary_inventory")
+    shell.write(
+      world .. "/worldmods/probe/init.lua",
+      [[
+      core.register_on_newplayer(function(player) player:get_inventory():add_item("main", "default:coal_lump") end)
+      core.register_on_joinplayer(function(player)
+        core.log("action", "is empty at the join: " .. tostring(player:get_inventory():is_empty("main")))
+      end)]]
+    )
+    local server = start("luanti", world)
+    join(server):await("inventory", "Item default:coal_lump") -- the store had none, so it is given back
+    server.await("is empty at the join")
+    assert.matches("is empty at the join: true", server.log)
+    server.stop()
+  end)
+
   it("hands it from server to server, and saves it when the player leaves, on Cosmos", function()
     local first = start("luanti", shell.folder(), gateway.connection_string)
     local second = start("luanti", shell.folder(), gateway.connection_string)
@@ -136,6 +155,38 @@ describe("the LÖVE server #builds", function()
 
     server = start("love", file)
     assert.same({ sword = 2 }, connect(server)("ada"))
+    server.stop()
+  end)
+
+  it("saves it after a Lua error", function()
+    local file, port = shell.folder() .. "/saves.db", Nginx.free_port()
+    local faulty = shell
+      .file(shell.read("examples/love/main.lua") .. [[
+        local update = love.update
+        function love.update()
+          update()
+          local lease = inventories:held("ada")
+          assert(not (lease and lease.state.sword), "a bug")
+        end]], "main.lua")
+      :match(".*/")
+    shell.write(faulty .. "conf.lua", shell.read("examples/love/conf.lua"))
+    local server = shell.background(
+      shell.command(
+        "env",
+        "LUA_CPATH=" .. os.getenv("TRIBUTARY_SPEC_JIT_CPATH"),
+        "love",
+        faulty,
+        "sqlite:" .. file,
+        port
+      )
+    )
+    assert.matches("Listening on", server.read())
+    local ada = connect({ port = port })
+    assert.same({ {}, { sword = 1 } }, { ada("ada"), ada("sword") })
+    assert.matches("a bug", (server.finish()))
+
+    server = start("love", file)
+    assert.same({ sword = 1 }, connect(server)("ada"))
     server.stop()
   end)
 
