@@ -28,6 +28,10 @@ FUZZ_TARGET {
     trb_operation operation = {
         .kind = (trb_operation_kind)((unsigned char)input.data[0] % TRB_OPERATION_COUNT),
         .item_id = TRB_TEXT("1")};
+    if (trb_operation_is_raw(operation.kind)) {
+        operation.method = operation.kind == TRB_RAW_READ ? TRB_TEXT("GET") : TRB_TEXT("DELETE");
+        operation.path = TRB_TEXT("/dbs/d");
+    }
     REQUIRE(trb_account_new(&options, &account, &error) == TRB_OK);
     REQUIRE(trb_account_container(account, TRB_TEXT("d"), TRB_TEXT("c"), &operation.container,
                                   &error) == TRB_OK);
