@@ -35,9 +35,9 @@ typedef struct trb_container {
     int hash_version;     /* of the partition key; 0 until the container has been read */
     trb_buffer key_paths; /* joined by commas, when there are several */
     size_t key_parts;     /* how many; 0 until the container has been read */
-    bool has_unique_keys;
     trb_range_map ranges;
 
+    bool has_unique_keys;
     bool exists;
     double seen_at;            /* when a reply last showed that it exists */
     double looked_up_at;       /* when it was last read, or found missing */

@@ -1,9 +1,11 @@
+local bulks = require("spec.support.bulks")
 local expect = require("spec.support.expect")
 local fixtures = require("spec.support.fixtures")
 local Gateway = require("spec.support.gateway")
 local tributary = require("tributary")
 
 local batch, patch = tributary.batch, tributary.patch
+local summary = bulks.summary
 
 describe("bulk #drivers", function()
   local gateway = fixtures.gateway()
@@ -30,14 +32,6 @@ describe("bulk #drivers", function()
         return make(number)
       end
     end
-  end
-
-  local function summary(result)
-    local found = { result.succeeded }
-    for _, failure in ipairs(result.failures) do
-      found[#found + 1] = failure.position .. " " .. failure.code
-    end
-    return found
   end
 
   it("makes each kind of operation on its own, and says which failed", function()
