@@ -268,16 +268,16 @@ for store in pairs(hosts.STORES) do
       assert.same({ 1113, 1113 }, { purse, game.stored("bo").gold })
     end)
 
-    spec("refuses a new table from once's function, as from a transaction's", function()
+    spec("refuses a new table from once's function, unless that has changed the state", function()
       local gold = ada.state.gold
-      expect.misuse("change the state in place", function()
+      expect.raised("invalid_operation", "change the state in place", function()
         ada:once("receipt", function(state)
           return { gold = state.gold + 5 }
         end)
       end)
       assert(ada:once("receipt", function(state)
         state.gold = state.gold + 5
-        return state
+        return { "an item that was granted" }
       end))
       assert.equal(gold + 5, game.stored("ada").gold)
     end)

@@ -50,7 +50,9 @@ for store in pairs(hosts.STORES) do
       local players =
         game.server(fixtures.merge(games.QUIET, { notify = true }), { backups = true })
       local lease = game.join(players, "p")
-      assert(lease:once("receipt", set(0)))
+      assert(lease:once("receipt", function(state)
+        state.gold = 0
+      end))
       lease.state.gold = 9
       assert.equal(0, assert(players:restore("p", os.time() + 10)).state.gold)
       assert.equal("handed_over", game.ending("p"))

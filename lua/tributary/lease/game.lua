@@ -121,10 +121,28 @@ function Game:checkpoint()
   end
 end
 
+---Raises if a function has returned a new state, as one for `update` may, and left this one as it was.
+---@param value any what it returned
+---@param undo fun() from before it ran
+function Game:require_change_in_place(value, undo)
+  if type(value) == "table" and value ~= self.lease.state then
+    local after, redo = self:encode(), self:checkpoint()
+    undo()
+    local before = self:encode()
+    redo()
+    if (before or {}).bytes == (after or {}).bytes then
+      failures.raise(
+        "invalid_operation",
+        "once's function returned a table, which is not stored: change the state in place"
+      )
+    end
+  end
+end
+
 ---Lets `fn(...)` change the states. That is undone unless it agrees, and `check` then finds nothing.
 ---What it raises is raised again.
 ---@param games tributary.Game[]
----@param check fun(): tributary.Failure?
+---@param check fun(value: any, undos: table<tributary.Game, fun()>): tributary.Failure? it gets what `fn` returned
 ---@param fn function
 ---@param ... any
 ---@return table<tributary.Game, fun()>|false|nil undos to undo it later; false if it declined
@@ -141,7 +159,7 @@ function Game.try(games, check, fn, ...)
     elseif value == nil and message ~= nil then
       return nil, failures.adopt("invalid_operation", message, failure)
     end
-    failure = check()
+    failure = check(value, undos)
     return not failure and undos or nil, failure
   end, ...)
   if not outcome[1] or not outcome[2] then
@@ -154,7 +172,7 @@ end
 
 ---As `Game.try` for this game alone. A game with `after_change` keeps values elsewhere, so they are copied
 ---in first, and out afterwards.
----@param check fun(): tributary.Failure?
+---@param check fun(value: any, undos: table<tributary.Game, fun()>): tributary.Failure?
 ---@param fn function
 ---@param ... any
 ---@return table<tributary.Game, fun()>|false|nil undos, any refusal

@@ -136,7 +136,10 @@ end
 ---@return tributary.Capture? capture of the result
 function Holder:apply(list, id, fn, ...)
   local capture, failure
-  local applied, refusal = self.game:change(function()
+  local applied, refusal = self.game:change(function(value, undos)
+    if list == "operations" then
+      self.game:require_change_in_place(value, undos[self.game])
+    end
     capture, failure = self:capture_with(list, id)
     return failure
   end, fn, ...)

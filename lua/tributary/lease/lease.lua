@@ -136,20 +136,6 @@ function Lease:release(options)
   return failures.result(true, await_turn(holder, call) or leaving.release(holder, call))
 end
 
----@param lease tributary.Lease
----@param fn function
----@return any value, any message, any failure as `fn` returned them
-local function change_in_place(lease, fn)
-  local value, message, failure = fn(lease.state)
-  if type(value) == "table" and value ~= lease.state then
-    check.misuse_by(
-      fn,
-      "once's function returned a table, which is not stored: change the state in place"
-    )
-  end
-  return value, message, failure
-end
-
 ---Calls `fn(state)` unless that id is remembered, and saves. `fn` may not yield. If it returns
 ---false, fails or raises, its changes are undone and the id is not remembered.
 ---@param operation_id string
@@ -172,8 +158,9 @@ function Lease:once(operation_id, fn, options)
       return failures.pass(endings.refusal(holder))
     end
     holder.entity:require_driver(call)
-    local applied, refusal, checked =
-      holder:apply("operations", operation_id, change_in_place, self, fn)
+    local applied, refusal, checked = holder:apply("operations", operation_id, function()
+      return fn(self.state) -- read only now, since `before_save` may have replaced it
+    end)
     if not applied then
       return etag_retry.result(applied, refusal)
     end
