@@ -69,7 +69,7 @@ trb_status trb_lua_write_bulk(trb_lua_request *request) {
     return TRB_OK;
 }
 
-/* `outcome` is read only as far as trb_bulk_judge sets it. */
+/* `outcome` is read only as far as trb_bulk_fate_of_one sets it. */
 static void tell_fate(lua_State *L, int jobs, int position, trb_bulk_fate fate,
                       const trb_outcome *outcome) {
     static const char *const names[] = {[TRB_BULK_APPLIED] = "applied",
@@ -85,7 +85,7 @@ static void tell_fate(lua_State *L, int jobs, int position, trb_bulk_fate fate,
         lua_setfield(L, job, "maybe_applied");
     }
     if (fate == TRB_BULK_FAILED) {
-        trb_lua_fail_as(L, outcome);
+        trb_lua_fail_with_details(L, outcome);
         lua_setfield(L, job, "failure");
     }
     lua_settop(L, job - 1);
@@ -99,15 +99,15 @@ trb_status trb_lua_read_bulk(trb_lua_request *request) {
     trb_batch_result result;
     trb_outcome outcome;
     for (int position = 1; trb_batch_take_result(&list, &result); position++)
-        tell_fate(L, jobs, position, trb_bulk_judge(request->exchange, &result, &outcome),
+        tell_fate(L, jobs, position, trb_bulk_fate_of_one(request->exchange, &result, &outcome),
                   &outcome);
     return trb_lua_read_true(request);
 }
 
-void trb_lua_recover_bulk(trb_lua_request *request) {
+void trb_lua_read_failed_bulk(trb_lua_request *request) {
     int jobs = trb_lua_push_request_field(request, "jobs");
     for (int position = 1; position <= (int)lua_rawlen(request->L, jobs); position++)
-        tell_fate(request->L, jobs, position, trb_bulk_recover(request->exchange),
+        tell_fate(request->L, jobs, position, trb_bulk_fate_of_all(request->exchange),
                   trb_exchange_outcome(request->exchange));
 }
 

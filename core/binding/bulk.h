@@ -8,6 +8,6 @@ trb_status trb_lua_write_bulk(trb_lua_request *request);
 
 /* Each tells every job its fate: from the reply's results, or after a failure of the whole. */
 trb_status trb_lua_read_bulk(trb_lua_request *request);
-void trb_lua_recover_bulk(trb_lua_request *request);
+void trb_lua_read_failed_bulk(trb_lua_request *request);
 
 #endif

@@ -182,7 +182,7 @@ static bool push_result(lua_State *L, const exchange_box *box, trb_outcome *outc
     trb_lua_request request = {
         L, 2, box->exchange, {.kind = outcome->kind}, .error = &outcome->error};
     if (outcome->error.code == TRB_OK) return box->row->read(&request) == TRB_OK;
-    if (box->row->kind == TRB_BULK) trb_lua_recover_bulk(&request);
+    if (box->row->kind == TRB_BULK) trb_lua_read_failed_bulk(&request);
     if (!outcome->absent || !box->row->absent) return false;
     box->row->absent(L);
     return true;
@@ -194,10 +194,14 @@ static int finish(lua_State *L) {
     trb_outcome *outcome = trb_exchange_outcome(box->exchange);
     luaL_checktype(L, 2, LUA_TTABLE);
     box->account->totals.operations++;
+    if (outcome->maybe_applied) {
+        lua_pushboolean(L, true);
+        lua_setfield(L, 2, "maybe_applied");
+    }
     int results = 1;
     if (!push_result(L, box, outcome)) {
         box->account->totals.failures += !outcome->absent;
-        results = trb_lua_fail_as(L, outcome);
+        results = trb_lua_fail_with_details(L, outcome);
     }
     release(L, box);
     return results;

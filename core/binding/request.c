@@ -123,7 +123,7 @@ void trb_lua_set_details(lua_State *L, const trb_outcome *outcome) {
     trb_lua_set_integer(L, "attempts", outcome->attempts);
 }
 
-int trb_lua_fail_as(lua_State *L, const trb_outcome *outcome) {
+int trb_lua_fail_with_details(lua_State *L, const trb_outcome *outcome) {
     int results = trb_lua_fail(L, &outcome->error);
     trb_lua_set_details(L, outcome);
     return results;

@@ -68,6 +68,6 @@ bool trb_lua_is_unchanged(const trb_lua_request *request);
 /* Sets the status, the charge and the like in the table on top of the stack. */
 void trb_lua_set_details(lua_State *L, const trb_outcome *outcome);
 /* The same as trb_lua_fail, with those details. */
-int trb_lua_fail_as(lua_State *L, const trb_outcome *outcome);
+int trb_lua_fail_with_details(lua_State *L, const trb_outcome *outcome);
 
 #endif

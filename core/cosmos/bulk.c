@@ -23,7 +23,7 @@ bool trb_bulk_locate(const trb_container *container, trb_text key, trb_target *r
 }
 
 /* One operation can get a whole request refused, and a resource token may cover only one key. */
-trb_bulk_fate trb_bulk_recover(const trb_exchange *exchange) {
+trb_bulk_fate trb_bulk_fate_of_all(const trb_exchange *exchange) {
     const trb_response *response = &exchange->response;
     int status = response->status;
     if (response->verdict != TRB_REFUSED) return TRB_BULK_FAILED;
@@ -47,8 +47,8 @@ static trb_bulk_fate fate_of(const trb_exchange *exchange, const trb_response *r
     return is_plain ? TRB_BULK_FAILED : TRB_BULK_ALONE;
 }
 
-trb_bulk_fate trb_bulk_judge(const trb_exchange *exchange, const trb_batch_result *result,
-                             trb_outcome *outcome) {
+trb_bulk_fate trb_bulk_fate_of_one(const trb_exchange *exchange, const trb_batch_result *result,
+                                   trb_outcome *outcome) {
     trb_response response;
     trb_response_of_result(&response, result);
     trb_bulk_fate fate = fate_of(exchange, &response);

@@ -25,11 +25,11 @@ bool trb_bulk_can_locate(const trb_container *container);
 bool trb_bulk_locate(const trb_container *container, trb_text key, trb_target *range);
 
 /* The fate of every operation of a request that failed as a whole. */
-trb_bulk_fate trb_bulk_recover(const trb_exchange *exchange);
+trb_bulk_fate trb_bulk_fate_of_all(const trb_exchange *exchange);
 
 /* The fate of the operation that has `result` in the reply. It sets `outcome->maybe_applied`, and
  * for TRB_BULK_FAILED the rest of `outcome`. */
-trb_bulk_fate trb_bulk_judge(const trb_exchange *exchange, const trb_batch_result *result,
-                             trb_outcome *outcome);
+trb_bulk_fate trb_bulk_fate_of_one(const trb_exchange *exchange, const trb_batch_result *result,
+                                   trb_outcome *outcome);
 
 #endif

@@ -103,6 +103,7 @@ static void blame_operation(trb_response *response, const trb_reply *reply) {
 }
 
 void trb_response_of_result(trb_response *response, const trb_batch_result *result) {
+    /* Any position makes a 404 mean the item, and not the container. */
     *response = (trb_response){.status = result->status,
                                .substatus = result->substatus,
                                .position = 1,

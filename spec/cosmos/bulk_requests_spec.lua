@@ -5,7 +5,6 @@ local fixtures = require("spec.support.fixtures")
 local tributary = require("tributary")
 
 local batch, json, patch = tributary.batch, tributary.json, tributary.patch
-local RANGE = "x-ms-documentdb-partitionkeyrangeid"
 
 local create, increment, list = bulks.create, bulks.increment, bulks.list
 local repartition, summary = bulks.repartition, bulks.summary
@@ -22,17 +21,8 @@ describe("bulk requests #drivers", function()
     client:close()
   end)
 
-  -- For each request on items since the last look: how many operations it had, or "alone".
   local function sent()
-    local sizes = {}
-    for _, request in ipairs(gateway:requests()) do
-      if request.path:find("/docs") then
-        sizes[#sizes + 1] = not request.headers[RANGE] and "alone"
-          or request.body and #json.decode(request.body)
-          or "large"
-      end
-    end
-    return sizes
+    return bulks.sent(gateway)
   end
 
   -- How many items have each value of `n`.
@@ -140,11 +130,21 @@ describe("bulk requests #drivers", function()
     assert.same({ { 5 }, 2 }, { counts(), client:stats().throttled })
   end)
 
+  it("wait that pause for a single operation too", function()
+    prepare(2)
+    gateway:configure({
+      results = { ["2"] = { { statusCode = 429, retryAfterMilliseconds = 150 } } },
+    })
+    assert.same({ 2 }, summary(items:bulk(list(2, increment))))
+    local requests = gateway:requests()
+    assert.is_true(requests[2].at - requests[1].at >= 0.15)
+  end)
+
   it("believe the results, whatever the reply's own status", function()
     prepare(2)
     gateway:script({ status = 429, body = { { statusCode = 200 }, { statusCode = 429 } } })
     assert.same({ 2 }, summary(items:bulk(list(2, increment))))
-    assert.same({ { 2, "alone" }, { [0] = 1, 1 } }, { sent(), counts() })
+    assert.same({ { 2, 1 }, { [0] = 1, 1 } }, { sent(), counts() })
   end)
 
   it("fail as throttled when nothing gets through", function()

@@ -158,7 +158,7 @@ describe("bulk #drivers", function()
   it(
     "stops when its source fails or raises, or it is cancelled, and says how far it came",
     function()
-      local own, cancel = {}, tributary.cancellation()
+      local cancel = tributary.cancellation()
       local function ending_with(ending)
         return items:bulk(
           counting(1000, function(number)
@@ -178,11 +178,20 @@ describe("bulk #drivers", function()
         end)
       )
       assert.same({ 5 }, summary(failure.result))
-      expect.propagates(own, function()
+      failure = expect.failure(
+        "invalid_operation",
+        "the iterator raised: a bad row",
         ending_with(function()
-          error(own)
+          error("a bad row", 0)
         end)
-      end)
+      )
+      assert.same({ 5 }, summary(failure.result))
+      assert.same(
+        { 5 },
+        summary(ending_with(function()
+          return false
+        end))
+      )
       local before = client:stats().operations
       failure = expect.failure(
         "cancelled",

@@ -18,7 +18,7 @@ static void check_fates(trb_exchange *exchange, trb_text body) {
     trb_outcome outcome;
     for (trb_json_reader list = trb_batch_results(body); trb_batch_take_result(&list, &result);
          seen++) {
-        trb_bulk_fate fate = trb_bulk_judge(exchange, &result, &outcome);
+        trb_bulk_fate fate = trb_bulk_fate_of_one(exchange, &result, &outcome);
         again += fate == TRB_BULK_AGAIN;
         REQUIRE((fate == TRB_BULK_APPLIED) == (result.status / 100 == 2));
         if (fate == TRB_BULK_FAILED)
@@ -51,7 +51,7 @@ FUZZ_TARGET {
 
     const trb_outcome *outcome = trb_exchange_outcome(exchange);
     if (outcome->error.code == TRB_OK) check_fates(exchange, trb_text_after(input, 1));
-    else REQUIRE(!outcome->maybe_applied || trb_bulk_recover(exchange) == TRB_BULK_FAILED);
+    else REQUIRE(!outcome->maybe_applied || trb_bulk_fate_of_all(exchange) == TRB_BULK_FAILED);
     trb_exchange_free(exchange);
     trb_account_release(account);
 }

@@ -30,6 +30,19 @@ function bulks.summary(result, message)
   return found
 end
 
+--- For each request on items since the last look: how many operations it had, or "alone".
+function bulks.sent(gateway)
+  local sizes = {}
+  for _, request in ipairs(gateway:requests()) do
+    if request.path:find("/docs") then
+      sizes[#sizes + 1] = not request.headers["x-ms-documentdb-partitionkeyrangeid"] and "alone"
+        or request.body and #tributary.json.decode(request.body)
+        or "large"
+    end
+  end
+  return sizes
+end
+
 function bulks.repartition(gateway, how)
   gateway:call("repartition", fixtures.merge({ database = "db", container = "items" }, how))
 end

@@ -23,7 +23,9 @@ local tables = require("tributary.support.tables")
 ---@field call tributary.Call it has no deadline: each request has its own
 ---@field timeout number
 ---@field next_entry fun(): any, any, any
+---@field turn_seconds number the longest that it reads the source without letting replies in
 ---@field taken integer
+---@field overtakable table<string, true> items with a write that was resent, whose first attempt may still land
 ---@field queue tributary.BulkQueue
 ---@field idle tributary.Event[] one for each worker that waits
 ---@field is_waking boolean? one of those has been woken, and has yet to run
@@ -32,16 +34,18 @@ local tables = require("tributary.support.tables")
 ---@field is_looking_up boolean?
 ---@field looked_up_at number when the last lookup of the ranges ended
 ---@field is_over boolean? the source has ended
----@field source_error any[]? what it raised, which is raised again once the jobs have ended
 ---@field failure tributary.Failure? that ends it
 ---@field has_given_up boolean? so jobs that were waiting are not sent
 ---@field has_raised boolean? so the workers stop
 ---@field failing_since number? when the first request began of those in a row that failed transiently
+---@field progressed_at number when a request last ended otherwise
 local Bulk = {}
 Bulk.__index = Bulk
 
 local DEFAULT_CONCURRENCY = 64
-local ENTRIES_IN_A_TURN = 100
+local ENTRIES_IN_A_TURN, SECONDS_IN_A_TURN = 100, 0.01
+-- Nothing is sent during a lookup of the ranges, and writes can do without them.
+local LONGEST_LOOKUP_SECONDS = 2
 local OPTIONS = Call.options({ resend = "boolean", concurrency = "positive" })
 local GENERAL_CODES = {
   configuration = true,
@@ -58,7 +62,8 @@ function Bulk:note_failure(position, failure)
   table.insert(self.result.failures, failure)
 end
 
----Called before a worker waits for anything, while there may be work. One that finds some wakes the next.
+---Wakes one idle worker, unless one is already waking. A worker calls this before it reads or sends, so
+---that ready jobs never wait for a busy worker.
 function Bulk:wake_one()
   local event = not self.is_waking and table.remove(self.idle)
   if event then
@@ -69,7 +74,7 @@ end
 
 ---If this fails, the jobs go alone. They then meet the failure themselves, if it concerns them.
 function Bulk:look_up_ranges()
-  local call = self.call:within(self.timeout)
+  local call = self.call:within(math.min(self.timeout, LONGEST_LOOKUP_SECONDS))
   self.is_looking_up = true
   if self.sender:send(call, { kind = "read_container", container = self.container }) then
     FeedJobs.new(self.sender, self.container):spans(call, true)
@@ -87,27 +92,27 @@ function Bulk:read_source()
     return nil
   end
   local returned, entry, message, failure = pcall(self.next_entry)
-  self.is_over = self.is_over or not returned or entry == nil
-  if returned and entry ~= nil and (not message or check.kind_of(message) ~= jobs.OPERATION) then
+  self.is_over = self.is_over or not returned or not entry
+  if not returned then -- raising it again would lose the result so far
+    failure = failures.is(entry) and entry
+      or failures.new("invalid_operation", "the iterator raised: " .. tostring(entry))
+  elseif not entry then
+    failure = message ~= nil and failures.adopt("invalid_operation", message, failure) or nil
+  elseif check.kind_of(message) == jobs.OPERATION then
+    failure = failures.new(
+      "argument",
+      "the iterator gave two values: give one table, { partition_key, operation }"
+    )
+  else
     return entry
-  elseif not returned and not failures.is(entry) then
-    self.source_error = { entry }
-  elseif not returned then
-    self.failure = self.failure or entry
-  elseif entry ~= nil then
-    self.failure = self.failure
-      or failures.new(
-        "argument",
-        "the iterator gave two values: give one table, { partition_key, operation }"
-      )
-  elseif message ~= nil then
-    self.failure = self.failure or failures.adopt("invalid_operation", message, failure)
   end
+  self.failure = self.failure or failure
 end
 
 ---Reads for one turn, and then lets others run. They also run while an iterator yields, so no job
 ---waits for a slow source to fill its request.
 function Bulk:read()
+  local turn_ends = core.now() + self.turn_seconds
   self.is_reading = true
   for _ = 1, ENTRIES_IN_A_TURN do
     self:wake_one()
@@ -129,9 +134,12 @@ function Bulk:read()
         self:look_up_ranges()
       end
     end
+    if core.now() >= turn_ends then
+      break
+    end
   end
   self:wake_one()
-  self.call:give_way()
+  self.call:sleep(0) -- unlike `give_way`, this lets replies in
   self.is_reading = false
 end
 
@@ -150,29 +158,47 @@ local function is_general(failure, can_resend)
     or (code == "forbidden" and reason ~= "partition_full")
 end
 
----One lost reply to a patch, or one throttled request, does not end the bulk. A whole timeout of
----nothing else does.
----@param failure tributary.Failure?
----@param started number when its request began
----@return boolean
-function Bulk:has_failed_too_long(failure, started)
-  if not (failure and failures.is_transient(failure)) then
-    self.failing_since = nil
-    return false
+---Ends the bulk at a cancel, at a general failure, or after a whole timeout of nothing but transient
+---failures. One lost reply to a patch, or one throttled request, does not end it.
+---@param failure tributary.Failure? nil if the request achieved something
+---@param started number when the request began
+---@param request table
+function Bulk:review(failure, started, request)
+  local can_resend = request.kind ~= "patch_item" and not request.never_resend
+  if failure and failures.is_transient(failure) then
+    self.failing_since = self.failing_since or math.max(started, self.progressed_at)
+  else
+    self.failing_since, self.progressed_at = nil, core.now()
   end
-  self.failing_since = self.failing_since or started
-  return core.now() - self.failing_since >= self.timeout
+  local has_failed_too_long = self.failing_since and core.now() - self.failing_since >= self.timeout
+  if failure and self.call:is_cancelled() then
+    self.failure = self.failure or self.call:ending("")
+  elseif has_failed_too_long or (failure and is_general(failure, can_resend)) then
+    self.failure, self.has_given_up = self.failure or failure, true
+  end
 end
 
 ---@param job tributary.BulkJob
 ---@param failure tributary.Failure?
+---@return tributary.Failure? failure of its request, as it is reported
 function Bulk:finish(job, failure)
-  if failure and not (job.type == "Delete" and failure.reason == "item") then
-    self:note_failure(job.position, job.maybe_applied and failures.unknown(failure) or failure)
+  if failure and job.type == "Delete" and failure.reason == "item" then
+    failure = nil
+  elseif failure and job.maybe_applied then
+    failure = failures.unknown(failure)
+  end
+  if failure then
+    self:note_failure(job.position, failure)
+  elseif self.overtakable[job.item] and job.type ~= "Read" then
+    local text =
+      "it was applied, but an earlier write to the item got no answer, and may land after it"
+    self:note_failure(job.position, failures.new("outcome_unknown", text, { reason = "timeout" }))
   else
     self.result.succeeded = self.result.succeeded + 1
+    self.overtakable[job.item] = job.maybe_applied or self.overtakable[job.item]
   end
   self.queue:remove(job)
+  return failure
 end
 
 ---@param request table
@@ -185,56 +211,47 @@ function Bulk:send(request)
   call.resend, request.container = self.call.resend, self.container
   local send = request.kind == "patch_item" and patching.send or self.sender.send
   local result, _, failure = send(self.sender, call, request)
-  local can_resend = request.kind ~= "patch_item" and not request.never_resend
-  -- Jobs with another fate go on, so the failure of their request is not yet the bulk's.
-  local fate = request.jobs and request.jobs[1].fate or "failed"
-  local own = fate == "failed" and failure or nil
-  if self:has_failed_too_long(own, call.started) or (own and is_general(own, can_resend)) then
-    self.failure, self.has_given_up = self.failure or own, true
-  end
   return result, failure
 end
 
 ---@param job tributary.BulkJob
 function Bulk:send_alone(job)
-  local result, failure = self:send(jobs.point_request(job))
+  local started, request = core.now(), jobs.point_request(job)
+  local result, failure = self:send(request)
   if result == nil and not failure then
     failure = failures.new("not_found", "there is no such item", { reason = "item" })
   end
-  self:finish(job, failure)
+  job.maybe_applied = job.maybe_applied or request.maybe_applied
+  self:review(self:finish(job, failure), started, request)
 end
 
 ---@param range string
 ---@param batch tributary.BulkJob[]
----@return tributary.BulkJob[] again
+---@return tributary.BulkJob[] again those for the next request to this range
 function Bulk:send_together(range, batch)
-  local started, again, has_moved = core.now(), {}, false
-  local _, unsent =
-    self:send({ kind = "bulk", range = range, jobs = batch, never_resend = batch[1].patch ~= nil })
+  local request =
+    { kind = "bulk", range = range, jobs = batch, never_resend = batch[1].type == "Patch" }
+  local started = core.now()
+  local _, request_failure = self:send(request)
+  local again, has_moved, failed, last_failure = {}, false, 0, nil
   for _, job in ipairs(batch) do
-    local fate, failure = job.fate, job.failure
-    job.fate = nil
-    if failure then
-      job.failure = nil
-    end
-    -- Only a point request finds out which path is missing.
-    if failure and failure.code == "precondition_failed" and job.patch and job.patch.must_exist then
-      fate = "alone"
-    end
+    local fate, failure = jobs.take_fate(job, request_failure)
     if fate == "again" then
       again[#again + 1] = job
-    elseif fate == "regroup" or fate == "alone" then
-      -- The list of ranges can lag behind a split, but the gateway routes a point request itself.
-      job.goes_alone, job.was_regrouped = fate == "alone" or job.was_regrouped, true
-      has_moved = has_moved or fate == "regroup"
+    elseif fate == "alone" then
+      job.goes_alone = true
       self.queue:place(job)
-    elseif fate then
-      self:finish(job, failure)
+    elseif fate == "regroup" then
+      -- The second time it goes alone: the list of ranges can lag behind a split, and the gateway
+      -- routes a point request itself.
+      job.goes_alone, job.was_regrouped, has_moved = job.was_regrouped, true, true
+      self.queue:place(job)
     else
-      ---@cast unsent -nil
-      self:finish(job, failures.new(unsent.code, failures.text(unsent), unsent))
+      last_failure = self:finish(job, failure)
+      failed = failed + (last_failure and 1 or 0)
     end
   end
+  self:review(failed == #batch and last_failure or nil, started, request)
   if has_moved and not self.is_looking_up and self.looked_up_at < started then
     self:look_up_ranges()
   end
@@ -248,12 +265,13 @@ function Bulk:send_next()
   if not group then
     return false
   end
-  while #batch > 1 do
-    self:wake_one()
-    batch = self:send_together(group.range --[[@as string]], batch)
-  end
-  if batch[1] then
-    self:wake_one()
+  self:wake_one()
+  if batch[2] then
+    repeat -- even for one job, since the pause that Cosmos asked for is noted under the range
+      batch = self:send_together(group.range --[[@as string]], batch)
+      self:wake_one()
+    until not batch[1]
+  else
     self:send_alone(batch[1])
   end
   self.queue:release(group)
@@ -311,7 +329,10 @@ return function(container, source, options)
     call = call,
     timeout = call.timeout,
     next_entry = is_list and entries_of(source --[[@as table]]) or source,
+    turn_seconds = is_list and math.huge or SECONDS_IN_A_TURN,
     taken = 0,
+    overtakable = {},
+    progressed_at = -math.huge,
     idle = {},
     looked_up_at = -math.huge,
   }, Bulk)
@@ -322,7 +343,7 @@ return function(container, source, options)
   end)
   call:driver()
   call.deadline = math.huge
-  -- One more than can send, since the source may keep one waiting.
+  -- One worker more than `concurrency`, because one may be waiting inside the iterator.
   local workers = is_list and math.min(concurrency + 1, #source) or concurrency + 1
   all.each(workers, workers, function()
     local returned, problem = pcall(self.work, self)
@@ -332,9 +353,6 @@ return function(container, source, options)
       error(problem, 0)
     end
   end, call)
-  if self.source_error then
-    error(self.source_error[1], 0)
-  end
   table.sort(self.result.failures, function(a, b)
     return a.position < b.position
   end)

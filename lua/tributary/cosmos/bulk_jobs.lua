@@ -4,6 +4,8 @@ local core = require("tributary.core")
 local failures = require("tributary.support.failure")
 local tables = require("tributary.support.tables")
 
+---@alias tributary.BulkFate "applied"|"failed"|"again"|"regroup"|"alone"
+
 ---@class tributary.BulkJob
 ---@field position integer
 ---@field partition_key tributary.PartitionKey
@@ -17,7 +19,7 @@ local tables = require("tributary.support.tables")
 ---@field following tributary.BulkJob? the next job on that item
 ---@field goes_alone boolean? as a point request
 ---@field was_regrouped boolean?
----@field fate "applied"|"failed"|"again"|"regroup"|"alone"|nil the core sets these three
+---@field fate tributary.BulkFate? the core sets this and the next two fields, when a request ends
 ---@field failure tributary.Failure?
 ---@field maybe_applied boolean?
 
@@ -39,6 +41,9 @@ function jobs.check_entry(entry)
   check.argument(entry, "table", "an entry of a bulk")
   check.partition_key(entry[1])
   check.argument(entry[2], jobs.OPERATION, "an entry's second element")
+  if entry[3] ~= nil then
+    check.misuse("an entry of a bulk has one operation")
+  end
 end
 
 ---Cosmos takes every number for a double. A string has its length, so no two keys run together.
@@ -96,13 +101,35 @@ function jobs.new(entry, position)
   }
   if operation.type == "Patch" then
     local text, _, unencoded = core.json.encode(operation)
-    job.patch, failure = text and core.json.decode(text), unencoded
+    local copy, _, undecoded = core.json.decode(text or "{}")
+    job.patch, failure = copy, unencoded or undecoded
   elseif operation.type == "Read" then
     job.goes_alone = true -- so that it has a read's routing, and is always resent
   elseif operation.if_match then
     job.if_match = operation.if_match
   end
   return not failure and job or nil, failure
+end
+
+---What the core has told a job after its request. It leaves the job ready for another.
+---@param job tributary.BulkJob
+---@param request_failure tributary.Failure?
+---@return tributary.BulkFate fate, tributary.Failure? failure if it has "failed"
+function jobs.take_fate(job, request_failure)
+  local fate, failure = job.fate, job.failure
+  job.fate = nil
+  if not fate then -- the request ended before it was sent
+    ---@cast request_failure -nil
+    return "failed",
+      failures.new(request_failure.code, failures.text(request_failure), request_failure)
+  elseif not failure then
+    return fate
+  end
+  job.failure = nil
+  if failure.code == "precondition_failed" and job.patch and job.patch.must_exist then
+    return "alone" -- only a point request finds out which path is missing
+  end
+  return fate, failure
 end
 
 ---@param job tributary.BulkJob

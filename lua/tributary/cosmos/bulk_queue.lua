@@ -42,7 +42,8 @@ function Queue.new(concurrency, locate)
   }, Queue)
 end
 
----It holds what fills `concurrency` requests.
+---Whether to read another entry. The queue holds enough to fill `concurrency` requests, and always takes
+---`concurrency` jobs, however large.
 ---@return boolean
 function Queue:has_room()
   local concurrency = self.concurrency
@@ -55,7 +56,7 @@ end
 ---@param job tributary.BulkJob
 function Queue:place(job)
   local range = not job.goes_alone and self.locate(job)
-  local name = range and (job.patch and range .. " patches" or range) or ""
+  local name = range and (job.type == "Patch" and range .. " patches" or range) or ""
   local group = self.groups[name]
     or { name = name, range = range, first = 1, last = 0, bytes = 0, sending = 0 }
   self.groups[name], group.last, group.bytes = group, group.last + 1, group.bytes + #job.json
@@ -105,7 +106,7 @@ function Queue:regroup()
   end
 end
 
----A request that is not full waits for the group's last one, and fills up meanwhile.
+---A group sends a partly filled request only when it has none under way. Until then, the request fills up.
 ---@param group tributary.BulkGroup
 ---@return boolean
 local function is_ready(group)

@@ -10,6 +10,7 @@
 ---@field if_none_match? string
 ---@field if_match? string these two are for a write
 ---@field never_resend? boolean
+---@field maybe_applied? boolean the core sets it at the end, if an attempt at a write got no answer
 ---@field never_hedge? boolean
 
 ---read_item gives the item, nil or false; delete_item a count; the others the stored item.

@@ -16,7 +16,7 @@ local function perform(container, range, operation, is_minimal)
   local slot, is_read =
     container:slot(key, operation.id or body.id), operation.operationType == "Read"
   local status, item = container:outcome(key, operation, slot.item)
-  if status >= 400 or (item and container:breaks_unique_key(item)) then
+  if status >= 400 or (item and container:breaks_unique_key(slot, item)) then
     return { statusCode = status >= 400 and status or 409, requestCharge = 1.25 }
   elseif not is_read then
     container:change(slot, item or nil)

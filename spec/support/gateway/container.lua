@@ -200,11 +200,11 @@ function Container:store(request, slot, key, item, status)
   }
 end
 
-function Container:breaks_unique_key(item)
+function Container:breaks_unique_key(slot, item)
   local policy = self.properties.uniqueKeyPolicy
   local field = policy and policy.uniqueKeys[1].paths[1]:sub(2)
-  for _, other in ipairs(field and self:all() or {}) do
-    if other.id ~= item.id and other[field] == item[field] then
+  for _, other in ipairs(field and self.partitions[slot.partition] or {}) do
+    if other ~= slot and other.item and other.item[field] == item[field] then
       return true
     end
   end
@@ -220,7 +220,7 @@ function Container:post(request, key, body)
   if slot.item and not request.headers["x-ms-documentdb-is-upsert"] then
     return http.refusal(409, "Entity with the specified id already exists in the system.")
   end
-  if self:breaks_unique_key(body) then
+  if self:breaks_unique_key(slot, body) then
     return http.refusal(409, "Unique index constraint violation.")
   end
   return self:store(request, slot, key, body, slot.item and 200 or 201)
