@@ -49,18 +49,15 @@ local function exists(view)
   return (view.state or view.pending or claim and not claim.brief) and true or false
 end
 
----A holder's write is refused if a message lands between its read and that write, so a steady stream
----could keep it from ever saving. All senders therefore pause before the same writes of the record.
+---A write is refused if a message lands between it and its read, so a steady stream could keep a holder
+---from ever saving, or a server from acquiring. All senders therefore pause before the same writes of the
+---record.
 ---@param call tributary.Call
 ---@param header tributary.Header
 local function leave_gap(call, header)
-  local claim = header.lease
-  local is_flooded = claim and #(header.mail or {}) >= FLOOD and call:find_driver()
-  if
-    claim
-    and is_flooded
-    and header.writes % (claim.request and URGENT_GAP_EVERY or GAP_EVERY) == 0
-  then
+  local claim = header.lease or { duration = math.huge }
+  local is_flooded = #(header.mail or {}) >= FLOOD and call:find_driver()
+  if is_flooded and header.writes % (claim.request and URGENT_GAP_EVERY or GAP_EVERY) == 0 then
     call:sleep(math.min(claim.duration / 8, LONGEST_GAP, call:remaining() / 2))
   end
 end
