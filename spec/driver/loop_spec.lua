@@ -33,6 +33,29 @@ describe("a loop", function()
     assert.same({ "a", nil, 7 }, { task:result() })
   end)
 
+  it(
+    "sends upkeep's next requests while the earlier ones' jobs still wait for their turn",
+    function()
+      assert(read() and gateway:requests())
+      local driver, seen = loop._scheduler, 0
+      for _ = 1, 12 do
+        driver:detach(read, true)
+      end
+      for _ = 1, 3000 do -- a backlog, as when a server has more to save than its budget allows
+        driver:detach(function()
+          if seen < 12 then
+            seen = seen + #gateway:requests("GET")
+            tributary.sleep(0.002, { blocking = true })
+          end
+        end, true)
+      end
+      while loop:timeout() do
+        loop:step(0, { budget = 0.0001 })
+      end
+      assert.equal(12, seen)
+    end
+  )
+
   it("encodes a call's arguments before it yields", function()
     local item = { id = "b", tenant = "t", gold = 1 }
     local task = loop:spawn(items.upsert_item, items, item, "t")

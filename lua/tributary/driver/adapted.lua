@@ -177,7 +177,7 @@ end
 function Adapted:sleep_until_due()
   local seconds = math.min(Scheduler.due(self), self.multi:due()) - now()
   if seconds > 0 then
-    local has_sockets = next(self.flying) or next(self.reading)
+    local has_sockets = next(self.lanes.flying) or next(self.reading)
     local descriptor = has_sockets and self.adapter.watches and self.multi:descriptor() or nil
     self.stepper = "asleep"
     self.sleep(

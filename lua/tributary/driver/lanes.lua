@@ -15,6 +15,8 @@ local Queue = require("tributary.support.queue")
 ---@field upkeep tributary.Lane
 ---@field urgent tributary.Lane
 ---@field hedges tributary.Lane
+---@field flying table<integer, tributary.Wait> those that have a slot, by ticket
+---@field private last_ticket integer
 ---@field private slots integer
 ---@field private last tributary.Lane? the one that started a request last
 local Lanes = {}
@@ -37,6 +39,7 @@ function Lanes.new(slots)
   hedges.ready = calls.ready
   local urgent = new_lane(upkeep.most)
   local lanes = { slots = slots, calls = calls, upkeep = upkeep, urgent = urgent, hedges = hedges }
+  lanes.flying, lanes.last_ticket = {}, 0
   return setmetatable(lanes, Lanes)
 end
 
@@ -85,6 +88,34 @@ function Lanes:take_unsent()
     self.last = lane
   end
   return lane and lane.unsent:pop()
+end
+
+---@param wait tributary.Wait
+---@return integer ticket that names its transfer
+function Lanes:take_slot(wait)
+  local ticket = self.last_ticket + 1
+  self.last_ticket, wait.lane.in_flight = ticket, wait.lane.in_flight + 1
+  self.flying[ticket], wait.ticket = wait, ticket
+  return ticket
+end
+
+---@param wait tributary.Wait
+function Lanes:free_slot(wait)
+  if self.flying[wait.ticket] then
+    self.flying[wait.ticket], wait.lane.in_flight = nil, wait.lane.in_flight - 1
+  end
+end
+
+---A call keeps its slot until it has taken its reply, which bounds the replies in memory. Upkeep does not:
+---behind a backlog of rounds it would hold every slot for seconds, and almost nothing would be saved.
+---@param ticket integer of a transfer that has ended
+---@return tributary.Wait
+function Lanes:note_answer(ticket)
+  local wait = self.flying[ticket]
+  if wait.lane == self.upkeep then
+    self:free_slot(wait)
+  end
+  return wait
 end
 
 ---@return boolean

@@ -35,10 +35,8 @@ Wait.__index = Wait
 ---@field lanes tributary.Lanes
 ---@field spare tributary.Fiber[] for the background's next jobs
 ---@field private step_budget tributary.StepBudget
----@field protected flying table<integer, tributary.Wait>
 ---@field protected reading table<integer, tributary.Waiter> by descriptor
 ---@field private waiters table<tributary.Bell, integer> how many fibers wait for each
----@field private last_ticket integer
 ---@field private polled_at number
 ---@field private stepping boolean?
 local Scheduler = {}
@@ -62,10 +60,8 @@ function Scheduler.new(max_in_flight)
       Scheduler.fire_timer,
       Scheduler.resume_upkeep,
     }),
-    flying = {},
     reading = {},
     waiters = {},
-    last_ticket = 0,
     polled_at = 0,
   }, Scheduler)
 end
@@ -263,7 +259,7 @@ end
 function Scheduler:end_send(wait)
   local ticket = wait.ticket
   if ticket then
-    self.flying[ticket], wait.lane.in_flight = nil, wait.lane.in_flight - 1
+    self.lanes:free_slot(wait)
     wait.attempt, wait.connection, wait.ticket = false, false, false
   else
     wait.fiber.last_wait = nil -- that one may still be in the queue
@@ -274,7 +270,7 @@ end
 ---@private
 function Scheduler:wake_finished()
   for ticket in self.multi.next_finished, self.multi do
-    self.flying[ticket]:wake()
+    self.lanes:note_answer(ticket):wake()
   end
 end
 
@@ -316,9 +312,7 @@ end
 function Scheduler:start_transfer()
   local wait = self.lanes:take_unsent()
   if wait and wait.slot then
-    local ticket = self.last_ticket + 1
-    self.last_ticket, wait.lane.in_flight = ticket, wait.lane.in_flight + 1
-    self.flying[ticket], wait.ticket = wait, ticket
+    local ticket = self.lanes:take_slot(wait)
     if not self.multi:start(wait.attempt, wait.connection.native, ticket) then
       wait:wake()
     end
