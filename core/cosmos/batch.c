@@ -42,8 +42,10 @@ trb_status trb_batch_write_operation(const trb_batch *batch, trb_batch_operation
     add_text(out, ",\"id\":", operation.id);
     add_partition_key(batch);
     add_text(out, ",\"ifMatch\":", etag);
-    if (operation.body.data) trb_buffer_add_string(out, ",\"resourceBody\":");
-    trb_buffer_add(out, operation.body);
+    if (operation.body.data) {
+        trb_buffer_add_string(out, ",\"resourceBody\":");
+        trb_buffer_add(out, operation.body);
+    }
     trb_buffer_add_char(out, '}');
     return trb_buffer_status(out, error);
 }
