@@ -77,7 +77,6 @@ describe("spec/run --account #once #builds", function()
   it("reports just where the local Cosmos server differs from Azure", function()
     local connection_string = Gateway.connection_string_for(os.getenv("TRIBUTARY_SPEC_HTTPS"))
       .. "DisableServerCertificateValidation=True" -- it names its region by an address
-    local before = databases(connection_string)
     local output, status = run(connection_string)
     assert.equal(1, status, output)
     assert.same({
@@ -97,7 +96,8 @@ describe("spec/run --account #once #builds", function()
     }, names_with("differs", output), output)
     assert.same({ "write_region", "throttling" }, names_with("not shown", output))
     assert.matches("contract: %d%d passed, 0 failed\n", output)
-    assert.same(before, databases(connection_string))
+    local own = assert(output:match("It creates +the database (%S+),")) -- other specs share this server
+    assert.is_nil(databases(connection_string)[own])
   end)
 
   it("reports a probe and a spec that fail, without the key or the account's name", function()

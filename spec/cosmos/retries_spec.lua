@@ -127,9 +127,10 @@ describe("a request #drivers", function()
   end)
 
   it("never takes a late reply for the next one's", function()
-    gateway:script({ delay = 0.2, status = 200, body = '{"id":"late"}' })
-    expect.failure("timeout", "", items:read_item("a", "t", { timeout = 0.1 }))
-    tributary.sleep(0.2)
+    assert(items:read_item("a", "t")) -- or the rule would meet the client's read of the account
+    gateway:script({ delay = 0.6, status = 200, body = '{"id":"late"}' })
+    expect.failure("timeout", "", items:read_item("a", "t", { timeout = 0.3 }))
+    tributary.sleep(0.4)
     assert.equal("a", items:read_item("a", "t").id)
   end)
 
