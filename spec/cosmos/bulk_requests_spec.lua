@@ -43,7 +43,7 @@ describe("bulk requests #drivers", function()
     repartition(gateway, { count = 4 })
     assert.same({ 2000 }, summary(items:bulk(list(2000, create))))
     local sizes = sent()
-    assert.is_true(#sizes <= 32, #sizes)
+    assert.is_true(#sizes <= 100, #sizes) -- a range whose reply is quick gets partly filled ones
     assert.same({ [0] = 2000 }, counts())
     assert.same({ 100 }, summary(items:bulk(list(100, increment))))
     assert.equal(4, #gateway:requests())
