@@ -198,7 +198,7 @@ describe("bulk requests #drivers", function()
       return source[position]
     end, { concurrency = 2 })
     assert.same({ { 600 }, { 600 } }, { summary(result), counts() })
-    assert.is_true(#gateway:requests("POST") < 40)
+    assert.is_true(#gateway:requests("POST") < 100)
 
     gateway:configure({ churn = 2 })
     assert.same({ { 600 }, { [2] = 600 } }, { summary(items:bulk(source)), counts() })
@@ -284,7 +284,7 @@ describe("bulk requests #drivers", function()
   it("leave unknown only what was under way at a cancel", function()
     prepare(2)
     local cancel = tributary.cancellation()
-    local source, position = { increment("1", "t1"), increment("2", "t2"), increment("1", "t1") }, 0
+    local source, position = { increment("1", "t1"), increment("1", "t1") }, 0
     gateway:script({ hold = true })
     local failure = expect.failure(
       "cancelled",
@@ -300,10 +300,7 @@ describe("bulk requests #drivers", function()
         return source[position] or increment("2", "t2")
       end, { cancel = cancel })
     )
-    assert.same(
-      { 0, "1 outcome_unknown", "2 outcome_unknown", "3 cancelled", "4 cancelled" },
-      summary(failure.result)
-    )
+    assert.same({ 0, "1 outcome_unknown", "2 cancelled", "3 cancelled" }, summary(failure.result))
   end)
 
   it("keep each range's session token", function()

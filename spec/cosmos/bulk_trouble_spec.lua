@@ -90,7 +90,8 @@ describe("a bulk in trouble #drivers", function()
         return true
       end,
     })
-    assert.same({ "cancelled", 2 }, { failure.code, #failure.result.failures })
+    assert.equal("cancelled", failure.code)
+    assert.same({ 0, "1 outcome_unknown", "2 outcome_unknown" }, summary(failure.result))
   end)
 
   it("goes on after one request of patches has got no answer, while others succeed", function()
