@@ -126,6 +126,8 @@ end
 ---@param drafter tributary.Drafter
 ---@return tributary.Failure?
 function writes.write(holder, call, drafter)
+  -- The holder's upkeep waits for this write, so it must not wait behind the game's calls.
+  call = call.upkeep and call or call:as_upkeep()
   local _, failure = holder.owner.writing:run(holder, call, function()
     local pause = agenda.pause(holder, now())
     if pause > 0 and pause < call:remaining() / 2 and call:find_driver() then
