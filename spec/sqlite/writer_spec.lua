@@ -207,8 +207,9 @@ describe("SQLite's writer", function()
       local task = write(2)
       assert(host:stop())
       assert.same({ "stored", "invalid_operation closed" }, { ending(task), ending(write(3)) })
-      assert.equal(descriptors, count("fd"))
-      require("spec.support.fixtures").eventually(function() return count("task") == 3 end)]])
+      require("spec.support.fixtures").eventually(function() -- the thread ends just after the stop
+        return count("task") == 3 and count("fd") == descriptors
+      end)]])
     assert.same({ 1, 2 }, stored_versions())
   end)
 
