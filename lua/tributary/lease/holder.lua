@@ -27,7 +27,6 @@ local EVENTS, now = holder_phases.EVENTS, core.now
 ---@field captures integer how many there have been
 ---@field stored_capture integer the number of the latest that is stored
 ---@field last_state tributary.Stored? as `has_new_state` last found it
----@field pending_since table<string, number> when it first saw each undecided message
 ---@field is_announced boolean? `before_save` has been told that it is leaving
 ---@field is_reported boolean? `on_save_failed` has been called since the last save
 ---@field is_awaited boolean? by a caller of `release`, who will hear of a loss
@@ -44,7 +43,7 @@ local REASONS = { handed_over = "handover" }
 ---@param fields tributary.Holder from `holder_phases.new`, with its entity, game, owner and upkeep
 ---@return tributary.Holder
 function Holder.new(fields)
-  fields.captures, fields.stored_capture, fields.pending_since = 0, 0, {}
+  fields.captures, fields.stored_capture = 0, 0
   fields.last_state = fields.view.state
   return setmetatable(fields, Holder)
 end
@@ -103,7 +102,8 @@ function Holder:forget_settled()
   for _, message in ipairs(header.mail or {}) do
     present[message.id], present[message.pending and message.pending.id or false] = true, true
   end
-  for _, known in ipairs({ self.verdicts, self.marks, self.offered, self.pending_since }) do
+  local notes = { self.verdicts, self.marks, self.offered, self.pending_since, self.forwarded }
+  for _, known in ipairs(notes) do
     for id in pairs(known) do
       if not present[id] then
         known[id] = nil

@@ -49,6 +49,8 @@ local tables = require("tributary.support.tables")
 ---@field consumed string[] the same for messages
 ---@field offered table<string, tributary.Delivery> messages, for as long as they are in the record
 ---@field queue tributary.Transaction[] not yet committed
+---@field forwarded table<string, table<string, true>> by mark, the records that it has rolled forward
+---@field pending_since table<string, number> when it first saw each undecided message
 ---@field verdicts table<string, boolean> whether the transactions of its pending entries committed
 ---@field marks table<string, tributary.Transaction|true> the transaction of each; true if it may be dropped
 
@@ -99,6 +101,8 @@ function holder_phases.new(id, view, terms, now, offset)
     offered = {},
     queue = {},
     verdicts = {},
+    forwarded = {},
+    pending_since = {},
     marks = {},
   })
 end

@@ -11,7 +11,10 @@ local function settle_mark(holder, call, mark)
   if own then
     return own ~= true and own:roll_forward(call) or nil
   end
-  local failure = recovery.roll_others_forward(call, holder.entity, mark) -- an earlier holder's
+  -- An earlier holder's. One round may be too short for all that it names, so each goes on from the last.
+  local forwarded = holder.forwarded[mark.id] or {}
+  holder.forwarded[mark.id] = forwarded
+  local failure = recovery.roll_others_forward(call, holder.entity, mark, forwarded)
   if not failure then
     holder:note_mark(mark.id, true)
   end

@@ -108,18 +108,18 @@ end
 ---@param call tributary.Call
 ---@param entity tributary.Entity the one that has the mark
 ---@param mark tributary.Mark
+---@param forwarded table<string, true> those that earlier calls have done. It adds to them
 ---@return tributary.Failure? failure one that may pass, or else the last
-function recovery.roll_others_forward(call, entity, mark)
-  local last, is_done = nil, {}
+function recovery.roll_others_forward(call, entity, mark, forwarded)
+  local last
   for _, name in ipairs(mark.others) do
-    if not is_done[name] and entity:named(name) then -- else there is no such record to wait for
-      is_done[name] = true
+    if not forwarded[name] and entity:named(name) then -- else there is no such record to wait for
       local other, failure = read_other(call, entity, name)
       failure = other and recovery.roll_forward(call, other.entity, mark.id, other.view) or failure
       if failure and not recovery.is_unreadable(failure) then
         return failure
       end
-      last = failure or last
+      last, forwarded[name] = failure or last, not failure or nil
     end
   end
   return last
@@ -168,7 +168,7 @@ function recovery.settle_all(call, entity, view, spares_unreadable)
     if pending then
       committed, failure = recovery.decide(call, entity, pending, true)
     elseif mark then
-      failure = recovery.roll_others_forward(call, entity, mark)
+      failure = recovery.roll_others_forward(call, entity, mark, {})
     else
       break
     end
